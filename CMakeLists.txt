@@ -30,7 +30,7 @@ endif()
 # Each part with more to say has a build.cmake beside its sources.
 file(GLOB parts CONFIGURE_DEPENDS engines/*/build.cmake)
 file(GLOB_RECURSE more_parts CONFIGURE_DEPENDS src/*/build.cmake backends/*/build.cmake
-     worker/build.cmake cli/build.cmake fuzz/build.cmake accelerator/build.cmake)
+     worker/build.cmake cli/build.cmake tests/fuzz/build.cmake accelerator/build.cmake)
 foreach(part IN LISTS parts more_parts)
   include(${part})
 endforeach()

@@ -59,7 +59,7 @@ soak: all
 	@$(PYTHON) -m pytest -m soak
 
 fuzz: all .venv/ready-dev
-	@fuzz/run $(FUZZ_SECONDS)
+	@tests/fuzz/run $(FUZZ_SECONDS)
 
 # make bench ARGS="--models mobilenet --threads 1"; ARGS=--help lists the rest.
 bench: all

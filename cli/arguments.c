@@ -2,8 +2,8 @@
 #include "command.h"
 #include "terminal.h"
 
-#include "base/log.h"
-#include "base/option_table.h"
+#include "journal/log.h"
+#include "options/option_table.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #include "bench.h"
 
 #include "base/clock.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "os/system.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #ifndef DEPUTY_CLI_COMMAND_H
 #define DEPUTY_CLI_COMMAND_H
 
-#include "base/options.h"
+#include "options/options.h"
 
 #include <deputy/deputy.h>
 

@@ -1,7 +1,7 @@
 /* deputy generate: the man page and the shells' completions, from the same tables as --help. */
 #include "command.h"
 
-#include "base/option_table.h"
+#include "options/option_table.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* --help, from the tables of commands and of options. */
 #include "command.h"
 
-#include "base/option_table.h"
 #include "base/text.h"
+#include "options/option_table.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* deputy backends and deputy cache, which print what the library lists. */
 #include "model.h"
 
-#include "base/system_device.h"
 #include "base/words.h"
+#include "os/system_device.h"
 
 #include <stdio.h>
 #include <string.h>

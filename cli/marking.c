@@ -1,10 +1,10 @@
 #include "marking.h"
 
-#include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "files/image.h"
 #include "files/labels.h"
+#include "journal/log.h"
+#include "os/file.h"
 
 #include <limits.h>
 #include <math.h>

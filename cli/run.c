@@ -1,11 +1,11 @@
 #include "classes.h"
 #include "model.h"
 
-#include "base/file.h"
-#include "base/log.h"
 #include "files/array.h"
 #include "files/labels.h"
 #include "graph/tensor.h"
+#include "journal/log.h"
+#include "os/file.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #include "command.h"
 #include "terminal.h"
 
-#include "base/file.h"
 #include "base/words.h"
+#include "os/file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "terminal.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/system.h"
 
 #include <libgen.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-# Compiler settings, and a build tree laid out like an installation (see src/base/paths.h).
+# Compiler settings, and a build tree laid out like an installation (see src/os/paths.h).
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()

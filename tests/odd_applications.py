@@ -15,7 +15,7 @@ import time
 import hosts
 
 PR_SET_CHILD_SUBREAPER = 36
-PATIENCE = 120
+TIMEOUT = 120
 MODEL = sys.argv[2]
 OPTIONS = {"backends": "sim:ideal", "policy": "coverage", "retune": True, "run_timeout_ms": 60000}
 
@@ -44,7 +44,7 @@ def start(application, *arguments):
     """The child ends as a program does, with the interpreter's and the libraries' clean-up."""
     child = os.fork()
     if child == 0:
-        signal.alarm(PATIENCE)
+        signal.alarm(TIMEOUT)
         application(*arguments)
         sys.exit(0)
     return child
@@ -55,7 +55,7 @@ def status_of(child):
 
 
 def assert_nothing_outlives():
-    signal.alarm(PATIENCE)
+    signal.alarm(TIMEOUT)
     try:
         while True:
             os.wait()

@@ -90,7 +90,7 @@ def test_the_listing_says_what_is_usable_and_why_not(cli, skeleton, build_folder
     assert rows["a"]["kind"] == "faulty"
     assert rows["skeleton"]["types"] == ["float32"] and not rows["skeleton"]["default"]
     assert rows["cpu"]["usable"] and rows["cpu"]["default"]
-    for preset in CHECKOUT.glob("presets/*.json"):
+    for preset in CHECKOUT.glob("data/presets/*.json"):
         row = rows[preset.stem]
         assert row["usable"] or row["problem"].endswith(json.loads(preset.read_text())["fix"])
 
@@ -106,7 +106,7 @@ def install_preset(build_folder, tmp_path, monkeypatch):
     shutil.copy(build_folder / "lib" / "libtflite_vendor.so", tmp_path / "libvendor.so.3")
 
     def install(shipped, compiler=None, **changes):
-        manifest = json.loads((CHECKOUT / "presets" / f"{shipped}.json").read_text())
+        manifest = json.loads((CHECKOUT / "data" / "presets" / f"{shipped}.json").read_text())
         library = f"{tmp_path}/libvendor.so.*"
         manifest.update(arguments=["libabsent.so", library], detect=[library], **changes)
         manifest.get("compiler", {}).update(compiler or {})

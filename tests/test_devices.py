@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-PROFILES = sorted(CHECKOUT.glob("devices/*.json"))
+PROFILES = sorted(CHECKOUT.glob("data/devices/*.json"))
 NOT_FIGURES = {"schema", "base", "name", "about", "precision", "sources", "assumed"}
 SECTIONS = {"modes", "rules", "cpu", "thermal"}
 

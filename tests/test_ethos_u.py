@@ -65,7 +65,7 @@ def test_figures_are_velas_with_the_hand_over_added(plan, tmp_path):
     assert nodes[0]["cycles"] > nodes[1]["cycles"] > nodes[2]["cycles"] > 0
     assert nodes[0]["memory_mb"] > nodes[2]["memory_mb"] > 0
     assert whole["memory_mb"] == pytest.approx(float(alone["sram_memory_used"]) * 1024 / MB, 1e-3)
-    launch_ms = 0.02  # In devices/ethos-u55.json.
+    launch_ms = 0.02  # In data/devices/ethos-u55.json.
     assert whole["latency_ms"] == pytest.approx(
         1e3 * float(alone["inference_time"]) + launch_ms, 1e-3
     )

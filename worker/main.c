@@ -3,7 +3,7 @@
 #include "serve.h"
 
 #include "base/clock.h"
-#include "base/system_ipc.h"
+#include "os/system_ipc.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 #include "serve.h"
 
-#include "backend/parcel.h"
+#include "backend/marshal.h"
 #include "backend/services.h"
-#include "base/log.h"
-#include "base/system_ipc.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/system_ipc.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define MAX_REPLY_BYTES (256U << 20)
-#define EXIT_PATIENCE_MS 500
+#define EXIT_TIMEOUT_MS 500
 
 static deputy_status launch(peer *p, const char *path, const char *python, int far_end)
 {
@@ -60,7 +60,7 @@ void peer_stop(peer *p)
     snprintf(message, sizeof message, "%s", core->message());
     if (p->socket >= 0)
         close(p->socket);
-    program_finish(&p->program, EXIT_PATIENCE_MS);
+    program_finish(&p->program, EXIT_TIMEOUT_MS);
     if (p->mapped)
         munmap(p->mapped, p->mapped_bytes);
     if (p->memory >= 0)
@@ -89,7 +89,7 @@ static deputy_status fail_ended(peer *p)
 {
     if (!p->program.process)
         return core->fail(DEPUTY_CRASHED, "%s has ended", p->program.name);
-    program_finish(&p->program, EXIT_PATIENCE_MS);
+    program_finish(&p->program, EXIT_TIMEOUT_MS);
     return DEPUTY_CRASHED;
 }
 

@@ -1,4 +1,4 @@
-/* Serves the manifests in presets/: each is `delegate` or `provider` with a vendor's names. */
+/* Serves the manifests in data/presets/: each is `delegate` or `provider` with a vendor's names. */
 #include "preset.h"
 
 #include <glob.h>

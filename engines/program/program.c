@@ -151,14 +151,14 @@ static int64_t now_ms(void)
     return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
-deputy_status program_finish(program *p, int patience_ms)
+deputy_status program_finish(program *p, int timeout_ms)
 {
     if (!p->process)
         return DEPUTY_OK;
     int status = 0; /* Stays so if the application ignores its children. */
     bool printed = false;
     for (int64_t start = now_ms(); waitpid(p->process, &status, WNOHANG) == 0;) {
-        if (patience_ms >= 0 && now_ms() - start > patience_ms)
+        if (timeout_ms >= 0 && now_ms() - start > timeout_ms)
             kill(p->process, SIGKILL);
         take_output(p, -1, LOOK_MS, &printed);
     }

@@ -29,9 +29,9 @@ deputy_status program_start(const deputy_core *core, const program_settings *set
                             program *out);
 /* Takes in what it prints, until `descriptor` can be read. */
 void program_await(program *p, int descriptor);
-/* Waits for its end, and kills it after `patience_ms` unless that is -1. Unless it exited with
+/* Waits for its end, and kills it after `timeout_ms` unless that is -1. Unless it exited with
  * status 0, fails with how it ended and what it last printed. */
-deputy_status program_finish(program *p, int patience_ms);
+deputy_status program_finish(program *p, int timeout_ms);
 
 /* The interpreter of the Python environment that Deputy is installed in, or else "python3". */
 void program_find_python(const deputy_core *core, char *out, size_t size);

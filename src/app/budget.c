@@ -3,8 +3,8 @@
 #include "app/model.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/system.h"
+#include "journal/log.h"
+#include "os/system.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
 #include "app/ports.h"
 
 #include "backend/services.h"
-#include "base/shared_memory.h"
-#include "base/system_library.h"
 #include "hosts/litert/delegate.h"
 #include "litert/litert.h"
+#include "os/shared_memory.h"
+#include "os/system_library.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

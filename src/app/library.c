@@ -1,10 +1,10 @@
 /* The parts of deputy.h that need no model: options, memory, the backends and the cache. */
-#include "app/door.h"
+#include "app/arguments.h"
 
 #include "backend/registry.h"
-#include "base/log.h"
-#include "base/shared_memory.h"
 #include "graph/tensor.h"
+#include "journal/log.h"
+#include "os/shared_memory.h"
 #include "probe/probe.h"
 #include "store/store.h"
 

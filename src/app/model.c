@@ -2,8 +2,8 @@
 #include "app/model.h"
 
 #include "base/clock.h"
-#include "base/system.h"
 #include "graph/tensor.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 

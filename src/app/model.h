@@ -2,7 +2,7 @@
 #ifndef DEPUTY_APP_MODEL_H
 #define DEPUTY_APP_MODEL_H
 
-#include "app/door.h"
+#include "app/arguments.h"
 #include "app/version.h"
 #include "backend/queue.h"
 

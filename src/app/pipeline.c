@@ -3,8 +3,8 @@
 #include "app/model.h"
 
 #include "base/clock.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "os/system.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

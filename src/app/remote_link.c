@@ -2,14 +2,14 @@
 
 #include "backend/backend.h"
 #include "base/clock.h"
-#include "base/shared_memory.h"
 #include "base/text.h"
+#include "os/shared_memory.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define WORKER_PATIENCE ((patience){.ns = 10 * SECOND})
+#define WORKER_TIMEOUT ((timeout){.ns = 10 * SECOND})
 
 struct remote_link {
     deputy_format format;
@@ -24,10 +24,10 @@ struct remote_link {
 
 static deputy_status open_worker(remote_link *l, const options *o)
 {
-    char timeout[32];
-    text_format(timeout, sizeof timeout, "%.0f", ceil(o->remote_timeout_ms));
+    char ms[32];
+    text_format(ms, sizeof ms, "%.0f", ceil(o->remote_timeout_ms));
     const deputy_option all[] = {{"ca_file", o->remote_ca_file},
-                                 {"timeout_ms", timeout},
+                                 {"timeout_ms", ms},
                                  {"token_file", o->remote_token_file},
                                  {"url", o->remote}};
     deputy_option set[COUNT_OF(all)];
@@ -37,7 +37,7 @@ static deputy_status open_worker(remote_link *l, const options *o)
             set[spec.option_count++] = all[i];
     backend_settings settings = {
         .spec = &spec, .formats = 1U << l->format, .isolated = true, .serving = true};
-    return backend_open(&settings, WORKER_PATIENCE, &l->backend);
+    return backend_open(&settings, WORKER_TIMEOUT, &l->backend);
 }
 
 deputy_status link_open(const options *o, deputy_format format, const model_ports *ports,
@@ -120,7 +120,7 @@ static deputy_status prepare(remote_link *l, const deputy_shape *shapes)
                      &slice.graph));
     deputy_status status = fill_graph(l, slice.graph);
     if (status == DEPUTY_OK)
-        status = backend_compile(l->backend, &slice, WORKER_PATIENCE, &l->compiled);
+        status = backend_compile(l->backend, &slice, WORKER_TIMEOUT, &l->compiled);
     graph_release(slice.graph);
     return status;
 }
@@ -137,7 +137,7 @@ deputy_status link_run(remote_link *l, const deputy_shape *shapes, const deputy_
         if (inputs[i].bytes)
             memcpy(l->buffers[i].data, inputs[i].data, inputs[i].bytes);
     deputy_call call = {.inputs = l->buffers, .outputs = l->buffers + l->ports->input_count};
-    deputy_status status = compiled_run(l->compiled, &call, (patience){.ns = limit_ns}, NULL);
+    deputy_status status = compiled_run(l->compiled, &call, (timeout){.ns = limit_ns}, NULL);
     if (status == DEPUTY_TIMEOUT || status == DEPUTY_CRASHED || status == DEPUTY_RESET)
         drop_slice(l);
     *out_outputs = call.outputs;

@@ -1,7 +1,7 @@
 /* The parts of deputy.h about sessions and their reports. */
-#include "app/door.h"
+#include "app/arguments.h"
 
-#include "base/sensors.h"
+#include "os/sensors.h"
 #include "report/report.h"
 #include "session/session.h"
 

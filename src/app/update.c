@@ -2,9 +2,9 @@
 #include "app/model.h"
 
 #include "base/clock.h"
-#include "base/option_table.h"
 #include "base/text.h"
 #include "graph/tensor.h"
+#include "options/option_table.h"
 
 #include <math.h>
 #include <string.h>

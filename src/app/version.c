@@ -2,9 +2,9 @@
 
 #include "app/router.h"
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "files/model_file.h"
+#include "journal/log.h"
+#include "os/file.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 
 #include "backend/queue.h"
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/system.h"
+#include "journal/log.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -147,7 +147,7 @@ static deputy_status create(const backend_settings *settings, backend **out)
     return join_queue(b);
 }
 
-deputy_status backend_open(const backend_settings *settings, patience limit, backend **out)
+deputy_status backend_open(const backend_settings *settings, timeout limit, backend **out)
 {
     *out = settings->shared ? find_shared(hash_settings(settings)) : NULL;
     if (*out)
@@ -202,7 +202,7 @@ void backend_close(backend *b)
     char message[MESSAGE_SIZE]; /* The caller may be cleaning up after a failure. */
     memcpy(message, status_message(), sizeof message);
     job j = {.op = OP_CLOSE};
-    deadline until = deadline_of((patience){.ns = CLOSE_NS});
+    deadline until = deadline_of((timeout){.ns = CLOSE_NS});
     deputy_status status = DEPUTY_OK;
     if (worker_is_usable(b->remote.worker))
         status = remote_perform(&b->remote, &j, &until);

@@ -7,9 +7,9 @@
 #ifndef DEPUTY_BACKEND_BACKEND_H
 #define DEPUTY_BACKEND_BACKEND_H
 
-#include "base/journal.h"
-#include "base/options.h"
 #include "graph/graph.h"
+#include "journal/journal.h"
+#include "options/options.h"
 
 typedef struct backend backend;
 typedef struct compiled compiled;
@@ -27,14 +27,14 @@ typedef struct backend_settings {
 } backend_settings;
 
 /* How long a call may take. Neither holds in this process, where nothing can be taken back. */
-typedef struct patience {
+typedef struct timeout {
     int64_t ns;                   /* From when the call's turn comes. */
     const atomic_bool *cancelled; /* Or NULL. Once set, DEPUTY_CANCELLED follows within 20 ms. */
-} patience;
+} timeout;
 
-#define NO_LIMIT ((patience){INT64_MAX / 2, NULL})
+#define NO_LIMIT ((timeout){INT64_MAX / 2, NULL})
 
-MUST_CHECK deputy_status backend_open(const backend_settings *settings, patience limit,
+MUST_CHECK deputy_status backend_open(const backend_settings *settings, timeout limit,
                                       backend **out);
 /* NULL is allowed. It lives on until its last compiled slice is released. */
 void backend_close(backend *b);
@@ -52,25 +52,25 @@ typedef struct slice_request {
 } slice_request;
 
 /* These are the table's functions of the same names. Whatever they give back has been checked. */
-MUST_CHECK deputy_status backend_accept(backend *b, const slice_request *slice, patience limit,
+MUST_CHECK deputy_status backend_accept(backend *b, const slice_request *slice, timeout limit,
                                         deputy_verdict *out);
-MUST_CHECK deputy_status backend_compile(backend *b, const slice_request *slice, patience limit,
+MUST_CHECK deputy_status backend_compile(backend *b, const slice_request *slice, timeout limit,
                                          compiled **out);
 MUST_CHECK deputy_status backend_load(backend *b, const slice_request *slice, const void *blob,
-                                      size_t bytes, patience limit, compiled **out);
-MUST_CHECK deputy_status backend_estimate(backend *b, const slice_request *slice, patience limit,
+                                      size_t bytes, timeout limit, compiled **out);
+MUST_CHECK deputy_status backend_estimate(backend *b, const slice_request *slice, timeout limit,
                                           deputy_cost *out_slice, deputy_cost *out_nodes);
 MUST_CHECK deputy_status backend_node_times(backend *b, const slice_request *slice,
-                                            deputy_call *call, patience limit, int64_t *out_ns);
-MUST_CHECK deputy_status backend_sense(backend *b, patience limit, deputy_readings *out);
-MUST_CHECK deputy_status compiled_save(compiled *c, patience limit, void **out_blob,
+                                            deputy_call *call, timeout limit, int64_t *out_ns);
+MUST_CHECK deputy_status backend_sense(backend *b, timeout limit, deputy_readings *out);
+MUST_CHECK deputy_status compiled_save(compiled *c, timeout limit, void **out_blob,
                                        size_t *out_bytes);
-MUST_CHECK deputy_status compiled_shapes(compiled *c, deputy_call *call, patience limit);
+MUST_CHECK deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout limit);
 
 /* For a worker, each buffer must lie in shared memory, or be empty. Allocates nothing once the
  * worker has mapped that memory. DEPUTY_BUSY, at once, while the backend does something slow for
  * another thread, such as compiling. `out_engine_ns`, the time less the hand-over, may be NULL. */
-MUST_CHECK deputy_status compiled_run(compiled *c, deputy_call *call, patience limit,
+MUST_CHECK deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit,
                                       int64_t *out_engine_ns);
 
 /* Gives `c` a key, under which backend_find gives further references to it while it is usable. */

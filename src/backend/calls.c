@@ -2,7 +2,7 @@
 #include "backend/internal.h"
 
 #include "base/clock.h"
-#include "base/system.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +31,7 @@ static deputy_status check_feature(const backend *b, operation op, uint32_t feat
     return fail(DEPUTY_UNSUPPORTED, "%s has no way of %s", b->spec.name, job_activity(op));
 }
 
-deputy_status backend_accept(backend *b, const slice_request *slice, patience limit,
+deputy_status backend_accept(backend *b, const slice_request *slice, timeout limit,
                              deputy_verdict *out)
 {
     TRY(check_request(b, OP_ACCEPT, slice));
@@ -45,7 +45,7 @@ deputy_status backend_accept(backend *b, const slice_request *slice, patience li
     return status;
 }
 
-static deputy_status make_slice(backend *b, job *j, patience limit, compiled **out)
+static deputy_status make_slice(backend *b, job *j, timeout limit, compiled **out)
 {
     TRY(check_request(b, j->op, &j->slice));
     const deputy_graph *view = &j->slice.graph->view;
@@ -71,15 +71,14 @@ static deputy_status make_slice(backend *b, job *j, patience limit, compiled **o
     return DEPUTY_OK;
 }
 
-deputy_status backend_compile(backend *b, const slice_request *slice, patience limit,
-                              compiled **out)
+deputy_status backend_compile(backend *b, const slice_request *slice, timeout limit, compiled **out)
 {
     *out = NULL;
     return make_slice(b, &(job){.op = OP_COMPILE, .slice = *slice}, limit, out);
 }
 
 deputy_status backend_load(backend *b, const slice_request *slice, const void *blob, size_t bytes,
-                           patience limit, compiled **out)
+                           timeout limit, compiled **out)
 {
     *out = NULL;
     TRY(check_feature(b, OP_LOAD, DEPUTY_SAVES));
@@ -87,7 +86,7 @@ deputy_status backend_load(backend *b, const slice_request *slice, const void *b
     return make_slice(b, &j, limit, out);
 }
 
-deputy_status backend_estimate(backend *b, const slice_request *slice, patience limit,
+deputy_status backend_estimate(backend *b, const slice_request *slice, timeout limit,
                                deputy_cost *out_slice, deputy_cost *out_nodes)
 {
     TRY(check_feature(b, OP_ESTIMATE, DEPUTY_ESTIMATES | DEPUTY_ESTIMATES_CPU));
@@ -110,7 +109,7 @@ deputy_status backend_estimate(backend *b, const slice_request *slice, patience 
 }
 
 deputy_status backend_node_times(backend *b, const slice_request *slice, deputy_call *call,
-                                 patience limit, int64_t *out_ns)
+                                 timeout limit, int64_t *out_ns)
 {
     TRY(check_feature(b, OP_NODE_TIMES, DEPUTY_NODE_TIMES));
     TRY(check_request(b, OP_NODE_TIMES, slice));
@@ -125,14 +124,14 @@ deputy_status backend_node_times(backend *b, const slice_request *slice, deputy_
     return backend_perform(b, &j, NULL, limit);
 }
 
-deputy_status backend_sense(backend *b, patience limit, deputy_readings *out)
+deputy_status backend_sense(backend *b, timeout limit, deputy_readings *out)
 {
     TRY(check_feature(b, OP_SENSE, DEPUTY_SENSES));
     job j = {.op = OP_SENSE, .result = out, .result_bytes = sizeof *out};
     return backend_perform(b, &j, NULL, limit);
 }
 
-deputy_status compiled_save(compiled *c, patience limit, void **out_blob, size_t *out_bytes)
+deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t *out_bytes)
 {
     *out_blob = NULL;
     *out_bytes = 0;
@@ -153,7 +152,7 @@ static job job_on_buffers(operation op, const compiled *c, deputy_call *call)
                  .output_count = c->output_count};
 }
 
-deputy_status compiled_shapes(compiled *c, deputy_call *call, patience limit)
+deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout limit)
 {
     job j = job_on_buffers(OP_SHAPES, c, call);
     TRY(backend_perform(c->backend, &j, c, limit));
@@ -162,7 +161,7 @@ deputy_status compiled_shapes(compiled *c, deputy_call *call, patience limit)
     return DEPUTY_OK;
 }
 
-deputy_status compiled_run(compiled *c, deputy_call *call, patience limit, int64_t *out_engine_ns)
+deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit, int64_t *out_engine_ns)
 {
     job j = job_on_buffers(OP_RUN, c, call);
     j.lends_core = c->takes_long;

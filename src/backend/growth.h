@@ -3,7 +3,7 @@
 #ifndef DEPUTY_BACKEND_GROWTH_H
 #define DEPUTY_BACKEND_GROWTH_H
 
-#include "base/system_ipc.h"
+#include "os/system_ipc.h"
 
 /* Zeroed, it has seen nothing. */
 typedef struct growth {

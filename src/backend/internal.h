@@ -59,7 +59,7 @@ struct compiled {
 
 void backend_retain(backend *b);
 /* Takes a turn, does the job and checks it. `c` is the slice it names or makes, or NULL. */
-MUST_CHECK deputy_status backend_perform(backend *b, job *j, compiled *c, patience limit);
+MUST_CHECK deputy_status backend_perform(backend *b, job *j, compiled *c, timeout limit);
 /* Frees a slice that has no references, now or when the current slow call ends. */
 void backend_discard(compiled *c);
 

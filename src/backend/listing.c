@@ -108,7 +108,7 @@ static json_t *probe(const options *o, const backend_kind *kind, const backend_s
         .isolated = o->isolation == ISOLATION_PROCESS,
     };
     double ms = o->compile_timeout_ms;
-    patience time = {.ns = ms < 1e9 ? (int64_t)(ms * MILLISECOND) : OPEN_NS};
+    timeout time = {.ns = ms < 1e9 ? (int64_t)(ms * MILLISECOND) : OPEN_NS};
     backend *b = NULL;
     bool usable = !kind->problem && backend_open(&settings, time, &b) == DEPUTY_OK;
     const deputy_capabilities *c = usable ? backend_capabilities(b) : NULL;

@@ -2,8 +2,8 @@
 #include "backend/internal.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/system.h"
+#include "journal/log.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,7 @@ static bool makes_slice(operation op)
     return op == OP_COMPILE || op == OP_LOAD;
 }
 
-static deputy_status perform_isolated(backend *b, job *j, compiled *c, patience limit)
+static deputy_status perform_isolated(backend *b, job *j, compiled *c, timeout limit)
 {
     if (limit.cancelled && *limit.cancelled)
         return fail(DEPUTY_CANCELLED, "cancelled");
@@ -82,7 +82,7 @@ static deputy_status perform_isolated(backend *b, job *j, compiled *c, patience 
     return perform_in_worker(b, j, may_grow, &until);
 }
 
-static deputy_status perform_in_turn(backend *b, job *j, compiled *c, patience limit)
+static deputy_status perform_in_turn(backend *b, job *j, compiled *c, timeout limit)
 {
     if (c && !makes_slice(j->op) && c->generation != b->generation)
         return fail(DEPUTY_RESET, "the compiled slice was lost when %s",
@@ -100,7 +100,7 @@ static void free_slice(compiled *c)
 {
     backend *b = c->backend;
     job j = {.op = OP_RELEASE, .compiled = c->handle};
-    deadline until = deadline_of((patience){.ns = RELEASE_NS});
+    deadline until = deadline_of((timeout){.ns = RELEASE_NS});
     deputy_status status = DEPUTY_OK;
     if (b->settings.isolated && c->generation == b->generation)
         status = perform_in_worker(b, &j, true, &until);
@@ -142,7 +142,7 @@ static void leave_turn(backend *b)
     pthread_mutex_unlock(&b->turn.lock);
 }
 
-static turn_request turn_for(const backend *b, operation op, patience limit)
+static turn_request turn_for(const backend *b, operation op, timeout limit)
 {
     bool isolated = b->settings.isolated;
     bool quick = op == OP_SENSE || op == OP_SHAPES;
@@ -153,7 +153,7 @@ static turn_request turn_for(const backend *b, operation op, patience limit)
     };
 }
 
-deputy_status backend_perform(backend *b, job *j, compiled *c, patience limit)
+deputy_status backend_perform(backend *b, job *j, compiled *c, timeout limit)
 {
     if (j->op == OP_RUN && !b->settings.isolated && (b->capabilities.features & DEPUTY_REENTRANT))
         return perform_in_turn(b, j, c, limit);

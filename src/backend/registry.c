@@ -1,8 +1,8 @@
 #include "backend/registry.h"
 
-#include "base/paths.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "os/paths.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -5,7 +5,7 @@
 #ifndef DEPUTY_BACKEND_REGISTRY_H
 #define DEPUTY_BACKEND_REGISTRY_H
 
-#include "base/options.h"
+#include "options/options.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "backend/remote.h"
 
-#include "backend/parcel.h"
+#include "backend/marshal.h"
 #include "base/clock.h"
-#include "base/system_ipc.h"
+#include "os/system_ipc.h"
 
 #include <stdlib.h>
 #include <string.h>

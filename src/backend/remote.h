@@ -4,7 +4,7 @@
 #define DEPUTY_BACKEND_REMOTE_H
 
 #include "backend/worker.h"
-#include "base/shared_memory.h"
+#include "os/shared_memory.h"
 
 /* Zeroed, it has no worker. */
 typedef struct remote {

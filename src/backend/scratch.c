@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/system_ipc.h"
 #include "base/text.h"
+#include "os/system_ipc.h"
 
 #include <dirent.h>
 #include <fcntl.h>

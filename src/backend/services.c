@@ -2,11 +2,11 @@
 
 #include "backend/registry.h"
 #include "backend/scratch.h"
-#include "base/log.h"
-#include "base/paths.h"
-#include "base/shared_memory.h"
 #include "format/format.h"
 #include "graph/graph.h"
+#include "journal/log.h"
+#include "os/paths.h"
+#include "os/shared_memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 #include "backend/worker.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/paths.h"
-#include "base/system_ipc.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/paths.h"
+#include "os/system_ipc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #define CANCEL_CHECK_NS (5 * MILLISECOND)
-#define KEEPER_PATIENCE_NS (2 * SECOND)
+#define KEEPER_TIMEOUT_NS (2 * SECOND)
 
 struct worker {
     const char *name;
@@ -75,7 +75,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 /* ---- Waiting --------------------------------------------------------------------------------- */
 
-deadline deadline_of(patience limit)
+deadline deadline_of(timeout limit)
 {
     int64_t now = clock_now();
     return (deadline){limit.ns > NEVER - now ? NEVER : now + limit.ns, limit};
@@ -135,7 +135,7 @@ static bool reap(worker *w, int how)
 /* Waits for the socket to close, or with `until_silenced` for the keeper's word. */
 static bool await_end(worker *w, bool until_silenced)
 {
-    int64_t at = clock_now() + KEEPER_PATIENCE_NS;
+    int64_t at = clock_now() + KEEPER_TIMEOUT_NS;
     do {
         if (until_silenced && w->box->silenced)
             return true;

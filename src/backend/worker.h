@@ -6,13 +6,13 @@
 
 typedef struct worker worker;
 
-/* A patience that has begun to run out. */
+/* A timeout that has begun to run out. */
 typedef struct deadline {
     int64_t at;
-    patience limit;
+    timeout limit;
 } deadline;
 
-deadline deadline_of(patience limit);
+deadline deadline_of(timeout limit);
 
 /* `name` is for log lines, and is borrowed. */
 MUST_CHECK deputy_status worker_start(const char *name, bool yielding, worker **out);

@@ -1,13 +1,13 @@
 #include "files/input.h"
 
-#include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "files/array.h"
 #include "files/content.h"
 #include "files/image.h"
 #include "files/wav.h"
 #include "graph/tensor.h"
+#include "journal/log.h"
+#include "os/file.h"
 
 #include <math.h>
 #include <stdatomic.h>

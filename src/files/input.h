@@ -2,7 +2,7 @@
 #ifndef DEPUTY_FILES_INPUT_H
 #define DEPUTY_FILES_INPUT_H
 
-#include "base/options.h"
+#include "options/options.h"
 
 /* How pixels become real numbers: (pixel - mean) / std. NaN means the default. */
 typedef struct pixel_scale {

@@ -1,9 +1,9 @@
 #include "files/array.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "files/bytes.h"
 #include "graph/tensor.h"
+#include "os/file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "files/samples.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "files/content.h"
+#include "journal/log.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "probe/arithmetic.h"
 
-#include "base/log.h"
+#include "journal/log.h"
 #include "probe/cases.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Every case on every target of a backend. */
-#include "base/log.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "journal/log.h"
 #include "probe/known.h"
 #include "probe/probe.h"
 

@@ -40,7 +40,7 @@ void exam_close(exam *e)
     free(e->references[1]);
 }
 
-static deputy_status run_samples(exam *e, compiled *c, patience limit)
+static deputy_status run_samples(exam *e, compiled *c, timeout limit)
 {
     specimen_reset(&e->specimen);
     for (size_t i = 0; i < e->specimen.sample_count; i++) {

@@ -1,9 +1,9 @@
 #include "probe/known.h"
 
 #include "backend/registry.h"
-#include "base/file.h"
-#include "base/paths.h"
 #include "base/text.h"
+#include "os/file.h"
+#include "os/paths.h"
 
 #include <fnmatch.h>
 #include <limits.h>

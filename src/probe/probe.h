@@ -2,7 +2,7 @@
 #ifndef DEPUTY_PROBE_PROBE_H
 #define DEPUTY_PROBE_PROBE_H
 
-#include "base/options.h"
+#include "options/options.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
 #ifndef DEPUTY_PROBE_SPECIMEN_H
 #define DEPUTY_PROBE_SPECIMEN_H
 
-#include "base/shared_memory.h"
+#include "os/shared_memory.h"
 #include "probe/recipe.h"
 
 #define MAX_SPECIMEN_SAMPLES 4

@@ -1,9 +1,9 @@
 #include "probe/subject.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "format/format.h"
+#include "journal/log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,9 +11,9 @@
 #define COMPILE_NS (120 * SECOND)
 #define RUN_NS (30 * SECOND)
 
-static patience patience_of(double ms, int64_t otherwise)
+static timeout timeout_of(double ms, int64_t otherwise)
 {
-    return (patience){.ns = ms < 1e9 ? (int64_t)(ms * MILLISECOND) : otherwise};
+    return (timeout){.ns = ms < 1e9 ? (int64_t)(ms * MILLISECOND) : otherwise};
 }
 
 static deputy_status open_one(const options *o, const subject *s, const backend_spec *spec,
@@ -26,7 +26,7 @@ static deputy_status open_one(const options *o, const subject *s, const backend_
         .onnxruntime_library = o->onnxruntime_library,
         .isolated = o->isolation == ISOLATION_PROCESS,
     };
-    patience limit = {.ns = s->compiling.ns > COMPILE_NS ? s->compiling.ns : COMPILE_NS};
+    timeout limit = {.ns = s->compiling.ns > COMPILE_NS ? s->compiling.ns : COMPILE_NS};
     return status_context(backend_open(&settings, limit, out), "%s", spec->name);
 }
 
@@ -35,8 +35,8 @@ deputy_status subject_open(const options *o, deputy_format format, subject *out)
     *out = (subject){
         .cpu_spec = {.name = "cpu", .kind = "cpu", .argument = ""},
         .format = format,
-        .compiling = patience_of(o->compile_timeout_ms, COMPILE_NS),
-        .running = patience_of(o->run_timeout_ms, RUN_NS),
+        .compiling = timeout_of(o->compile_timeout_ms, COMPILE_NS),
+        .running = timeout_of(o->run_timeout_ms, RUN_NS),
         .threads = o->threads > 0 ? o->threads : 1,
     };
     if (!o->backends_named || o->backend_count > 1)

@@ -12,7 +12,7 @@ typedef struct subject {
     deputy_format format;
     backend *backend, *cpu;
     const deputy_capabilities *about;
-    patience compiling, running;
+    timeout compiling, running;
     int threads;
 } subject;
 

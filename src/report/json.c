@@ -1,8 +1,8 @@
 /* The report as JSON, and any rendering as a file. */
 #include "report/report.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "report/fields.h"
 #include "report/writer.h"
 

@@ -4,7 +4,7 @@
 #ifndef DEPUTY_REPORT_REPORT_H
 #define DEPUTY_REPORT_REPORT_H
 
-#include "base/journal.h"
+#include "journal/journal.h"
 
 #define REPORT_SCHEMA 1
 

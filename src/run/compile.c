@@ -87,7 +87,7 @@ static deputy_status load_stored(const environment *env, const target *t,
          !store_get(env->store, ENTRY_SLICE, out->key, &from_cache, &bytes)))
         return DEPUTY_NOT_FOUND;
     deputy_status status = backend_load(out->backend, request, blob ? blob : from_cache, bytes,
-                                        compile_patience(env), &out->compiled);
+                                        compile_timeout(env), &out->compiled);
     free(from_cache);
     out->is_stored = status == DEPUTY_OK;
     if (status == DEPUTY_OK) {
@@ -117,7 +117,7 @@ static deputy_status obtain(const environment *env, const target *t, const slice
                                : DEPUTY_NOT_FOUND;
     if (status != DEPUTY_OK && status != DEPUTY_CANCELLED) {
         journal_count(env->journal, COUNTER_COMPILES, t->backend != CPU);
-        status = backend_compile(out->backend, request, compile_patience(env), &out->compiled);
+        status = backend_compile(out->backend, request, compile_timeout(env), &out->compiled);
     }
     int64_t end = clock_now();
     journal_span(env->journal, &(span){"tuner", "compile", t->name, start, end, 0, false});
@@ -148,7 +148,7 @@ deputy_status slice_save(const environment *env, const target *t, compiled_slice
         return DEPUTY_OK;
     void *blob = NULL;
     size_t bytes = 0;
-    deputy_status status = compiled_save(slice->compiled, compile_patience(env), &blob, &bytes);
+    deputy_status status = compiled_save(slice->compiled, compile_timeout(env), &blob, &bytes);
     if (status == DEPUTY_UNSUPPORTED || status == DEPUTY_FAILED) {
         journal_event(env->journal, DEPUTY_LOG_INFO, "cache", t->name,
                       "a slice cannot be saved, so each start compiles it: %s", status_message());

@@ -21,17 +21,17 @@ typedef struct environment {
 } environment;
 
 /* `option_ms` if the user set it, else `default_ns`; and no longer than the work may last. */
-static inline patience patience_for(const environment *env, double option_ms, int64_t default_ns)
+static inline timeout timeout_for(const environment *env, double option_ms, int64_t default_ns)
 {
     int64_t ns = isnan(option_ms) ? default_ns : (int64_t)(fmin(option_ms, 1e9) * MILLISECOND);
     int64_t left = env->deadline == NEVER ? ns : env->deadline - clock_now() + MILLISECOND;
-    return (patience){left < ns ? (left > 0 ? left : 1) : ns, env->cancelled};
+    return (timeout){left < ns ? (left > 0 ? left : 1) : ns, env->cancelled};
 }
 
 /* NPU compilers take minutes, and nobody waits for them. */
-static inline patience compile_patience(const environment *env)
+static inline timeout compile_timeout(const environment *env)
 {
-    return patience_for(env, env->options->compile_timeout_ms, 600 * SECOND);
+    return timeout_for(env, env->options->compile_timeout_ms, 600 * SECOND);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* What executor.c, passage.c and upkeep.c share. */
+/* What executor.c, call.c and upkeep.c share. */
 #ifndef DEPUTY_RUN_EXECUTION_H
 #define DEPUTY_RUN_EXECUTION_H
 

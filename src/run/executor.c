@@ -1,4 +1,4 @@
-/* An executor's life, and its verdicts. passage.c has a call, and upkeep.c what comes between. */
+/* An executor's life, and its verdicts. call.c has a call, and upkeep.c what comes between. */
 #include "run/execution.h"
 
 #include "base/text.h"
@@ -23,9 +23,9 @@ static void expect_times(executor *e)
     e->runner->standby_ns = e->request.standby_ns >= 1 ? (int64_t)e->request.standby_ns : 1;
 }
 
-static deputy_status set_up(executor *e, const environment *env, mishap *out_mishap)
+static deputy_status set_up(executor *e, const environment *env, fault *out_fault)
 {
-    TRY(runner_create(env, &e->request.runner, &e->runner, out_mishap));
+    TRY(runner_create(env, &e->request.runner, &e->runner, out_fault));
     runner *r = e->runner;
     e->differences = POOL_NEW(&e->pool, difference, (MAX_LANES + 1) * r->output_count);
     e->trusted_peak = POOL_NEW(&e->pool, double, r->crossing_count);
@@ -40,7 +40,7 @@ static deputy_status set_up(executor *e, const environment *env, mishap *out_mis
     deputy_status status = DEPUTY_OK;
     for (uint32_t s = 0; s < r->step_count && status == DEPUTY_OK; s++)
         if (e->request.runner.plan->slices[s].starts_slowly && !r->steps[s].local)
-            status = runner_warm_up(r, l, s, out_mishap);
+            status = runner_warm_up(r, l, s, out_fault);
     runner_leave(r, l);
     expect_times(e);
     r->env.cancelled = NULL; /* A call is never cut short. */
@@ -49,10 +49,10 @@ static deputy_status set_up(executor *e, const environment *env, mishap *out_mis
 }
 
 deputy_status executor_create(const environment *env, const executor_request *request,
-                              executor **out, mishap *out_mishap)
+                              executor **out, fault *out_fault)
 {
     *out = NULL;
-    *out_mishap = (mishap){NO_SLICE, "error"};
+    *out_fault = (fault){NO_SLICE, "error"};
     executor *e = calloc(1, sizeof *e);
     if (!e)
         return fail_memory();
@@ -61,7 +61,7 @@ deputy_status executor_create(const environment *env, const executor_request *re
     e->share = env->options->spot_check_share;
     e->next_own_check = e->share > 0 && env->options->isolation == ISOLATION_NONE ? 0 : NEVER;
     pthread_mutex_init(&e->lock, NULL);
-    deputy_status status = set_up(e, env, out_mishap);
+    deputy_status status = set_up(e, env, out_fault);
     if (status == DEPUTY_OK)
         *out = e;
     else

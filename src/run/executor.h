@@ -38,7 +38,7 @@ typedef struct outcome {
 
 /* Calls no engine in this process unless `isolation` is none. */
 MUST_CHECK deputy_status executor_create(const environment *env, const executor_request *request,
-                                         executor **out, mishap *out_mishap);
+                                         executor **out, fault *out_fault);
 /* As runner_release_remote and runner_destroy. */
 void executor_release_remote(executor *e);
 void executor_destroy(executor *e);

@@ -109,7 +109,7 @@ static void trace_step(const runner *r, const step *st, const step_time *time, i
                          capabilities->timing != DEPUTY_TIMING_MEASURED});
 }
 
-static deputy_status run_step(runner *r, lane *l, uint32_t s, patience limit, mishap *out_mishap)
+static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fault *out_fault)
 {
     const step *st = &r->steps[s];
     step_time *time = &l->times[s];
@@ -120,7 +120,7 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, patience limit, mi
         scan_mark(call.outputs[i].data, call.outputs[i].bytes, mark);
 
     device_queue *queue = foreign ? backend_queue(st->slice.backend) : NULL;
-    *out_mishap = (mishap){(int)s, "late"};
+    *out_fault = (fault){(int)s, "late"};
     if (queue &&
         !device_queue_enter(queue, &(queue_ticket){st->expected_ns, st->rest_ns, r->standby_ns}))
         return fail(DEPUTY_BUSY, "its queue would have made the call late");
@@ -128,7 +128,7 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, patience limit, mi
     deputy_status status = compiled_run(st->slice.compiled, &call, limit, &time->engine_ns);
     if (queue)
         device_queue_leave(queue);
-    out_mishap->kind = status == DEPUTY_OK ? "unwritten" : status_name(status);
+    out_fault->kind = status == DEPUTY_OK ? "unwritten" : status_name(status);
     TRY(status);
     if (foreign)
         TRY(scan_outputs(r, l, st, mark));
@@ -140,7 +140,7 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, patience limit, mi
 }
 
 deputy_status runner_run(runner *r, lane *l, const deputy_buffer *inputs,
-                         const deputy_buffer *outputs, mishap *out_mishap)
+                         const deputy_buffer *outputs, fault *out_fault)
 {
     l->doubtful = false;
     bind(r, l, inputs, outputs);
@@ -148,16 +148,16 @@ deputy_status runner_run(runner *r, lane *l, const deputy_buffer *inputs,
         const step *st = &r->steps[s];
         /* cpu has no deadline, even in a worker: there is nothing to fall back to. */
         double option_ms = st->target->backend == CPU ? NAN : r->env.options->run_timeout_ms;
-        int64_t default_ns = st->target->backend == CPU ? NO_LIMIT.ns : st->patience_ns;
-        TRY(run_step(r, l, s, patience_for(&r->env, option_ms, default_ns), out_mishap));
+        int64_t default_ns = st->target->backend == CPU ? NO_LIMIT.ns : st->timeout_ns;
+        TRY(run_step(r, l, s, timeout_for(&r->env, option_ms, default_ns), out_fault));
     }
     return DEPUTY_OK;
 }
 
-deputy_status runner_warm_up(runner *r, lane *l, uint32_t slice, mishap *out_mishap)
+deputy_status runner_warm_up(runner *r, lane *l, uint32_t slice, fault *out_fault)
 {
     memset(l->memory->data, 0, r->bytes);
     for (uint32_t i = 0; i < r->crossing_count; i++)
         l->address[i] = lane_home(r, l, i);
-    return run_step(r, l, slice, compile_patience(&r->env), out_mishap);
+    return run_step(r, l, slice, compile_timeout(&r->env), out_fault);
 }

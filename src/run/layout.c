@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-deputy_status layout_assign(tenancy *tenancies, size_t count, size_t alignment, size_t *out_bytes)
+deputy_status layout_assign(live_range *live_ranges, size_t count, size_t alignment,
+                            size_t *out_bytes)
 {
     *out_bytes = 0;
     /* Those in place form a list by offset. next[count] is its head and `count` its end. */
@@ -13,12 +14,12 @@ deputy_status layout_assign(tenancy *tenancies, size_t count, size_t alignment, 
         return fail_memory();
     next[count] = count;
     for (size_t i = 0; i < count; i++) {
-        tenancy *new = &tenancies[i];
+        live_range *new = &live_ranges[i];
         size_t room = new->bytes + DEPUTY_BUFFER_PADDING;
         size_t *link = &next[count];
         new->offset = 0;
         while (*link != count) {
-            const tenancy *old = &tenancies[*link];
+            const live_range *old = &live_ranges[*link];
             if (old->last < new->first) {
                 *link = next[*link];
                 continue;

@@ -4,15 +4,15 @@
 
 #include "base/status.h"
 
-typedef struct tenancy {
+typedef struct live_range {
     size_t bytes;
     uint32_t first, last; /* The steps during which it must be kept, inclusive. */
     size_t offset;        /* The result. */
-} tenancy;
+} live_range;
 
-/* The tenancies are in order of `first`. Those that overlap in time get memory of their own, each
+/* The live_ranges are in order of `first`. Those that overlap in time get memory of their own, each
  * followed by DEPUTY_BUFFER_PADDING. */
-MUST_CHECK deputy_status layout_assign(tenancy *tenancies, size_t count, size_t alignment,
+MUST_CHECK deputy_status layout_assign(live_range *live_ranges, size_t count, size_t alignment,
                                        size_t *out_bytes);
 
 #endif

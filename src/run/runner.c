@@ -6,16 +6,16 @@
 #define NO_CROSSING UINT32_MAX
 
 /* A run may take this many times as long as it was measured to, and no less than the least. */
-#define PATIENCE_FACTOR 20
-#define LEAST_PATIENCE (500 * MILLISECOND)
-#define FIRST_PATIENCE (120 * SECOND)
+#define TIMEOUT_FACTOR 20
+#define LEAST_TIMEOUT (500 * MILLISECOND)
+#define FIRST_TIMEOUT (120 * SECOND)
 
 static uint32_t add_crossing(runner *r, uint32_t *crossing_of, int32_t t, int producer)
 {
     const deputy_tensor *tensor = &r->grouping->graph->tensors[t];
     uint32_t first = producer == NO_SLICE ? 0 : (uint32_t)producer;
     r->crossings[r->crossing_count] = (crossing){tensor, -1, -1, producer, false, false};
-    r->tenancies[r->crossing_count] = (tenancy){tensor->bytes, first, first, 0};
+    r->live_ranges[r->crossing_count] = (live_range){tensor->bytes, first, first, 0};
     return crossing_of[t] = r->crossing_count++;
 }
 
@@ -35,7 +35,7 @@ static deputy_status connect_step(runner *r, uint32_t *crossing_of, uint32_t s)
             return fail(DEPUTY_INVALID, "the plan reads \"%s\" before it is computed",
                         view->tensors[own].name);
         st->crossings[i] = c;
-        r->tenancies[c].last = s;
+        r->live_ranges[c].last = s;
         r->crossings[c].foreign |= st->target->backend != CPU;
         r->crossings[c].remote |= !st->local;
     }
@@ -54,8 +54,8 @@ static deputy_status cut_step(runner *r, const runner_request *request, uint32_t
         return fail(DEPUTY_RESET, "its device or driver has changed since the plan was made");
     st->local = st->target->backend == CPU && !backend_is_isolated(st->slice.backend);
     st->expected_ns = isnan(slice->figures.ns) ? slice->wall_ns : (int64_t)slice->figures.ns;
-    st->patience_ns =
-        slice->wall_ns ? PATIENCE_FACTOR * slice->wall_ns + LEAST_PATIENCE : FIRST_PATIENCE;
+    st->timeout_ns =
+        slice->wall_ns ? TIMEOUT_FACTOR * slice->wall_ns + LEAST_TIMEOUT : FIRST_TIMEOUT;
     size_t alignment = target_capabilities(request->table, slice->target)->alignment;
     r->alignment = alignment > r->alignment ? alignment : r->alignment;
     return grouping_slice(r->grouping, request->plan->order + slice->first, slice->count,
@@ -63,7 +63,7 @@ static deputy_status cut_step(runner *r, const runner_request *request, uint32_t
 }
 
 static deputy_status connect_steps(runner *r, const runner_request *request, uint32_t *crossing_of,
-                                   mishap *out_mishap)
+                                   fault *out_fault)
 {
     const deputy_graph *view = &r->grouping->graph->view;
     for (uint32_t t = 0; t < view->tensor_count; t++)
@@ -76,9 +76,9 @@ static deputy_status connect_steps(runner *r, const runner_request *request, uin
     for (uint32_t s = 0; s < request->plan->slice_count && found < r->output_count; s++) {
         deputy_status status = cut_step(r, request, s);
         if (status != DEPUTY_OK) {
-            *out_mishap =
-                (mishap){r->steps[s].slice.backend && status != DEPUTY_RESET ? NO_SLICE : (int)s,
-                         status_name(status)};
+            *out_fault =
+                (fault){r->steps[s].slice.backend && status != DEPUTY_RESET ? NO_SLICE : (int)s,
+                        status_name(status)};
             return status;
         }
         TRY(connect_step(r, crossing_of, s));
@@ -90,15 +90,15 @@ static deputy_status connect_steps(runner *r, const runner_request *request, uin
     for (uint32_t i = 0; i < r->output_count; i++) {
         uint32_t c = r->outputs[i] = crossing_of[request->outputs[i]];
         r->crossings[c].output = (int)i;
-        r->tenancies[c].last = r->step_count;
+        r->live_ranges[c].last = r->step_count;
     }
     for (uint32_t s = r->step_count; s > 1; s--)
         r->steps[s - 2].rest_ns = r->steps[s - 1].rest_ns + r->steps[s - 1].expected_ns;
-    return layout_assign(r->tenancies, r->crossing_count, r->alignment, &r->bytes);
+    return layout_assign(r->live_ranges, r->crossing_count, r->alignment, &r->bytes);
 }
 
 static deputy_status compile_steps(runner *r, bool local, const bundle *handed_over,
-                                   mishap *out_mishap)
+                                   fault *out_fault)
 {
     for (uint32_t s = 0; s < r->step_count; s++) {
         step *st = &r->steps[s];
@@ -107,32 +107,32 @@ static deputy_status compile_steps(runner *r, bool local, const bundle *handed_o
         deputy_status status = slice_compile(&r->env, st->slice.backend, st->target, st->graph,
                                              handed_over, &st->slice);
         if (status != DEPUTY_OK) {
-            *out_mishap = (mishap){(int)s, status_name(status)};
+            *out_fault = (fault){(int)s, status_name(status)};
             return status_context(status, "compiling");
         }
     }
     return DEPUTY_OK;
 }
 
-static deputy_status set_up(runner *r, const runner_request *request, mishap *out_mishap)
+static deputy_status set_up(runner *r, const runner_request *request, fault *out_fault)
 {
     size_t tensors = r->grouping->graph->view.tensor_count;
     r->steps = POOL_NEW(&r->pool, step, request->plan->slice_count);
     r->crossings = POOL_NEW(&r->pool, crossing, tensors);
-    r->tenancies = POOL_NEW(&r->pool, tenancy, tensors);
+    r->live_ranges = POOL_NEW(&r->pool, live_range, tensors);
     r->outputs = POOL_NEW(&r->pool, uint32_t, r->output_count);
     uint32_t *crossing_of = POOL_NEW(&r->pool, uint32_t, tensors);
     if (r->pool.failed)
         return fail_memory();
-    TRY(connect_steps(r, request, crossing_of, out_mishap));
-    return compile_steps(r, false, request->handed_over, out_mishap);
+    TRY(connect_steps(r, request, crossing_of, out_fault));
+    return compile_steps(r, false, request->handed_over, out_fault);
 }
 
 deputy_status runner_create(const environment *env, const runner_request *request, runner **out,
-                            mishap *out_mishap)
+                            fault *out_fault)
 {
     *out = NULL;
-    *out_mishap = (mishap){NO_SLICE, "error"};
+    *out_fault = (fault){NO_SLICE, "error"};
     runner *r = calloc(1, sizeof *r);
     if (!r)
         return fail_memory();
@@ -142,7 +142,7 @@ deputy_status runner_create(const environment *env, const runner_request *reques
     r->alignment = 64;
     pthread_mutex_init(&r->lock, NULL);
     pthread_cond_init(&r->lane_freed, NULL);
-    deputy_status status = set_up(r, request, out_mishap);
+    deputy_status status = set_up(r, request, out_fault);
     if (status == DEPUTY_OK)
         *out = r;
     else
@@ -150,9 +150,9 @@ deputy_status runner_create(const environment *env, const runner_request *reques
     return status;
 }
 
-deputy_status runner_compile_local(runner *r, mishap *out_mishap)
+deputy_status runner_compile_local(runner *r, fault *out_fault)
 {
-    return compile_steps(r, true, NULL, out_mishap);
+    return compile_steps(r, true, NULL, out_fault);
 }
 
 static void release_steps(runner *r, bool local)

@@ -3,7 +3,7 @@
 #ifndef DEPUTY_RUN_RUNNER_H
 #define DEPUTY_RUN_RUNNER_H
 
-#include "base/shared_memory.h"
+#include "os/shared_memory.h"
 #include "run/compile.h"
 #include "run/layout.h"
 #include "run/plan.h"
@@ -27,7 +27,7 @@ typedef struct step {
     compiled_slice slice;
     bool local;          /* cpu in this process. */
     uint32_t *crossings; /* The graph's inputs, then its outputs. */
-    int64_t patience_ns;
+    int64_t timeout_ns;
     int64_t expected_ns, rest_ns;
 } step;
 
@@ -53,8 +53,8 @@ typedef struct runner {
     const grouping *grouping;
     step *steps;
     crossing *crossings;
-    tenancy *tenancies; /* For each crossing. */
-    uint32_t *outputs;  /* Crossings. */
+    live_range *live_ranges; /* For each crossing. */
+    uint32_t *outputs;       /* Crossings. */
     uint32_t step_count, crossing_count, output_count;
     size_t alignment, bytes;
     int64_t standby_ns; /* What a call that cannot wait for the device would cost instead. */
@@ -75,16 +75,16 @@ typedef struct runner_request {
 } runner_request;
 
 /* Where and how a plan failed. */
-typedef struct mishap {
+typedef struct fault {
     int slice;        /* Or NO_SLICE, if no backend is at fault. */
     const char *kind; /* For an event: "crash", "timeout", "unwritten"... */
-} mishap;
+} fault;
 
 /* Compiles everything but the local slices, which runner_compile_local then does on a thread that
  * may call an engine. */
 MUST_CHECK deputy_status runner_create(const environment *env, const runner_request *request,
-                                       runner **out, mishap *out_mishap);
-MUST_CHECK deputy_status runner_compile_local(runner *r, mishap *out_mishap);
+                                       runner **out, fault *out_fault);
+MUST_CHECK deputy_status runner_compile_local(runner *r, fault *out_fault);
 /* Frees all that any thread may free. Only runner_destroy may follow. */
 void runner_release_remote(runner *r);
 void runner_destroy(runner *r); /* NULL is allowed. */
@@ -96,16 +96,16 @@ void runner_leave(runner *r, lane *l);
 /* Where it safely can, it reads the inputs in place and writes straight to those `outputs` that
  * have data; `outputs` may be NULL. DEPUTY_BUSY if the call should not wait for a device. */
 MUST_CHECK deputy_status runner_run(runner *r, lane *l, const deputy_buffer *inputs,
-                                    const deputy_buffer *outputs, mishap *out_mishap);
+                                    const deputy_buffer *outputs, fault *out_fault);
 /* Runs one slice on zeros, under the deadline for compiling. */
-MUST_CHECK deputy_status runner_warm_up(runner *r, lane *l, uint32_t slice, mishap *out_mishap);
+MUST_CHECK deputy_status runner_warm_up(runner *r, lane *l, uint32_t slice, fault *out_fault);
 
 /* The slice's buffers as of the latest run in this lane, valid until the lane is next used. */
 deputy_call lane_call(const runner *r, lane *l, uint32_t slice);
 
 static inline void *lane_home(const runner *r, const lane *l, uint32_t c)
 {
-    return (char *)l->memory->data + r->tenancies[c].offset;
+    return (char *)l->memory->data + r->live_ranges[c].offset;
 }
 
 #endif

@@ -7,7 +7,7 @@
 
 #define FILLING (NEVER - 1)
 #define WAITING NEVER
-#define PATIENCE (60 * SECOND)
+#define TIMEOUT (60 * SECOND)
 
 struct spot {
     _Atomic int64_t due; /* A time, or one of the two states above. */
@@ -45,7 +45,7 @@ deputy_status spot_create(const environment *env, const grouping *gs, const targ
         alone.threads = 1;
         runner_request request = {gs,  table, whole, backends, view->outputs, view->output_count,
                                   NULL};
-        mishap ignored;
+        fault ignored;
         status = runner_create(&alone, &request, &s->standby, &ignored);
     }
     free(whole);
@@ -100,9 +100,9 @@ deputy_status spot_check(spot *s, difference *out)
 {
     runner *r = s->standby;
     lane *l = NULL;
-    mishap ignored;
+    fault ignored;
     TRY(runner_enter(r, &l));
-    r->env.deadline = clock_now() + PATIENCE;
+    r->env.deadline = clock_now() + TIMEOUT;
     deputy_status status = runner_run(r, l, s->inputs->buffers, NULL, &ignored);
     for (uint32_t i = 0; status == DEPUTY_OK && i < r->output_count; i++)
         out[i] = difference_between(r->crossings[r->outputs[i]].tensor, s->outputs->buffers[i].data,

@@ -27,7 +27,7 @@ deputy_status backend_set_get(backend_set *set, const environment *env, int numb
         .shared = use != FOR_TUNING,
     };
     /* `compile_timeout_ms` may be short, and opening includes starting a process. */
-    TRY(backend_open(&settings, patience_for(env, NAN, 120 * SECOND), &set->open[number]));
+    TRY(backend_open(&settings, timeout_for(env, NAN, 120 * SECOND), &set->open[number]));
     *out = set->open[number];
     return DEPUTY_OK;
 }

@@ -1,7 +1,7 @@
 #include "session/claim.h"
 
-#include "base/log.h"
 #include "base/text.h"
+#include "journal/log.h"
 #include "session/internal.h"
 
 #include <stdlib.h>

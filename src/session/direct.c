@@ -1,8 +1,8 @@
 #include "session/direct.h"
 
 #include "base/clock.h"
-#include "base/shared_memory.h"
 #include "base/text.h"
+#include "os/shared_memory.h"
 #include "session/internal.h"
 
 #include <math.h>
@@ -11,8 +11,8 @@
 
 #define ALIGNMENT 4096
 /* Generous, since giving up gains nothing when nothing else can answer. */
-#define COMPILE_PATIENCE (600 * SECOND)
-#define RUN_PATIENCE (30 * SECOND)
+#define COMPILE_TIMEOUT (600 * SECOND)
+#define RUN_TIMEOUT (30 * SECOND)
 
 struct direct {
     session *session;
@@ -24,15 +24,15 @@ struct direct {
     deputy_buffer *buffers; /* The inputs, and then the outputs. */
 };
 
-static patience patience_of(double option_ms, int64_t otherwise)
+static timeout timeout_of(double option_ms, int64_t otherwise)
 {
-    return (patience){isnan(option_ms) ? otherwise : (int64_t)(fmin(option_ms, 1e9) * MILLISECOND),
-                      NULL};
+    return (timeout){isnan(option_ms) ? otherwise : (int64_t)(fmin(option_ms, 1e9) * MILLISECOND),
+                     NULL};
 }
 
-static patience slow_patience(const direct *d)
+static timeout slow_timeout(const direct *d)
 {
-    return patience_of(session_options(d->session)->compile_timeout_ms, COMPILE_PATIENCE);
+    return timeout_of(session_options(d->session)->compile_timeout_ms, COMPILE_TIMEOUT);
 }
 
 const deputy_graph *direct_graph(const direct *d)
@@ -48,7 +48,7 @@ const char *direct_target(const direct *d)
 static deputy_status compile(direct *d)
 {
     journal_count(session_journal(d->session), COUNTER_COMPILES, 1);
-    return backend_compile(d->backend, &d->request, slow_patience(d), &d->compiled);
+    return backend_compile(d->backend, &d->request, slow_timeout(d), &d->compiled);
 }
 
 static deputy_status try_backend(direct *d, const backend_spec *spec)
@@ -59,12 +59,12 @@ static deputy_status try_backend(direct *d, const backend_spec *spec)
                                        .litert_library = o->litert_library,
                                        .isolated = o->isolation == ISOLATION_PROCESS,
                                        .serving = true};
-    TRY(backend_open(&settings, slow_patience(d), &d->backend));
+    TRY(backend_open(&settings, slow_timeout(d), &d->backend));
     const deputy_capabilities *offers = backend_capabilities(d->backend);
     if (!(offers->features & DEPUTY_RUNS) || !(offers->formats & settings.formats))
         return fail(DEPUTY_UNSUPPORTED, "it does not run such models here");
     deputy_verdict verdict = {0};
-    TRY(backend_accept(d->backend, &d->request, slow_patience(d), &verdict));
+    TRY(backend_accept(d->backend, &d->request, slow_timeout(d), &verdict));
     if (verdict.support != DEPUTY_SUPPORT_YES)
         return fail(DEPUTY_UNSUPPORTED, "%s", verdict.reason);
     const char *mode = offers->modes[0].name;
@@ -186,7 +186,7 @@ static deputy_status attempt(direct *d, const deputy_call *call)
         if (call->inputs[i].data)
             memcpy(d->buffers[i].data, call->inputs[i].data, d->buffers[i].bytes);
     deputy_call own = {.inputs = d->buffers, .outputs = d->buffers + view->input_count};
-    patience limit = patience_of(session_options(d->session)->run_timeout_ms, RUN_PATIENCE);
+    timeout limit = timeout_of(session_options(d->session)->run_timeout_ms, RUN_TIMEOUT);
     deputy_status status = compiled_run(d->compiled, &own, limit, NULL);
     if (status != DEPUTY_OK) {
         journal_event(session_journal(d->session), DEPUTY_LOG_WARNING, "no_fallback", d->target,

@@ -2,9 +2,9 @@
  * It runs on the watch thread. docs/field.md gives the rules. */
 #include "session/internal.h"
 
-#include "base/sensors.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "os/sensors.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -73,7 +73,7 @@ static double own_temperature(session *s, struct governor *g, int b)
     backend *device = NULL;
     if (s->options->isolation == ISOLATION_NONE || !s->backend_states[b].senses ||
         backend_set_get(&g->sensing, &env, b, &device) != DEPUTY_OK ||
-        backend_sense(device, (patience){10 * SECOND, NULL}, &readings) != DEPUTY_OK)
+        backend_sense(device, (timeout){10 * SECOND, NULL}, &readings) != DEPUTY_OK)
         return NAN;
     return readings.temperature_c;
 }
@@ -175,7 +175,8 @@ int64_t govern(session *s)
         return NEVER;
     struct governor *g = s->governor;
     if (!g->sensors.root) {
-        g->sensors = (sensors){.root = o->sysfs_root, .journal = s->journal};
+        g->sensors =
+            (sensors){.root = o->sysfs_root, .warn = journal_sensor_warning, .user = s->journal};
         g->sensing = session_backends(s, FOR_SERVING);
     }
     govern_heat(s, g, o);

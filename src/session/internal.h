@@ -54,7 +54,7 @@ typedef struct shape_state {
     hash key;
     sample_set samples;
     atomic_bool cancelled;
-    recollection recollection; /* Under work_lock. */
+    memo memo; /* Under work_lock. */
 
     tuned_plan *tuned; /* Only a job replaces it. */
     service *service; /* NULL if the plan is the standby's, cannot run here, or has been evicted. */
@@ -108,9 +108,9 @@ struct region {
     uint64_t calls;
     struct sighting {
         uint32_t tag, count;
-    } * sightings;      /* Of shapes that have no state. */
-    service *spent;     /* Their cpu slices wait for a calling thread to free them. */
-    json_t *last_words; /* region_snapshot, as of closing. */
+    } * sightings;          /* Of shapes that have no state. */
+    service *spent;         /* Their cpu slices wait for a calling thread to free them. */
+    json_t *final_snapshot; /* region_snapshot, as of closing. */
 };
 
 /* Options that have been replaced are kept, since other threads may still be reading them. */

@@ -1,8 +1,8 @@
 /* Who does a state's job, and who waits for it. planning.c has what a job is. */
 #include "session/internal.h"
 
-#include "base/system.h"
 #include "base/text.h"
+#include "os/system.h"
 
 /* A model's regions are called one after another, so the tuner's workers wait for the next. */
 #define LINGER SECOND

@@ -16,18 +16,18 @@ static void show_progress(void *user, const char *text)
     pthread_mutex_unlock(&s->lock);
 }
 
-static deputy_status find_plan(shape_state *state, const environment *env, errand purpose_of_tuning,
-                               tuned_plan **out)
+static deputy_status find_plan(shape_state *state, const environment *env,
+                               tune_mode purpose_of_tuning, tuned_plan **out)
 {
     region *r = state->region;
     session *s = r->session;
     tuning_request request = {
-        .errand = purpose_of_tuning,
+        .mode = purpose_of_tuning,
         .region = r->graph,
         .samples = &state->samples,
         .takes_model_inputs = r->takes_model_inputs,
         .backends = &s->tuning_backends,
-        .recollection = &state->recollection,
+        .memo = &state->memo,
         .activity = &call_activity,
         .progress = show_progress,
         .user = s,
@@ -51,7 +51,7 @@ static deputy_status find_plan(shape_state *state, const environment *env, erran
 }
 
 static deputy_status load(session *s, const environment *env, tuned_plan *tuned, bool distrusted,
-                          service **out, mishap *out_mishap)
+                          service **out, fault *out_fault)
 {
     if (plan_is_standby(tuned->plan) || !plan_can_run(tuned->plan, &tuned->table))
         return DEPUTY_OK;
@@ -67,7 +67,7 @@ static deputy_status load(session *s, const environment *env, tuned_plan *tuned,
     };
     service *made = calloc(1, sizeof *made);
     deputy_status status =
-        made ? executor_create(env, &request, &made->executor, out_mishap) : fail_memory();
+        made ? executor_create(env, &request, &made->executor, out_fault) : fail_memory();
     backend_set_close(&backends);
     if (status != DEPUTY_OK) {
         free(made);
@@ -211,7 +211,7 @@ void do_job(shape_state *state, job wanted)
         pthread_mutex_lock(&s->lock);
         tuned->real_samples = ENOUGH_SAMPLES;
         pthread_mutex_unlock(&s->lock);
-        tuned_plan_store(&env, tuned, &state->recollection);
+        tuned_plan_store(&env, tuned, &state->memo);
         return;
     }
     bool is_new_plan = wanted != JOB_RELOAD || !tuned;
@@ -219,7 +219,7 @@ void do_job(shape_state *state, job wanted)
         status = find_plan(state, &env, wanted == JOB_PLAN_AGAIN ? PLAN_AGAIN : FIND_PLAN, &tuned);
     bool has_plan = status == DEPUTY_OK;
     service *loaded = NULL;
-    mishap m = {NO_SLICE, "error"};
+    fault m = {NO_SLICE, "error"};
     if (has_plan)
         status = load(s, &env, tuned, distrusted, &loaded, &m);
     char cause[MESSAGE_SIZE];

@@ -1,7 +1,7 @@
 /* Changing a running session's options, and checking its patterns against its nodes. */
 #include "session/internal.h"
 
-#include "base/option_table.h"
+#include "options/option_table.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -147,12 +147,12 @@ void recover(shape_state *state, const outcome *what)
         job_request(state, JOB_PLAN_AGAIN);
         return;
     }
-    outcome fault = *what;
-    fault.trouble = what->trouble == TROUBLE_DOUBTFUL ? TROUBLE_WRONG : what->trouble;
+    outcome struck = *what;
+    struck.trouble = what->trouble == TROUBLE_DOUBTFUL ? TROUBLE_WRONG : what->trouble;
     state->is_distrusted = true;
     for (int suspect = 1; suspect < MAX_BACKENDS; suspect++)
         if (b == CPU ? plan_uses_backend(tuned->plan, &tuned->table, suspect) : b == suspect)
-            strike(state, &fault, suspect);
+            strike(state, &struck, suspect);
 }
 
 int64_t lift_restraints(session *s, int64_t now)

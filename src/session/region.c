@@ -251,7 +251,7 @@ void region_close(region *r)
         pthread_cond_wait(&s->changed, &s->lock);
     if (s->rollout.leader == r)
         s->rollout.leader = NULL;
-    r->last_words = region_snapshot(r);
+    r->final_snapshot = region_snapshot(r);
     shape_state *states = r->states;
     r->states = NULL;
     pthread_cond_broadcast(&s->changed);
@@ -275,7 +275,7 @@ void region_close(region *r)
 
 void region_destroy(region *r)
 {
-    json_decref(r->last_words);
+    json_decref(r->final_snapshot);
     free(r->decides_shapes);
     free(r->indexes);
     free(r->sightings);

@@ -2,9 +2,9 @@
  * takes them back if they break their limits. docs/field.md gives the rules. */
 #include "session/internal.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "os/file.h"
 
 #include <stdlib.h>
 #include <string.h>

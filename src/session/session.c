@@ -1,8 +1,8 @@
 #include "session/internal.h"
 
-#include "base/log.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>

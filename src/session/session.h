@@ -3,8 +3,8 @@
 #ifndef DEPUTY_SESSION_SESSION_H
 #define DEPUTY_SESSION_SESSION_H
 
-#include "base/journal.h"
-#include "base/options.h"
+#include "journal/journal.h"
+#include "options/options.h"
 
 typedef struct session session;
 

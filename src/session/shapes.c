@@ -51,7 +51,7 @@ void shape_state_destroy(shape_state *state)
         return;
     services_destroy(state->service);
     tuned_plan_destroy(state->tuned);
-    recollection_clear(&state->recollection);
+    memo_clear(&state->memo);
     sample_set_destroy(&state->samples);
     free(state->avoided);
     free(state);

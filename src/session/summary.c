@@ -1,9 +1,9 @@
 /* Builds the JSON report (docs/report.md) from the listings and from each plan's description. */
 #include "session/internal.h"
 
-#include "base/system.h"
 #include "base/text.h"
 #include "format/format.h"
+#include "os/system.h"
 #include "report/report.h"
 
 #include <stdlib.h>
@@ -188,7 +188,8 @@ static deputy_status take_snapshots(session *s, assembly *a)
     a->accounts = calloc(room, sizeof *a->accounts);
     json_t *regions = json_array();
     for (const region *r = s->regions; a->accounts && r; r = r->next) {
-        json_t *snapshot = r->last_words ? json_deep_copy(r->last_words) : region_snapshot(r);
+        json_t *snapshot =
+            r->final_snapshot ? json_deep_copy(r->final_snapshot) : region_snapshot(r);
         const char *state = json_string_value(json_object_get(snapshot, "state"));
         is_tuned &=
             state && strcmp(state, "tuning") != 0 && (strcmp(state, "untuned") != 0 || r->subgraph);

@@ -2,7 +2,7 @@
  * whenever there is neither. */
 #include "session/internal.h"
 
-#include "base/system.h"
+#include "os/system.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 #include "store/bundle.h"
 
-#include "base/file.h"
 #include "base/pool.h"
+#include "os/file.h"
 #include "store/record.h"
 
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 #include "store/folder.h"
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/system_ipc.h"
 #include "base/text.h"
+#include "os/file.h"
+#include "os/system_ipc.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "store/folder.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

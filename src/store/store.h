@@ -5,7 +5,7 @@
 #define DEPUTY_STORE_STORE_H
 
 #include "base/hash.h"
-#include "base/journal.h"
+#include "journal/journal.h"
 
 #include <stdatomic.h>
 

@@ -391,7 +391,7 @@ static deputy_status narrow_down(tuning *t, const plan *p, const assessment *fai
 static void notice_outages(tuning *t)
 {
     const suspects *s = t->suspects;
-    if (t->request->errand != PLAN_AGAIN || s->obstacle == INACCURATE)
+    if (t->request->mode != PLAN_AGAIN || s->obstacle == INACCURATE)
         return;
     for (uint32_t n = 1; n < t->table->count; n++) {
         if (!s->has_root[n] || s->has_passed[n])

@@ -7,7 +7,7 @@ static double own_power(tuning *t, backend *b)
 {
     deputy_readings readings = {NAN, NAN};
     if (!(backend_capabilities(b)->features & DEPUTY_SENSES) ||
-        backend_sense(b, patience_for(&t->env, NAN, 10 * SECOND), &readings) != DEPUTY_OK)
+        backend_sense(b, timeout_for(&t->env, NAN, 10 * SECOND), &readings) != DEPUTY_OK)
         return NAN;
     return readings.power_mw > 0 ? readings.power_mw : NAN;
 }
@@ -15,7 +15,9 @@ static double own_power(tuning *t, backend *b)
 void find_power_meter(tuning *t)
 {
     const options *o = t->env.options;
-    sensors machine = {.root = o->sysfs_root, .journal = o->power_sensor ? t->env.journal : NULL};
+    sensors machine = {.root = o->sysfs_root,
+                       .warn = journal_sensor_warning,
+                       .user = o->power_sensor ? t->env.journal : NULL};
     if (!power_meter_find(&machine, o->power_sensor ? o->power_sensor : "*", &t->meter) &&
         o->power_sensor)
         journal_event(t->env.journal, DEPUTY_LOG_WARNING, "sensor", NULL,

@@ -93,7 +93,7 @@ static deputy_status profile_step(tuning *t, runner *r, uint32_t s, double *weig
     /* Its inputs may have been overwritten since, which changes no time that matters here. */
     deputy_call call = lane_call(r, r->lanes, s);
     slice_request request = {st->graph, st->target->mode, t->env.threads};
-    *out_done = backend_node_times(st->slice.backend, &request, &call, compile_patience(&t->env),
+    *out_done = backend_node_times(st->slice.backend, &request, &call, compile_timeout(&t->env),
                                    times) == DEPUTY_OK;
     for (uint32_t n = 0; *out_done && n < st->graph->view.node_count; n++)
         if (!t->gs->copied[st->graph->node_origin[n]])
@@ -185,7 +185,7 @@ static void share_out(tuning *t, const plan *p, int target_number, const double 
 static double time_alone(tuning *t, runner *r, uint32_t s)
 {
     double least = NAN;
-    mishap ignored;
+    fault ignored;
     int64_t end = clock_now() + PRICING_NS / 4;
     for (int run = 0; run < 2 || (run < 20 && clock_now() < end); run++) {
         if (runner_warm_up(r, r->lanes, s, &ignored) != DEPUTY_OK)

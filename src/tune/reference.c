@@ -354,7 +354,7 @@ deputy_status measure_floor(tuning *t)
                               a->tensors, a->tensor_count, NULL};
     runner *r = NULL;
     lane *l = NULL;
-    mishap m;
+    fault m;
     /* Some models run only on the standby's kernels. They have no floor. */
     bool works = runner_create(&env, &request, &r, &m) == DEPUTY_OK &&
                  runner_compile_local(r, &m) == DEPUTY_OK && runner_enter(r, &l) == DEPUTY_OK;

@@ -53,7 +53,7 @@ static deputy_status ask(shaping *s, bool values)
     probe->view.output_count = s->asked_count;
     compiled *c = NULL;
     deputy_call call = {.inputs = s->inputs, .outputs = s->outputs};
-    patience limit = patience_for(s->env, NAN, 600 * SECOND);
+    timeout limit = timeout_for(s->env, NAN, 600 * SECOND);
     deputy_status status = graph_finish(probe);
     if (status == DEPUTY_OK)
         status = backend_compile(s->cpu, &(slice_request){probe, 0, 1}, limit, &c);

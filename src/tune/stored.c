@@ -1,8 +1,8 @@
 /* Plans and findings as the cache and bundles hold them. docs/formats.md describes both. */
 #include "tune/tuning.h"
 
-#include "base/system.h"
 #include "base/text.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +82,7 @@ void make_keys(tuning *t)
 
 /* ---- Entries ---- */
 
-void recollection_clear(recollection *r)
+void memo_clear(memo *r)
 {
     for (size_t i = 0; i < COUNT_OF(r->entries); i++) {
         free(r->entries[i].text);
@@ -91,7 +91,7 @@ void recollection_clear(recollection *r)
 }
 
 /* Takes the text over. */
-static void keep(const environment *env, recollection *r, const tuned_plan *tuned, entry_kind kind,
+static void keep(const environment *env, memo *r, const tuned_plan *tuned, entry_kind kind,
                  hash key, char *text)
 {
     struct remembered *entry = &r->entries[kind];
@@ -110,7 +110,7 @@ static void keep(const environment *env, recollection *r, const tuned_plan *tune
 /* The caller frees the text. */
 static char *fetch(const tuning *t, entry_kind kind, hash key, size_t *out_bytes)
 {
-    const struct remembered *entry = &t->request->recollection->entries[kind];
+    const struct remembered *entry = &t->request->memo->entries[kind];
     void *data = NULL;
     if (entry->text && hash_equal(entry->key, key)) {
         *out_bytes = strlen(entry->text);
@@ -158,7 +158,7 @@ void store_findings(tuning *t)
 {
     if (t->met_outage)
         return;
-    keep(&t->env, t->request->recollection, t->result, ENTRY_FINDINGS, t->result->findings_key,
+    keep(&t->env, t->request->memo, t->result, ENTRY_FINDINGS, t->result->findings_key,
          findings_write(&t->findings));
 }
 
@@ -209,7 +209,7 @@ static char *write_plan(const tuned_plan *tuned)
     return text;
 }
 
-void tuned_plan_store(const environment *env, const tuned_plan *tuned, recollection *r)
+void tuned_plan_store(const environment *env, const tuned_plan *tuned, memo *r)
 {
     if (!tuned->steered && !tuned->unfinished && strcmp(tuned->origin, "bundle") != 0)
         keep(env, r, tuned, ENTRY_PLAN, tuned->plan_key, write_plan(tuned));

@@ -79,7 +79,7 @@ static deputy_status ask_once(inquiry *q, uint32_t first, uint32_t count, bool *
     if (status == DEPUTY_OK) {
         slice_request request = {slice, t->table->targets[q->target].mode, t->env.threads};
         deputy_status asked =
-            backend_accept(q->backend, &request, compile_patience(&t->env), verdicts);
+            backend_accept(q->backend, &request, compile_timeout(&t->env), verdicts);
         *out_answered = asked == DEPUTY_OK;
         if (*out_answered) {
             for (uint32_t n = 0; n < slice->view.node_count; n++)

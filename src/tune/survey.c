@@ -71,7 +71,7 @@ static deputy_status run_alone(surveying *v, const runner *standby, uint32_t g, 
     }
     deputy_call call = {.inputs = buffers, .outputs = buffers + view->input_count};
     if (status == DEPUTY_OK &&
-        compiled_run(c, &call, compile_patience(&t->env), NULL) == DEPUTY_OK) {
+        compiled_run(c, &call, compile_timeout(&t->env), NULL) == DEPUTY_OK) {
         int32_t last = last_output(&t->gs->groups[g]);
         difference d = difference_between(&t->gs->graph->tensors[last],
                                           call.outputs[view->output_count - 1].data,

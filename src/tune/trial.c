@@ -68,7 +68,7 @@ static deputy_status note_flaw(const tuning *t, obstacle o, int target_number, c
 }
 
 /* Nothing has been measured on the target yet, so the deadline comes from the standby's time. */
-static int64_t first_patience(const tuning *t, int target_number)
+static int64_t first_timeout(const tuning *t, int target_number)
 {
     const deputy_capabilities *about = target_capabilities(t->table, target_number);
     double standby = isnan(t->findings.standby_ns) ? (double)SECOND : t->findings.standby_ns;
@@ -92,7 +92,7 @@ deputy_status trial_load(tuning *t, const plan *p, const int32_t *outputs, uint3
     *out_flaw = (flaw){.target = NO_TARGET};
     int64_t start = clock_now();
     unsigned activity = *t->request->activity;
-    mishap m;
+    fault m;
     lane *l = NULL;
     deputy_status status = runner_create(&t->env, &request, out, &m);
     if (status == DEPUTY_OK)
@@ -107,7 +107,7 @@ deputy_status trial_load(tuning *t, const plan *p, const int32_t *outputs, uint3
                    : note_flaw(t, COMPILE_FAILED, p->slices[m.slice].target, m.kind, out_flaw);
     }
     for (uint32_t s = 0; s < (*out)->step_count; s++)
-        (*out)->steps[s].patience_ns = first_patience(t, p->slices[s].target);
+        (*out)->steps[s].timeout_ns = first_timeout(t, p->slices[s].target);
     give_way(t, start, activity);
     return DEPUTY_OK;
 }
@@ -118,7 +118,7 @@ deputy_status trial_run(tuning *t, runner *r, const sample *inputs, flaw *out_fl
     TRY(tuning_may_go_on(t));
     int64_t start = clock_now();
     unsigned activity = *t->request->activity;
-    mishap m;
+    fault m;
     if (runner_run(r, r->lanes, inputs->buffers, NULL, &m) != DEPUTY_OK)
         return note_flaw(t, RUN_FAILED, (int)(r->steps[m.slice].target - t->table->targets), m.kind,
                          out_flaw);
@@ -159,7 +159,7 @@ static deputy_status make_estimate(tuning *t, const plan *p, const plan_slice *s
     slice_request request = {e->graph, slice->target == CPU ? DEPUTY_DEVICES_CPU : on->mode,
                              t->env.threads};
     deputy_status status =
-        backend_estimate(b, &request, compile_patience(&t->env), &e->slice, e->nodes);
+        backend_estimate(b, &request, compile_timeout(&t->env), &e->slice, e->nodes);
     if (status == DEPUTY_OK || slice->target == CPU)
         return status;
     return note_flaw(t, COMPILE_FAILED, slice->target, status_name(status), out_flaw);

@@ -55,7 +55,7 @@ static deputy_status prepare(tuning *t)
         return fail_memory();
     tuning_progress(t, "opening the backends");
     t->table = &result->table;
-    bool cpu_alone = request->steering.policy == POLICY_CPU && request->errand != INSPECT;
+    bool cpu_alone = request->steering.policy == POLICY_CPU && request->mode != INSPECT;
     TRY(target_table_fill(&result->table, request->backends,
                           cpu_alone ? 1 : request->backends->count, &t->env,
                           graph_is_quantized(&request->region->view)));
@@ -99,7 +99,7 @@ static void set_deadlines(tuning *t, int64_t start)
 /* Verdicts that rested on synthetic inputs are taken again once there are enough real ones. */
 static void reopen_marginal_verdicts(tuning *t)
 {
-    if (t->request->errand != PLAN_AGAIN || t->request->samples->real_count < ENOUGH_SAMPLES)
+    if (t->request->mode != PLAN_AGAIN || t->request->samples->real_count < ENOUGH_SAMPLES)
         return;
     for (size_t i = 0; i < (size_t)t->gs->count * t->table->count; i++) {
         cell *c = &t->findings.cells[i];
@@ -168,7 +168,7 @@ static deputy_status measure_and_search(tuning *t, int64_t start)
     bool any_open = false;
     set_deadlines(t, start);
     TRY(ask_all(t, &any_open));
-    if (t->request->errand == INSPECT)
+    if (t->request->mode == INSPECT)
         return settle_for_standby(t);
     TRY(price_standby(t));
     set_deadlines(t, start);
@@ -203,18 +203,18 @@ static deputy_status make_new_plan(tuning *t, int64_t start)
     t->result->is_fresh = true;
     TRY(describe(t));
     TRY(hand_over_slices(t));
-    if (t->request->errand != INSPECT)
-        tuned_plan_store(&t->env, t->result, t->request->recollection);
+    if (t->request->mode != INSPECT)
+        tuned_plan_store(&t->env, t->result, t->request->memo);
     return DEPUTY_OK;
 }
 
 static deputy_status find_plan(tuning *t, int64_t start)
 {
     TRY(prepare(t));
-    bool may_recall = t->request->errand == FIND_PLAN && !t->result->steered;
+    bool may_recall = t->request->mode == FIND_PLAN && !t->result->steered;
     if (may_recall && recall_plan(t))
         return DEPUTY_OK;
-    if (t->env.options->planning == PLANNING_OFF && t->request->errand != INSPECT)
+    if (t->env.options->planning == PLANNING_OFF && t->request->mode != INSPECT)
         return fail(DEPUTY_NOT_FOUND, "no plan is stored for this model and these shapes, and "
                                       "planning is off; `deputy plan` makes one");
     /* Two tuners on one device would spoil each other's timings. Locks go in a fixed order. */

@@ -21,27 +21,27 @@ typedef struct steering {
 } steering;
 
 /* What an earlier tuning of the same region and shapes left, as the cache would hold it. */
-typedef struct recollection {
+typedef struct memo {
     struct remembered {
         hash key;
         char *text;
     } entries[ENTRY_FINDINGS + 1];
-} recollection;
+} memo;
 
-void recollection_clear(recollection *r);
+void memo_clear(memo *r);
 
-typedef enum errand {
+typedef enum tune_mode {
     FIND_PLAN,
     PLAN_AGAIN, /* The stored plan is in doubt: race and judge again, with the latest samples. */
     INSPECT,    /* Only ask for support. */
-} errand;
+} tune_mode;
 
 /* A call adds the first to a request's `activity`, and later takes the second away. */
 #define CALL_BEGINS 0x10001U
 #define CALL_ENDS 1U
 
 typedef struct tuning_request {
-    errand errand;
+    tune_mode mode;
     graph *region;
     sample_set *samples;     /* At least one. More may arrive meanwhile. */
     bool takes_model_inputs; /* So the `samples` folder applies to it. */
@@ -49,7 +49,7 @@ typedef struct tuning_request {
     double share;            /* Of the session's work, and so of its limits. */
     backend_set *backends;
     steering steering;
-    recollection *recollection;
+    memo *memo;
     const atomic_uint *activity;
     void (*progress)(void *user, const char *text);
     void *user;
@@ -83,8 +83,8 @@ MUST_CHECK deputy_status tune(const environment *env, const tuning_request *requ
                               tuned_plan **out);
 void tuned_plan_destroy(tuned_plan *tuned); /* NULL is allowed. */
 
-/* Into the cache and the recollection, unless it is steered. */
-void tuned_plan_store(const environment *env, const tuned_plan *tuned, recollection *r);
+/* Into the cache and the memo, unless it is steered. */
+void tuned_plan_store(const environment *env, const tuned_plan *tuned, memo *r);
 MUST_CHECK deputy_status tuned_plan_bundle(const tuned_plan *tuned, const char *model, bundle *b);
 
 /* Records its notices as events. Fails, for `strict`, with the first of them. */

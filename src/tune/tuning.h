@@ -3,7 +3,7 @@
 #ifndef DEPUTY_TUNE_TUNING_H
 #define DEPUTY_TUNE_TUNING_H
 
-#include "base/sensors.h"
+#include "os/sensors.h"
 #include "run/runner.h"
 #include "tune/findings.h"
 #include "tune/tuner.h"
@@ -245,7 +245,7 @@ deputy_timing plan_timing(const tuning *t, const plan *p);
 /* ---- stored.c ---- */
 
 void make_keys(tuning *t);
-/* Fills in the result from a bundle, the recollection or the cache. */
+/* Fills in the result from a bundle, the memo or the cache. */
 bool recall_plan(tuning *t);
 /* True if a longer deadline has reopened any verdict. */
 bool recall_findings(tuning *t);

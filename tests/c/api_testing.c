@@ -1,9 +1,9 @@
 #include "api_testing.h"
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "format/format.h"
 #include "graph/graph.h"
+#include "os/file.h"
 
 #include <ftw.h>
 #include <math.h>

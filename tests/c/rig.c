@@ -75,7 +75,7 @@ void rig_compile(rig *r)
     assert_ok(backend_compile(r->backend, &r->slice, AMPLE, &r->compiled));
 }
 
-deputy_status rig_run(rig *r, patience limit)
+deputy_status rig_run(rig *r, timeout limit)
 {
     static atomic_int serial;
     float value = (float)(++serial % 100000);

@@ -6,10 +6,10 @@
 
 #include "backend/backend.h"
 #include "base/clock.h"
-#include "base/shared_memory.h"
+#include "os/shared_memory.h"
 
 #define RIG_WIDTH 16
-#define AMPLE ((patience){60 * SECOND, NULL})
+#define AMPLE ((timeout){60 * SECOND, NULL})
 
 /* Fails the test unless the condition comes to hold. */
 #define assert_eventually(condition)                                                               \
@@ -37,7 +37,7 @@ deputy_status rig_open_backend(const char *argument, backend_settings settings, 
 void rig_open(rig *r, const char *argument, bool isolated);
 void rig_compile(rig *r);
 /* Runs it on a new input, and checks the answer if there is one. */
-deputy_status rig_run(rig *r, patience limit);
+deputy_status rig_run(rig *r, timeout limit);
 void rig_close(rig *r);
 
 /* A number that the fixture gave about its first process. */

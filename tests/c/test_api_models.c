@@ -1,7 +1,7 @@
 /* deputy.h: opening a model, its ports, and runs that wait for their answer. */
 #include "api_testing.h"
 
-#include "base/file.h"
+#include "os/file.h"
 
 #include <math.h>
 #include <pthread.h>

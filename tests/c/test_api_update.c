@@ -2,7 +2,7 @@
 #include "api_testing.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "os/file.h"
 
 #include <math.h>
 #include <pthread.h>

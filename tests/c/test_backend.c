@@ -1,9 +1,9 @@
 /* Each call of backend.h, in this process and through a worker alike. */
 #include "rig.h"
 
-#include "backend/parcel.h"
+#include "backend/marshal.h"
 #include "backend/services.h"
-#include "base/system_ipc.h"
+#include "os/system_ipc.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -17,11 +17,11 @@ static void test_live_buffers_never_overlap_and_dead_ones_are_reused(void **stat
     for (uint64_t seed = 0; seed < 300; seed++) {
         uint64_t random = seed << 32;
         size_t alignment = (size_t)64 << seed % 4;
-        tenancy t[COUNT];
+        live_range t[COUNT];
         size_t sum = 0;
         for (uint32_t i = 0; i < COUNT; i++) {
-            t[i] = (tenancy){random_next(&random) % 5000, i / 2,
-                             i / 2 + (uint32_t)(random_next(&random) % 4), 0};
+            t[i] = (live_range){random_next(&random) % 5000, i / 2,
+                                i / 2 + (uint32_t)(random_next(&random) % 4), 0};
             sum += t[i].bytes;
         }
         size_t bytes = 0;

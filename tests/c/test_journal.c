@@ -1,9 +1,9 @@
 #include "testing.h"
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/file.h"
 #include "report/report.h"
 
 #include <stdatomic.h>

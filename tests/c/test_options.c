@@ -1,10 +1,10 @@
 /* Options, patterns, backend specs and the config file. */
 #include "testing.h"
 
-#include "base/file.h"
-#include "base/option_table.h"
-#include "base/system_device.h"
 #include "base/text.h"
+#include "options/option_table.h"
+#include "os/file.h"
+#include "os/system_device.h"
 
 #include <limits.h>
 #include <math.h>

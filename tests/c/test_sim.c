@@ -3,8 +3,8 @@
 
 #include "backend/backend.h"
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/shared_memory.h"
+#include "os/file.h"
+#include "os/shared_memory.h"
 
 #include <glob.h>
 #include <math.h>
@@ -16,7 +16,7 @@
 
 #define VALUES 64
 #define BYTES (VALUES * sizeof(float))
-#define PATIENT ((patience){60 * SECOND, NULL})
+#define AMPLE_TIMEOUT ((timeout){60 * SECOND, NULL})
 #define OPTIONS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define assert_near(a, b, tolerance) assert_true(fabs((double)(a) - (double)(b)) <= (tolerance))
 
@@ -45,7 +45,7 @@ static deputy_status open_sim(rig *r, const char *profile, const char *const *wo
         list[spec.option_count++] = (deputy_option){words[0], words[1]};
     backend_settings settings = {
         .spec = &spec, .formats = 1u << r->format, .isolated = r->isolated, .serving = r->serving};
-    return backend_open(&settings, PATIENT, &r->backend);
+    return backend_open(&settings, AMPLE_TIMEOUT, &r->backend);
 }
 
 static void close_rig(rig *r)
@@ -118,7 +118,8 @@ static deputy_status compile(rig *r, graph *g)
     r->compiled = NULL;
     graph_release(r->graph);
     r->graph = g;
-    return backend_compile(r->backend, &(slice_request){g, r->mode, 1}, PATIENT, &r->compiled);
+    return backend_compile(r->backend, &(slice_request){g, r->mode, 1}, AMPLE_TIMEOUT,
+                           &r->compiled);
 }
 
 static void start(rig *r, const char *profile, const char *const *words)
@@ -130,7 +131,7 @@ static void start(rig *r, const char *profile, const char *const *words)
         input[i] = (float)i / 17 - 2;
 }
 
-static deputy_status run_within(rig *r, patience limit)
+static deputy_status run_within(rig *r, timeout limit)
 {
     deputy_buffer in = {input, BYTES, {2, {1, VALUES}}};
     deputy_buffer out = {output, BYTES, in.shape};
@@ -142,7 +143,7 @@ static deputy_status run_within(rig *r, patience limit)
 
 static deputy_status run(rig *r)
 {
-    return run_within(r, PATIENT);
+    return run_within(r, AMPLE_TIMEOUT);
 }
 
 static double relative_error(void)
@@ -165,7 +166,7 @@ static void opens_every_shipped_profile(void **state)
 {
     (void)state;
     glob_t found;
-    assert_int_equal(glob(SOURCE_FOLDER "/devices/*.json", 0, NULL, &found), 0);
+    assert_int_equal(glob(SOURCE_FOLDER "/data/devices/*.json", 0, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char *name = strrchr(found.gl_pathv[i], '/') + 1;
         *strrchr(name, '.') = '\0';
@@ -240,7 +241,7 @@ static deputy_verdict judge(deputy_format format, int64_t kernel, const char *ke
     rig r = {.format = format, .graph = make_convolution(format, kernel)};
     deputy_verdict verdict;
     assert_ok(open_sim(&r, "ideal", OPTIONS(key, value)));
-    assert_ok(backend_accept(r.backend, &(slice_request){r.graph, 0, 1}, PATIENT, &verdict));
+    assert_ok(backend_accept(r.backend, &(slice_request){r.graph, 0, 1}, AMPLE_TIMEOUT, &verdict));
     if (verdict.support == DEPUTY_SUPPORT_PARTLY)
         assert_fails(compile(&r, graph_retain(r.graph)), DEPUTY_UNSUPPORTED, verdict.reason);
     close_rig(&r);
@@ -284,8 +285,8 @@ static deputy_cost price(int mode, const char *const *words, deputy_cost *out_sl
     rig r = {.graph = make_convolution(DEPUTY_TFLITE, 1)};
     deputy_cost node;
     assert_ok(open_sim(&r, file, words));
-    assert_ok(
-        backend_estimate(r.backend, &(slice_request){r.graph, mode, 2}, PATIENT, out_slice, &node));
+    assert_ok(backend_estimate(r.backend, &(slice_request){r.graph, mode, 2}, AMPLE_TIMEOUT,
+                               out_slice, &node));
     close_rig(&r);
     return node;
 }
@@ -477,7 +478,7 @@ static void ends_its_worker_once_across_restarts(void **state)
         start(&r, "ideal", OPTIONS("faults", faults));
         assert_ok(run(&r));
         bool hangs = strcmp(kinds[i], "hang") == 0;
-        assert_int_equal(run_within(&r, hangs ? (patience){SECOND, NULL} : PATIENT),
+        assert_int_equal(run_within(&r, hangs ? (timeout){SECOND, NULL} : AMPLE_TIMEOUT),
                          hangs ? DEPUTY_TIMEOUT : DEPUTY_CRASHED);
         assert_ok(compile(&r, make_chain(r.format, 0, 3)));
         assert_ok(run(&r));
@@ -540,18 +541,18 @@ static void loads_only_what_the_same_device_saved(void **state)
     size_t bytes;
     compiled *loaded;
     start(&r, "ideal", NULL);
-    assert_ok(compiled_save(r.compiled, PATIENT, &blob, &bytes));
+    assert_ok(compiled_save(r.compiled, AMPLE_TIMEOUT, &blob, &bytes));
     slice_request slice = {r.graph, 0, 1};
-    assert_fails(backend_load(r.backend, &slice, blob, bytes - 1, PATIENT, &loaded), DEPUTY_INVALID,
-                 "compile again");
+    assert_fails(backend_load(r.backend, &slice, blob, bytes - 1, AMPLE_TIMEOUT, &loaded),
+                 DEPUTY_INVALID, "compile again");
     compiled_release(r.compiled);
-    assert_ok(backend_load(r.backend, &slice, blob, bytes, PATIENT, &r.compiled));
+    assert_ok(backend_load(r.backend, &slice, blob, bytes, AMPLE_TIMEOUT, &r.compiled));
     assert_ok(run(&r));
     assert_true(relative_error() < 1e-6);
     start(&r, "ideal", OPTIONS("version", "2"));
     slice.graph = r.graph;
-    assert_fails(backend_load(r.backend, &slice, blob, bytes, PATIENT, &loaded), DEPUTY_INVALID,
-                 "compile again");
+    assert_fails(backend_load(r.backend, &slice, blob, bytes, AMPLE_TIMEOUT, &loaded),
+                 DEPUTY_INVALID, "compile again");
     free(blob);
     close_rig(&r);
 }
@@ -578,7 +579,7 @@ static void takes_its_simulated_time(void **state)
 static double temperature(const rig *r)
 {
     deputy_readings readings;
-    assert_ok(backend_sense(r->backend, PATIENT, &readings));
+    assert_ok(backend_sense(r->backend, AMPLE_TIMEOUT, &readings));
     return readings.temperature_c;
 }
 

@@ -2,9 +2,9 @@
 #include "rig.h"
 
 #include "backend/scratch.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "journal/log.h"
+#include "os/file.h"
 #include "store/bundle.h"
 #include "store/folder.h"
 

@@ -3,9 +3,9 @@
 
 #include "backend/backend.h"
 #include "backend/services.h"
-#include "base/file.h"
 #include "hosts/litert/import.h"
 #include "litert/litert.h"
+#include "os/file.h"
 
 #include <glob.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 #include "rig.h"
 
 #include "backend/scratch.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "journal/log.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -16,9 +16,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define BRIEF ((patience){100 * MILLISECOND, NULL})
+#define BRIEF ((timeout){100 * MILLISECOND, NULL})
 
-static deputy_status make_call(rig *r, const char *call, patience limit)
+static deputy_status make_call(rig *r, const char *call, timeout limit)
 {
     deputy_verdict verdict;
     if (strcmp(call, "accept") == 0)
@@ -61,7 +61,7 @@ static void every_fault_in_every_call_is_survived(void **state)
             rig r;
             rig_open(&r, text_format(argument, sizeof argument, "%s@%s", faults[f].name, calls[c]),
                      true);
-            patience limit = faults[f].status == DEPUTY_TIMEOUT ? BRIEF : AMPLE;
+            timeout limit = faults[f].status == DEPUTY_TIMEOUT ? BRIEF : AMPLE;
             assert_fails(make_call(&r, calls[c], limit), faults[f].status, faults[f].text);
             deputy_readings readings;
             assert_ok(backend_sense(r.backend, AMPLE, &readings));
@@ -100,7 +100,7 @@ static void nothing_is_written_after_a_timeout(void **state)
     for (int seen = 0, round = 0; seen < 10; round++) {
         assert_true(round < 1000);
         rig_compile(&r);
-        assert_fails(rig_run(&r, (patience){10 * MILLISECOND, NULL}), DEPUTY_TIMEOUT, "");
+        assert_fails(rig_run(&r, (timeout){10 * MILLISECOND, NULL}), DEPUTY_TIMEOUT, "");
         seen += r.output[0] == 666;
         r.output[0] = 0;
         clock_sleep(10 * MILLISECOND);
@@ -133,7 +133,7 @@ typedef struct slow_call {
 static void *ask_slowly(void *argument)
 {
     slow_call *call = argument;
-    call->status = make_call(call->rig, "accept", (patience){NEVER, &call->cancelled});
+    call->status = make_call(call->rig, "accept", (timeout){NEVER, &call->cancelled});
     return NULL;
 }
 

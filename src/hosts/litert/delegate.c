@@ -1,9 +1,9 @@
 #include "hosts/litert/delegate.h"
 
-#include "base/paths.h"
 #include "base/text.h"
 #include "hosts/litert/import.h"
 #include "hosts/litert/split.h"
+#include "os/paths.h"
 
 #include <deputy/deputy.h>
 

@@ -1,7 +1,7 @@
 /* The two functions by which a host loads Deputy as an external delegate. */
-#include "base/log.h"
 #include "base/text.h"
 #include "hosts/litert/delegate.h"
+#include "journal/log.h"
 
 static deputy_status create(char **keys, char **values, size_t count, TfLiteDelegate **out)
 {

@@ -1,7 +1,7 @@
 /* The host's graph as one of Deputy's, with every node in it. */
-#include "base/system.h"
 #include "format/format.h"
 #include "hosts/onnxruntime/internal.h"
+#include "os/system.h"
 
 #include <string.h>
 

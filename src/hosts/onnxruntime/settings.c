@@ -1,7 +1,7 @@
 /* From the host's session options to a session of Deputy's. */
-#include "base/system.h"
 #include "base/text.h"
 #include "hosts/onnxruntime/internal.h"
+#include "os/system.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

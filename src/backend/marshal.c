@@ -1,0 +1,241 @@
+/* Both ends are the same build, so structs travel as they are, each followed by what it points to.
+ * One walk over the structs serves both directions: unpacking mends the pointers as it goes. */
+#include "backend/marshal.h"
+
+#include "os/system.h"
+#include "os/system_ipc.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define WEIGHT_ALIGNMENT 64
+
+typedef struct stream {
+    size_t position;
+    bool failed;
+    /* For unpacking. */
+    parcel *source;
+    /* For packing. */
+    int descriptor;
+    size_t waiting;
+    char buffer[16384];
+} stream;
+
+static void flush(stream *s)
+{
+    s->failed = s->failed || !system_write_quietly(s->descriptor, s->buffer, s->waiting);
+    s->waiting = 0;
+}
+
+static void put(stream *s, const void *data, size_t bytes)
+{
+    if (bytes > sizeof s->buffer - s->waiting)
+        flush(s);
+    if (bytes > sizeof s->buffer) {
+        s->failed = s->failed || !system_write_quietly(s->descriptor, data, bytes);
+    } else if (bytes) {
+        memcpy(s->buffer + s->waiting, data, bytes);
+        s->waiting += bytes;
+    }
+}
+
+/* Packs `data` and returns it, or returns its unpacked counterpart. NULL stays NULL. */
+static const void *carry(stream *s, const void *data, size_t bytes, size_t alignment)
+{
+    static const char zeros[WEIGHT_ALIGNMENT];
+    if (!data)
+        return NULL;
+    size_t gap = -s->position % alignment;
+    size_t start = s->position + gap;
+    s->position = start + bytes;
+    if (!s->source) {
+        put(s, zeros, gap);
+        put(s, data, bytes);
+        return data;
+    }
+    s->failed = s->failed || s->position > s->source->bytes || s->position < start;
+    return s->failed ? NULL : (const char *)s->source->data + start;
+}
+
+/* Packs `*value`, or overwrites it. */
+static void carry_value(stream *s, void *value, size_t bytes)
+{
+    const void *carried = carry(s, value, bytes, 1);
+    if (carried && carried != value)
+        memcpy(value, carried, bytes);
+}
+
+static const char *carry_text(stream *s, const char *text)
+{
+    size_t size = text && !s->source ? strlen(text) + 1 : 0;
+    carry_value(s, &size, sizeof size);
+    return carry(s, text, size, 1);
+}
+
+/* The place for unpacked structs, or NULL when packing. */
+static void *make_room(stream *s, size_t count, size_t size)
+{
+    void *room = s->source ? pool_array(&s->source->pool, count, size) : NULL;
+    s->failed = s->failed || (s->source && !room);
+    return room;
+}
+
+static const int32_t *carry_positions(stream *s, const int32_t *list, size_t count)
+{
+    return carry(s, list, count * sizeof *list, sizeof *list);
+}
+
+static deputy_tensor carry_tensor(stream *s, deputy_tensor t)
+{
+    carry_value(s, &t, sizeof t);
+    deputy_quantization *q = &t.quantization;
+    t.name = carry_text(s, t.name);
+    q->scales = carry(s, q->scales, q->count * sizeof *q->scales, sizeof *q->scales);
+    q->zero_points = carry_positions(s, q->zero_points, q->count);
+    t.data = carry(s, t.data, t.bytes, WEIGHT_ALIGNMENT);
+    return t;
+}
+
+static deputy_attribute carry_attribute(stream *s, deputy_attribute a)
+{
+    carry_value(s, &a, sizeof a);
+    a.name = carry_text(s, a.name);
+    a.values = carry(s, a.values, attribute_bytes(&a), sizeof(int64_t));
+    carry(s, "", 1, 1); /* Ends a text. */
+    return a;
+}
+
+static deputy_node carry_node(stream *s, deputy_node n)
+{
+    carry_value(s, &n, sizeof n);
+    n.name = carry_text(s, n.name);
+    n.op = carry_text(s, n.op);
+    n.domain = carry_text(s, n.domain);
+    n.inputs = carry_positions(s, n.inputs, n.input_count);
+    n.outputs = carry_positions(s, n.outputs, n.output_count);
+    deputy_attribute *room = make_room(s, n.attribute_count, sizeof *room);
+    n.attributes = room ? room : n.attributes;
+    for (uint32_t i = 0; i < n.attribute_count && !s->failed; i++) {
+        deputy_attribute attribute = carry_attribute(s, n.attributes[i]);
+        if (room)
+            room[i] = attribute;
+    }
+    return n;
+}
+
+static deputy_status carry_graph(stream *s, graph **place)
+{
+    deputy_graph view = s->source ? (deputy_graph){0} : (*place)->view;
+    carry_value(s, &view, sizeof view);
+    if (s->source) {
+        TRY(graph_create(view.format, view.tensor_count, view.node_count, view.input_count,
+                         view.output_count, &s->source->graph));
+        *place = s->source->graph;
+    }
+    graph *g = *place;
+    for (uint32_t t = 0; t < view.tensor_count && !s->failed; t++) {
+        deputy_tensor tensor = carry_tensor(s, g->tensors[t]);
+        if (s->source)
+            g->tensors[t] = tensor;
+    }
+    for (uint32_t n = 0; n < view.node_count && !s->failed; n++) {
+        deputy_node node = carry_node(s, g->nodes[n]);
+        if (s->source)
+            g->nodes[n] = node;
+    }
+    carry_value(s, g->inputs, view.input_count * sizeof *g->inputs);
+    carry_value(s, g->outputs, view.output_count * sizeof *g->outputs);
+    return s->source && !s->failed ? graph_finish(g) : DEPUTY_OK;
+}
+
+static backend_spec carry_spec(stream *s, backend_spec spec)
+{
+    carry_value(s, &spec, sizeof spec);
+    spec.name = carry_text(s, spec.name);
+    spec.kind = carry_text(s, spec.kind);
+    spec.argument = carry_text(s, spec.argument);
+    deputy_option *room = make_room(s, spec.option_count, sizeof *room);
+    spec.options = room ? room : spec.options;
+    for (uint32_t i = 0; i < spec.option_count && !s->failed; i++) {
+        deputy_option option = spec.options[i];
+        carry_value(s, &option, sizeof option);
+        option.key = carry_text(s, option.key);
+        option.value = carry_text(s, option.value);
+        if (room)
+            room[i] = option;
+    }
+    return spec;
+}
+
+static void carry_settings(stream *s, const backend_settings **place)
+{
+    backend_settings settings = s->source ? (backend_settings){0} : **place;
+    backend_spec spec = carry_spec(s, s->source ? (backend_spec){0} : *settings.spec);
+    carry_value(s, &settings, sizeof settings);
+    settings.litert_library = carry_text(s, settings.litert_library);
+    settings.onnxruntime_library = carry_text(s, settings.onnxruntime_library);
+    settings.host_api = NULL;
+    if (s->source) {
+        settings.spec = pool_copy(&s->source->pool, &spec, sizeof spec);
+        *place = pool_copy(&s->source->pool, &settings, sizeof settings);
+    }
+}
+
+static deputy_status carry_job(stream *s, job *j)
+{
+    if (j->op == OP_OPEN) {
+        carry_settings(s, &j->settings);
+        return DEPUTY_OK;
+    }
+    TRY(carry_graph(s, &j->slice.graph));
+    if (j->op == OP_LOAD) {
+        carry_value(s, &j->blob, sizeof j->blob);
+        carry_value(s, &j->blob_bytes, sizeof j->blob_bytes);
+        j->blob = (void *)carry(s, j->blob, j->blob_bytes, WEIGHT_ALIGNMENT);
+    }
+    return DEPUTY_OK;
+}
+
+bool parcel_is_needed(operation op)
+{
+    return op == OP_OPEN || op == OP_ACCEPT || op == OP_COMPILE || op == OP_LOAD ||
+           op == OP_ESTIMATE || op == OP_NODE_TIMES;
+}
+
+deputy_status parcel_pack(const job *j, int *out_descriptor)
+{
+    TRY(system_create_memory("deputy-parcel", 0, out_descriptor));
+    stream s = {.descriptor = *out_descriptor};
+    job copy = *j;
+    deputy_status status = carry_job(&s, &copy);
+    flush(&s);
+    if (status == DEPUTY_OK)
+        status = s.failed ? fail_errno("cannot put %zu bytes into shared memory", s.position)
+                          : system_seal_memory(s.descriptor, true);
+    if (status != DEPUTY_OK)
+        system_close(out_descriptor);
+    return status;
+}
+
+deputy_status parcel_unpack(int descriptor, job *j, parcel *out)
+{
+    *out = (parcel){0};
+    struct stat about;
+    if (fstat(descriptor, &about) != 0)
+        return fail_errno("cannot read a parcel");
+    out->bytes = (size_t)about.st_size;
+    TRY(system_map(descriptor, 0, out->bytes, false, &out->data));
+    stream s = {.source = out};
+    TRY(carry_job(&s, j));
+    if (out->pool.failed)
+        return fail_memory();
+    return s.failed ? fail(DEPUTY_FAILED, "a parcel is cut short") : DEPUTY_OK;
+}
+
+void parcel_close(parcel *p)
+{
+    graph_release(p->graph);
+    pool_free(&p->pool);
+    system_unmap(p->data, p->bytes);
+    *p = (parcel){0};
+}

@@ -1,0 +1,20 @@
+/* Log lines go to stderr, or to the application's callback. Safe from any thread. */
+#ifndef DEPUTY_JOURNAL_LOG_H
+#define DEPUTY_JOURNAL_LOG_H
+
+#include <deputy/types.h>
+
+typedef void log_sink(void *user, deputy_log_level level, const char *line);
+
+/* Both hold for the whole process. The level starts as DEPUTY_LOG_WARNING. */
+void log_set_level(deputy_log_level level);
+void log_set_sink(log_sink *sink, void *user);
+
+deputy_log_level log_level(void);
+
+const char *log_label(deputy_log_level level); /* "warning: " */
+
+/* Always one line: control characters and invalid UTF-8 are escaped. */
+void log_line(deputy_log_level level, const char *format, ...) DEPUTY_PRINTF(2, 3);
+
+#endif

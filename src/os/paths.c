@@ -1,0 +1,139 @@
+#include "os/paths.h"
+
+#include "base/text.h"
+#include "os/system_library.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#define LOADING (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
+
+static char own_folder[PATH_MAX]; /* PREFIX/lib/deputy, or "". */
+
+static bool find_own_file(char out[PATH_MAX])
+{
+    Dl_info own;
+    Dl_info program;
+    if (!dladdr(own_folder, &own))
+        return false;
+    const void *headers = (const void *)getauxval(AT_PHDR); // NOLINT(performance-no-int-to-ptr)
+    bool in_program = dladdr(headers, &program) && program.dli_fbase == own.dli_fbase;
+    return realpath(in_program ? "/proc/self/exe" : own.dli_fname, out) != NULL;
+}
+
+/* At load, because the library's name may be relative to a working directory that changes. */
+__attribute__((constructor)) static void find_own_folder(void)
+{
+    /* As seen from the library, from the worker and from a program. */
+    static const char *const places[] = {"deputy", "../deputy", "../lib/deputy"};
+    char file[PATH_MAX];
+    char path[PATH_MAX];
+    if (!find_own_file(file))
+        return;
+    *strrchr(file, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        text_format(path, sizeof path, "%s/%s/backends/..", file, places[i]);
+        if (access(path, F_OK) == 0 && realpath(path, own_folder))
+            return;
+    }
+    own_folder[0] = '\0';
+}
+
+deputy_status paths_installed(const char *name, char *out_path, size_t size)
+{
+    if (!own_folder[0])
+        return fail(DEPUTY_NOT_FOUND,
+                    "cannot find %s: the folder \"deputy\" that belongs beside libdeputy.so is "
+                    "missing; install Deputy again",
+                    name);
+    if ((size_t)snprintf(out_path, size, "%s/%s", own_folder, name) >= size)
+        return fail(DEPUTY_INVALID, "the path of %s is too long", name);
+    if (access(out_path, F_OK) != 0)
+        return fail(DEPUTY_NOT_FOUND, "%s does not exist", out_path);
+    return DEPUTY_OK;
+}
+
+size_t paths_kind_folders(pool *p, const char **out, size_t room)
+{
+    static const char *const own[] = {"backends", "presets"};
+    const char *given = secure_getenv("DEPUTY_BACKEND_PATH");
+    char *list = pool_text(p, given ? given : "");
+    size_t count = 0;
+    for (char *folder; (folder = strsep(&list, ":"));)
+        if (folder[0] == '/' && count < room - COUNT_OF(own))
+            out[count++] = folder;
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        char path[PATH_MAX];
+        if (paths_installed(own[i], path, sizeof path) == DEPUTY_OK)
+            out[count++] = pool_text(p, path);
+    }
+    return count;
+}
+
+static bool find_packages(char out[PATH_MAX])
+{
+    static const char in_wheel[] = "/npu_deputy/lib/deputy";
+    if (paths_installed("packages", out, PATH_MAX) == DEPUTY_OK)
+        return true;
+    size_t length = strlen(own_folder);
+    if (length < sizeof in_wheel || strcmp(own_folder + length - strlen(in_wheel), in_wheel) != 0)
+        return false;
+    text_format(out, PATH_MAX, "%.*s", (int)(length - strlen(in_wheel)), own_folder);
+    return true;
+}
+
+static bool find_in_python(const char *wanted, char out[PATH_MAX])
+{
+    if (!find_packages(out))
+        return false;
+    char pattern[3 * PATH_MAX];
+    size_t used = 0;
+    for (const char *c = out; *c; c++) {
+        if (strchr("*?[\\", *c))
+            pattern[used++] = '\\';
+        pattern[used++] = *c;
+    }
+    text_format(pattern + used, sizeof pattern - used, "/%s", wanted);
+    glob_t found = {0};
+    bool matched = glob(pattern, 0, NULL, &found) == 0;
+    if (matched)
+        text_format(out, PATH_MAX, "%s", found.gl_pathv[0]);
+    globfree(&found);
+    return matched;
+}
+
+static _Thread_local const void *avoided;
+
+void paths_avoid_library(const void *handle)
+{
+    avoided = handle;
+}
+
+deputy_status paths_open_library(const char *named, const char *in_python, const char *soname,
+                                 const char *fix, void **out_handle)
+{
+    *out_handle = NULL;
+    char path[PATH_MAX];
+    const char *chosen = named;
+    if (!chosen)
+        chosen = in_python && find_in_python(in_python, path) ? path : soname;
+    const char *separator = fix && fix[0] ? "; " : "";
+    fix = fix ? fix : "";
+    if (!chosen || !chosen[0]) /* For an empty name, dlopen gives the program itself. */
+        return fail(DEPUTY_UNAVAILABLE, "cannot find %s%s%s",
+                    !named && in_python ? in_python : "a library with no name", separator, fix);
+    *out_handle = dlopen(chosen, LOADING);
+    if (*out_handle)
+        return *out_handle == avoided ? system_copy_library(*out_handle, out_handle) : DEPUTY_OK;
+    const char *problem = dlerror();
+    if (problem && strncmp(problem, chosen, strlen(chosen)) == 0)
+        return fail(DEPUTY_UNAVAILABLE, "cannot load %s%s%s", problem, separator, fix);
+    return fail(DEPUTY_UNAVAILABLE, "cannot load %s: %s%s%s", chosen,
+                problem ? problem : "out of memory", separator, fix);
+}

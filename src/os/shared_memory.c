@@ -1,0 +1,169 @@
+#include "os/shared_memory.h"
+
+#include "os/system_ipc.h"
+
+#include <deputy/backend.h>
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct entry {
+    shared_memory memory; /* First, so that it leads back to its entry. */
+    size_t mapped_bytes;
+    bool imported;
+    struct entry *next;
+} entry;
+
+/* Held while memory is made or freed, so that a fork finds every descriptor in the list. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static entry *entries;
+static uint64_t last_id;
+static _Atomic uint64_t frees;
+
+static void lock_list(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_list(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* The addresses stay valid, but nothing that the child writes there reaches its parent. The
+ * application's buffers keep their contents; Deputy's own let go of the parent's pages. */
+static void detach_in_child(void)
+{
+    for (entry *e = entries; e; e = e->next) {
+        shared_memory *m = &e->memory;
+        if (e->imported || m->descriptor < 0)
+            continue;
+        int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | (m->callers ? 0 : MAP_ANONYMOUS);
+        (void)mmap(m->data, e->mapped_bytes, PROT_READ | PROT_WRITE, flags,
+                   m->callers ? m->descriptor : -1, 0);
+        system_close(&m->descriptor);
+    }
+    unlock_list();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_list, unlock_list, detach_in_child);
+}
+
+static deputy_status open_descriptor(entry *e, int original)
+{
+    shared_memory *m = &e->memory;
+    if (!e->imported) {
+        TRY(system_create_memory("deputy-buffers", e->mapped_bytes, &m->descriptor));
+        return system_seal_memory(m->descriptor, false);
+    }
+    m->descriptor = fcntl(original, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return m->descriptor >= 0 ? DEPUTY_OK : fail_errno("cannot duplicate descriptor %d", original);
+}
+
+static deputy_status add_entry(entry wanted, int original, shared_memory **out)
+{
+    entry *e = malloc(sizeof *e);
+    if (!e)
+        return fail_memory();
+    *e = wanted;
+    shared_memory *m = &e->memory;
+    lock_list();
+    deputy_status status = open_descriptor(e, original);
+    if (status == DEPUTY_OK)
+        status = system_map(m->descriptor, m->offset, e->mapped_bytes, true, &m->data);
+    if (status == DEPUTY_OK) {
+        m->id = ++last_id;
+        e->next = entries;
+        entries = e;
+        *out = m;
+    } else {
+        system_close(&m->descriptor);
+        free(e);
+    }
+    unlock_list();
+    return status;
+}
+
+deputy_status shared_memory_create(size_t bytes, bool callers, shared_memory **out)
+{
+    *out = NULL;
+    if (bytes > SIZE_MAX / 4)
+        return fail(DEPUTY_NO_MEMORY, "cannot make %zu bytes of shared memory", bytes);
+    entry e = {.memory = {.bytes = bytes, .callers = callers},
+               .mapped_bytes = bytes + DEPUTY_BUFFER_PADDING};
+    return add_entry(e, -1, out);
+}
+
+deputy_status shared_memory_import(int descriptor, size_t offset, size_t bytes, shared_memory **out)
+{
+    *out = NULL;
+    struct stat about;
+    if (fstat(descriptor, &about) != 0)
+        return fail(DEPUTY_INVALID, "descriptor %d is not open", descriptor);
+    /* Before Linux 5.3 a dma-buf shows no size, and only mapping it checks the range. */
+    size_t size = S_ISREG(about.st_mode) || about.st_size ? (size_t)about.st_size : SIZE_MAX / 4;
+    if (bytes == 0 || offset > size || bytes > size - offset)
+        return fail(DEPUTY_INVALID, "descriptor %d does not hold %zu bytes at offset %zu",
+                    descriptor, bytes, offset);
+    entry e = {.memory = {.offset = offset, .bytes = bytes, .callers = true},
+               .mapped_bytes = bytes,
+               .imported = true};
+    deputy_status status = add_entry(e, descriptor, out);
+    return status_context(status == DEPUTY_FAILED ? DEPUTY_INVALID : status,
+                          "descriptor %d must be a memfd or dma-buf that can be read and written",
+                          descriptor);
+}
+
+void shared_memory_free(shared_memory *memory)
+{
+    if (!memory)
+        return;
+    entry *e = (entry *)memory;
+    lock_list();
+    entry **place = &entries;
+    while (*place != e)
+        place = &(*place)->next;
+    *place = e->next;
+    frees++;
+    system_unmap(memory->data, e->mapped_bytes);
+    system_close(&memory->descriptor);
+    unlock_list();
+    free(e);
+}
+
+static bool holds(const shared_memory *m, const void *data, size_t bytes)
+{
+    uintptr_t offset = (uintptr_t)data - (uintptr_t)m->data;
+    return m->descriptor >= 0 && offset <= m->bytes && bytes <= m->bytes - offset;
+}
+
+const shared_memory *shared_memory_find(const void *data, size_t bytes)
+{
+    lock_list();
+    const entry *e = entries;
+    while (e && !holds(&e->memory, data, bytes))
+        e = e->next;
+    unlock_list();
+    return e ? &e->memory : NULL;
+}
+
+uint64_t shared_memory_frees(void)
+{
+    return frees;
+}
+
+bool shared_memory_exists(uint64_t id)
+{
+    lock_list();
+    const entry *e = entries;
+    while (e && e->memory.id != id)
+        e = e->next;
+    unlock_list();
+    return e != NULL;
+}

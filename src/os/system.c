@@ -1,0 +1,129 @@
+#include "os/system.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)(void *),
+                                  void *argument)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(out, NULL, run, argument);
+    deputy_status status = errno ? fail_errno("cannot start the thread %s", name) : DEPUTY_OK;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (status == DEPUTY_OK)
+        pthread_setname_np(*out, name);
+    return status;
+}
+
+static atomic_uint fork_count;
+
+static void count_fork(void)
+{
+    fork_count++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+unsigned system_fork_count(void)
+{
+    return atomic_load_explicit(&fork_count, memory_order_relaxed);
+}
+
+bool system_write_quietly(int descriptor, const void *data, size_t bytes)
+{
+    sigset_t quiet;
+    sigset_t before;
+    sigemptyset(&quiet);
+    sigaddset(&quiet, SIGPIPE);
+    sigaddset(&quiet, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &quiet, &before);
+    int error = 0;
+    for (size_t done = 0; done < bytes && !error;) {
+        ssize_t written = write(descriptor, (const char *)data + done, bytes - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            error = errno;
+    }
+    if (error == EPIPE || error == EFBIG)
+        sigtimedwait(&quiet, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = error;
+    return !error;
+}
+
+void system_prefer_huge_pages(void *data, size_t bytes)
+{
+    const size_t huge = (size_t)2 << 20;
+    size_t skipped = -(uintptr_t)data % huge;
+    if (bytes >= skipped + huge)
+        madvise((char *)data + skipped, (bytes - skipped) / huge * huge, MADV_HUGEPAGE);
+}
+
+int system_core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+static char processor[160];
+
+static bool starts_with(const char *line, const char *key)
+{
+    return strncmp(line, key, strlen(key)) == 0;
+}
+
+static void read_processor(void)
+{
+    char name[128] = "unknown processor";
+    hash features = HASH_START;
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char *line = NULL;
+    size_t size = 0;
+    while (file && getline(&line, &size, file) > 1) { /* The first core's paragraph. */
+        line[strcspn(line, "\n")] = '\0';
+        const char *value = strstr(line, ": ");
+        if (value && (starts_with(line, "model name") || starts_with(line, "CPU part")))
+            text_format(name, sizeof name, "%s", value + 2);
+        else if (starts_with(line, "flags") || starts_with(line, "Features"))
+            features = hash_text(features, value);
+    }
+    free(line);
+    if (file)
+        fclose(file);
+    text_format(processor, sizeof processor, "%s (features %08x)", name, (unsigned)features.low);
+}
+
+const char *system_processor(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_processor);
+    return processor;
+}
+
+size_t system_resident_bytes(int process)
+{
+    char text[128];
+    FILE *file = fopen(text_format(text, sizeof text, "/proc/%d/statm", process), "re");
+    if (!file)
+        return 0;
+    const char *resident = fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
+    fclose(file);
+    return resident ? strtoul(resident, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
+}

@@ -1,0 +1,66 @@
+/* What workers need from Linux: memory with a descriptor, wake-ups, and facts about processes.
+ * Every descriptor made here is close-on-exec, and is none of the three standard ones. */
+#ifndef DEPUTY_OS_SYSTEM_IPC_H
+#define DEPUTY_OS_SYSTEM_IPC_H
+
+#include "base/status.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+/* Gives `descriptor` the number `least` or a higher one. -1, and closed, if that fails. */
+int system_move_descriptor(int descriptor, int least);
+/* Closes it unless it is -1, which it then becomes. */
+void system_close(int *descriptor);
+void system_close_from(int first);
+
+/* Zeroed memory with a descriptor. Sealing fixes its size, and with `contents` its bytes too. */
+MUST_CHECK deputy_status system_create_memory(const char *name, size_t bytes, int *out);
+MUST_CHECK deputy_status system_seal_memory(int descriptor, bool contents);
+
+/* Maps a range at any offset, followed by at least a page that can be read. */
+MUST_CHECK deputy_status system_map(int descriptor, size_t offset, size_t bytes, bool writable,
+                                    void **out);
+void system_unmap(void *data, size_t bytes); /* NULL is allowed. */
+
+/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
+MUST_CHECK deputy_status system_create_bell(int *out);
+void system_ring_bell(int bell);
+void system_clear_bell(int bell);
+
+/* Waiting on a word of shared memory, for as long as it holds `value`. */
+void system_wait_on_word(atomic_uint *word, unsigned value);
+void system_wake_word(atomic_uint *word);
+
+typedef struct core_set {
+    unsigned long words[16];
+} core_set;
+
+/* The cores that the calling thread may run on. */
+bool system_get_cores(core_set *out);
+void system_restore_cores(const core_set *cores);
+/* Holds the calling thread, and the borrower's first, to the core that the caller is on. */
+void system_share_core(pid_t borrower);
+
+pid_t system_parent_of(pid_t process); /* 0 if it cannot be told. */
+/* A handle that tells a process from any that later gets its number; -1 if none can be had. */
+int system_process_handle(pid_t process);
+/* Whether the number is still that process's, as it is until the process has been reaped. */
+bool system_process_exists(int handle);
+
+typedef struct process_usage {
+    int64_t resident_bytes;
+    int64_t descriptors;
+} process_usage;
+
+/* Of a process and its descendants. Whatever cannot be read counts as 0. */
+process_usage system_process_usage(pid_t process);
+
+/* For Deputy's own processes only. */
+void system_name_process(const char *name);
+void system_adopt_orphans(void);
+void system_forbid_core_dumps(void);
+/* Has this process's group killed when its parent, which alone can write to `pipe_end`, ends. */
+void system_die_with_parent(int pipe_end);
+
+#endif

@@ -1,0 +1,237 @@
+/* One call: the plan runs, the standby checks it if need be, and one of their answers is given. */
+#include "run/execution.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* A call is compared when a tensor grows this much beyond any that has been. */
+#define NOVEL 4
+#define CALLS_BETWEEN_WATCHES 64
+
+typedef struct passage {
+    executor *executor;
+    lane *lane;
+    deputy_call *call;
+    outcome *outcome;
+    int64_t now;
+    hash digest;
+    double standby_ns; /* NaN unless it ran. */
+} passage;
+
+static const char *target_of(const executor *e, int slice)
+{
+    return slice == NO_SLICE ? NULL : e->runner->steps[slice].target->name;
+}
+
+static bool is_novel(const executor *e, const lane *l)
+{
+    for (uint32_t c = 0; c < e->runner->crossing_count; c++)
+        if (l->peak[c] > NOVEL * e->trusted_peak[c])
+            return true;
+    return false;
+}
+
+/* NaN and infinity are trusted only inside the region, as a mask has them, and only when they did
+ * not come in with the inputs. */
+static void trust_peaks(executor *e, const lane *l)
+{
+    const runner *r = e->runner;
+    bool finite_inputs = true;
+    pthread_mutex_lock(&e->lock);
+    for (uint32_t c = 0; c < r->crossing_count; c++) {
+        const crossing *x = &r->crossings[c];
+        finite_inputs &= x->input < 0 || isfinite(l->peak[c]);
+        if (isfinite(l->peak[c]) || (finite_inputs && x->output < 0))
+            e->trusted_peak[c] = fmax(e->trusted_peak[c], l->peak[c]);
+    }
+    e->is_proven = true;
+    pthread_mutex_unlock(&e->lock);
+}
+
+static bool must_compare(passage *p)
+{
+    executor *e = p->executor;
+    uint32_t input_count = e->runner->grouping->graph->view.input_count;
+    pthread_mutex_lock(&e->lock);
+    bool must = !e->is_proven || e->share >= 1 || p->lane->doubtful || is_novel(e, p->lane) ||
+                p->now >= e->next_own_check || drift_wants_standby(&e->drift, p->now);
+    bool on_probation = e->probation.is_on;
+    pthread_mutex_unlock(&e->lock);
+    if (!must && !on_probation)
+        return false;
+    p->digest = inputs_digest(p->call->inputs, input_count);
+    pthread_mutex_lock(&e->lock);
+    must = must || !probation_has_seen(&e->probation, p->digest);
+    pthread_mutex_unlock(&e->lock);
+    return must;
+}
+
+/* Frees the caller's buffers for the standby's answer. */
+static void take_outputs_home(const runner *r, lane *l)
+{
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        uint32_t c = r->outputs[i];
+        void *home = lane_home(r, l, c);
+        if (l->address[c] != home)
+            l->address[c] = memcpy(home, l->address[c], r->crossings[c].tensor->bytes);
+    }
+}
+
+/* Leaves the standby's answer in the call, and says whether the plan's may replace it. */
+static deputy_status compare(passage *p, compiled *standby, bool *out_agrees)
+{
+    executor *e = p->executor;
+    const runner *r = e->runner;
+    take_outputs_home(r, p->lane);
+    int64_t start = clock_now();
+    TRY(compiled_run(standby, p->call, NO_LIMIT, NULL));
+    p->standby_ns = (double)(clock_now() - start);
+    difference *differences = e->differences + (p->lane - r->lanes) * r->output_count;
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        const deputy_tensor *tensor = r->crossings[r->outputs[i]].tensor;
+        const deputy_buffer *answer = &p->call->outputs[i];
+        differences[i] =
+            shape_elements(&answer->shape) == shape_elements(&tensor->shape)
+                ? difference_between(tensor, p->lane->address[r->outputs[i]], answer->data)
+                : (difference){.max_abs = INFINITY};
+    }
+    judgement j = executor_judge(e, differences, p->call->inputs, p->digest, p->outcome);
+    p->outcome->compared = true;
+    journal_count(e->journal, COUNTER_CHECKS, 1);
+    journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
+    pthread_mutex_lock(&e->lock);
+    if (e->next_own_check != NEVER)
+        e->next_own_check = next_check_after(e, start, r->env.threads);
+    pthread_mutex_unlock(&e->lock);
+
+    char text[512];
+    if (j.finding <= OVER_BUDGET)
+        trust_peaks(e, p->lane);
+    *out_agrees = j.finding == WITHIN_BUDGET;
+    p->outcome->fell_back = !*out_agrees;
+    if (!*out_agrees)
+        journal_fallback(e->journal,
+                         isinf(j.error)       ? "non_finite"
+                         : j.finding == WRONG ? "wrong_answer"
+                                              : "over_budget",
+                         first_foreign_target(r), "%s; answered from cpu",
+                         describe_judgement(e, &j, text, sizeof text));
+    return DEPUTY_OK;
+}
+
+static deputy_status deliver(passage *p)
+{
+    const runner *r = p->executor->runner;
+    for (uint32_t i = 0; i < r->output_count; i++) {
+        const deputy_tensor *tensor = r->crossings[r->outputs[i]].tensor;
+        const void *answer = p->lane->address[r->outputs[i]];
+        deputy_buffer *output = &p->call->outputs[i];
+        if (!output->data && p->call->allocate && !p->outcome->compared)
+            TRY(p->call->allocate(p->call, i, &tensor->shape));
+        if (output->bytes < tensor->bytes || (!output->data && tensor->bytes))
+            return fail(DEPUTY_INVALID, "the buffer for \"%s\" is too small", tensor->name);
+        if (output->data != answer && tensor->bytes)
+            memcpy(output->data, answer, tensor->bytes);
+    }
+    return DEPUTY_OK;
+}
+
+static void account(passage *p)
+{
+    executor *e = p->executor;
+    const runner *r = e->runner;
+    double ns = 0;
+    int slowest = NO_SLICE;
+    double most_excess = -INFINITY;
+    for (uint32_t s = 0; s < r->step_count; s++) {
+        if (r->steps[s].target->backend == CPU)
+            continue;
+        const step_time *time = &p->lane->times[s];
+        double own = (double)(e->is_simulated && time->device_ns ? time->device_ns : time->wall_ns);
+        ns += own;
+        if (own - (double)r->steps[s].expected_ns > most_excess) {
+            most_excess = own - (double)r->steps[s].expected_ns;
+            slowest = (int)s;
+        }
+    }
+    size_t copied_bytes = 0;
+    pthread_mutex_lock(&e->lock);
+    double slowdown = drift_observe(&e->drift, ns, p->standby_ns, p->now);
+    for (uint32_t c = 0; c < r->crossing_count; c++) {
+        const crossing *x = &r->crossings[c];
+        e->copied[c] =
+            (x->input >= 0 || x->output >= 0) && p->lane->address[c] == lane_home(r, p->lane, c);
+        copied_bytes += e->copied[c] ? x->tensor->bytes : 0;
+    }
+    pthread_mutex_unlock(&e->lock);
+    journal_count(e->journal, COUNTER_COPIED_BYTES, (int64_t)copied_bytes);
+    if (slowdown > 0 && p->outcome->trouble == NO_TROUBLE) {
+        journal_event(e->journal, DEPUTY_LOG_WARNING, "slowdown", target_of(e, slowest),
+                      "it takes %.1f times as long as when it was planned", slowdown);
+        p->outcome->trouble = TROUBLE_SLOW;
+        p->outcome->slice = slowest;
+        p->outcome->slowdown = slowdown;
+    }
+}
+
+static deputy_status finish_call(passage *p, compiled *standby)
+{
+    executor *e = p->executor;
+    p->now = clock_now();
+    bool agrees = true;
+    if (must_compare(p))
+        TRY(compare(p, standby, &agrees));
+    account(p);
+    if (!agrees)
+        return DEPUTY_OK;
+    TRY(deliver(p));
+    journal_count(e->journal, COUNTER_PLANNED_RUNS, 1);
+    spot *s = e->spot;
+    bool offered = s && !p->outcome->compared && spot_offer(s, p->call, p->now);
+    bool first_unchecked = !p->outcome->compared && !atomic_exchange(&e->has_gone_unchecked, true);
+    p->outcome->needs_watching =
+        e->good_calls++ % CALLS_BETWEEN_WATCHES == 0 || offered || first_unchecked;
+    return DEPUTY_OK;
+}
+
+/* Under the runner's lock, which a report does not need. */
+static deputy_status compile_once(executor *e, fault *out_fault)
+{
+    if (e->is_compiled)
+        return DEPUTY_OK;
+    pthread_mutex_lock(&e->runner->lock);
+    deputy_status status = runner_compile_local(e->runner, out_fault);
+    pthread_mutex_unlock(&e->runner->lock);
+    e->is_compiled = status == DEPUTY_OK;
+    return status;
+}
+
+deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, outcome *out)
+{
+    *out = (outcome){.slice = NO_SLICE};
+    passage p = {.executor = e, .call = call, .outcome = out, .standby_ns = NAN};
+    fault m = {NO_SLICE, "no_memory"};
+    deputy_status status = compile_once(e, &m);
+    if (status == DEPUTY_OK)
+        status = runner_enter(e->runner, &p.lane);
+    if (status == DEPUTY_OK) {
+        status = runner_run(e->runner, p.lane, call->inputs, call->outputs, &m);
+        deputy_status answered = status == DEPUTY_OK ? finish_call(&p, standby) : DEPUTY_OK;
+        runner_leave(e->runner, p.lane);
+        if (status == DEPUTY_OK)
+            return answered;
+    }
+    char cause[MESSAGE_SIZE];
+    text_format(cause, sizeof cause, "%s", status_message());
+    /* If the standby fails too then the input is at fault, such as an index out of range. */
+    deputy_status answered = compiled_run(standby, call, NO_LIMIT, NULL);
+    if (answered == DEPUTY_OK)
+        journal_fallback(e->journal, m.kind, target_of(e, m.slice), "%s; answered from cpu", cause);
+    bool worker_is_lost =
+        status == DEPUTY_CRASHED || status == DEPUTY_TIMEOUT || status == DEPUTY_RESET;
+    if (worker_is_lost || (status != DEPUTY_BUSY && answered == DEPUTY_OK))
+        *out = (outcome){.trouble = TROUBLE_FAILED, .slice = m.slice, .status = status};
+    out->fell_back = answered == DEPUTY_OK;
+    return answered;
+}
