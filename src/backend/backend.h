@@ -73,6 +73,9 @@ MUST_CHECK deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout
 MUST_CHECK deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit,
                                       int64_t *out_engine_ns);
 
+/* Whether the slice came from backend_load. Such a slice must not be saved. */
+bool compiled_was_loaded(const compiled *c);
+
 /* Gives `c` a key, under which backend_find gives further references to it while it is usable. */
 void compiled_name(compiled *c, hash key);
 compiled *backend_find(backend *b, hash key);

@@ -62,6 +62,7 @@ static deputy_status make_slice(backend *b, job *j, timeout limit, compiled **ou
     c->handle = j->compiled;
     c->fork_count = system_fork_count();
     c->graph = b->settings.isolated ? NULL : graph_retain(j->slice.graph);
+    c->was_loaded = j->op == OP_LOAD;
     c->references = 1;
     c->input_count = view->input_count;
     c->output_count = view->output_count;
@@ -141,6 +142,11 @@ deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t 
     *out_blob = j.blob;
     *out_bytes = j.blob_bytes;
     return DEPUTY_OK;
+}
+
+bool compiled_was_loaded(const compiled *c)
+{
+    return c->was_loaded;
 }
 
 static job job_on_buffers(operation op, const compiled *c, deputy_call *call)

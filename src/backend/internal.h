@@ -45,6 +45,7 @@ struct compiled {
     unsigned fork_count;
     unsigned runs; /* Counted only until the slice is warm. */
     graph *graph;  /* Only in this process. */
+    bool was_loaded;
     atomic_bool takes_long;
 
     /* Guarded by the turn's lock. */

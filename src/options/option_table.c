@@ -9,82 +9,84 @@
 
 #define MAX_VALUE_BYTES (1 << 20)
 #define FIELD(name) .key = #name, .offset = offsetof(options, name)
+#define LIVE .effect = IS_LIVE
+#define AIM .effect = IS_AIM
 #define POSITIVE .least = DBL_MIN, .most = 1e9
 
 /* clang-format off */
 const option_row option_rows[] = {
     {FIELD(backends), OPTION_BACKENDS, "LIST",
      .help = "Backends to use, each [NAME=]KIND[:ARGUMENT]. By default, every real device"},
-    {FIELD(policy), OPTION_CHOICE, "fastest|energy|coverage|cpu",
+    {FIELD(policy), OPTION_CHOICE, "fastest|energy|coverage|cpu", AIM,
      .help = "What a plan aims for", .initial = "fastest"},
     {FIELD(planning), OPTION_CHOICE, "background|wait|off",
      .help = "Tune beside the calls, before the first answer, or never"},
     {FIELD(threads), OPTION_INTEGER, "N", .most = 1024,
      .help = "Threads for each CPU engine. By default, as many as the host uses"},
-    {"pin", 0, OPTION_PINS, "PATTERN=TARGET,...",
+    {"pin", 0, OPTION_PINS, "PATTERN=TARGET,...", AIM,
      .help = "Put nodes on a target. A pattern is op:OP, name:GLOB, index:N or index:N-M"},
     {"exclude_ops", 0, OPTION_PATTERNS, "PATTERN,...",
      .help = "Leave these nodes to the host"},
     {FIELD(strict), OPTION_SWITCH,
      .help = "A named backend that cannot be used, or a missed limit, is an error"},
 
-    {FIELD(max_error), OPTION_NUMBER, "RATIO", .most = 1e9,
+    {FIELD(max_error), OPTION_NUMBER, "RATIO", .most = 1e9, AIM,
      .help = "Largest relative L2 error of an output. By default, set by the noise floor"},
-    {FIELD(min_cosine), OPTION_NUMBER, "COSINE", .least = -1, .most = 1,
+    {FIELD(min_cosine), OPTION_NUMBER, "COSINE", .least = -1, .most = 1, AIM,
      .help = "Smallest cosine similarity of an output to the standby's"},
-    {FIELD(min_top1_agreement), OPTION_NUMBER, "SHARE", .most = 1,
+    {FIELD(min_top1_agreement), OPTION_NUMBER, "SHARE", .most = 1, AIM,
      .help = "Smallest share of samples whose top class is the standby's"},
-    {FIELD(max_latency_ms), OPTION_NUMBER, "MS", POSITIVE,
+    {FIELD(max_latency_ms), OPTION_NUMBER, "MS", POSITIVE, AIM,
      .help = "Longest time for one call"},
-    {FIELD(max_power_mw), OPTION_NUMBER, "MW", POSITIVE,
+    {FIELD(max_power_mw), OPTION_NUMBER, "MW", POSITIVE, AIM,
      .help = "Most power during a call"},
-    {FIELD(max_memory_mb), OPTION_NUMBER, "MB", POSITIVE,
+    {FIELD(max_memory_mb), OPTION_NUMBER, "MB", POSITIVE, AIM,
      .help = "Most memory for the session, with its workers"},
 
-    {FIELD(samples), OPTION_PATH, "DIR",
+    {FIELD(samples), OPTION_PATH, "DIR", LIVE,
      .help = "Real inputs to tune on: a file, or a subfolder, for each sample"},
-    {FIELD(mean), OPTION_CHANNELS, "N[,N,N]", .least = -1e9, .most = 1e9,
+    {FIELD(mean), OPTION_CHANNELS, "N[,N,N]", .least = -1e9, .most = 1e9, LIVE,
      .help = "A pixel, from 0 to 255, becomes (pixel - mean) / std. One number, or R,G,B"},
-    {FIELD(std), OPTION_CHANNELS, "N[,N,N]", POSITIVE,
+    {FIELD(std), OPTION_CHANNELS, "N[,N,N]", POSITIVE, LIVE,
      .help = "The divisor that goes with mean"},
-    {FIELD(tune_seconds), OPTION_NUMBER, "SECONDS", POSITIVE,
+    {FIELD(tune_seconds), OPTION_NUMBER, "SECONDS", POSITIVE, LIVE,
      .help = "Time for tuning one region and shape. By default, chosen from the model"},
     {FIELD(retune), OPTION_SWITCH,
      .help = "Tune again, whatever is stored"},
     {FIELD(estimates), OPTION_SWITCH,
      .help = "Plan with backends that only estimate; cpu then answers"},
-    {FIELD(layer_errors), OPTION_SWITCH,
+    {FIELD(layer_errors), OPTION_SWITCH, LIVE,
      .help = "Measure every group's own and inherited error, for the report"},
     {FIELD(max_shapes), OPTION_INTEGER, "N", .least = 1, .most = 1024,
      .help = "Plans kept for each region, one for each set of input shapes", .initial = "8"},
 
     {FIELD(isolation), OPTION_CHOICE, "process|none",
      .help = "Whether vendors' code runs in a worker process", .initial = "process"},
-    {FIELD(run_timeout_ms), OPTION_NUMBER, "MS", POSITIVE,
+    {FIELD(run_timeout_ms), OPTION_NUMBER, "MS", POSITIVE, LIVE,
      .help = "Deadline for one run of a slice in a worker"},
-    {FIELD(compile_timeout_ms), OPTION_NUMBER, "MS", POSITIVE,
+    {FIELD(compile_timeout_ms), OPTION_NUMBER, "MS", POSITIVE, LIVE,
      .help = "Deadline for one compilation in a worker"},
-    {FIELD(spot_check_share), OPTION_NUMBER, "SHARE", .most = 1,
+    {FIELD(spot_check_share), OPTION_NUMBER, "SHARE", .most = 1, LIVE,
      .help = "Share of CPU time for spot checks; 1 checks every call", .initial = "0.02"},
 
-    {FIELD(max_temperature_c), OPTION_NUMBER, "CELSIUS", .least = -100, .most = 250,
+    {FIELD(max_temperature_c), OPTION_NUMBER, "CELSIUS", .least = -100, .most = 250, LIVE,
      .help = "Above this, work moves away from the hot device"},
-    {FIELD(thermal_zones), OPTION_TEXT, "NAME=ZONE,...",
+    {FIELD(thermal_zones), OPTION_TEXT, "NAME=ZONE,...", LIVE,
      .help = "The zones that a backend follows. By default all, and for cpu none"},
-    {FIELD(low_battery_percent), OPTION_NUMBER, "PERCENT", .most = 100,
+    {FIELD(low_battery_percent), OPTION_NUMBER, "PERCENT", .most = 100, LIVE,
      .help = "At this level, unless charging, plans aim for the least energy", .initial = "15"},
     {FIELD(power_sensor), OPTION_TEXT, "NAME",
      .help = "The powercap zone or hwmon chip that gives power. By default, the first"},
     {FIELD(sysfs_root), OPTION_PATH, "DIR",
      .help = "Where the sensors are", .initial = "/sys"},
 
-    {FIELD(candidate), OPTION_TEXT, "KEY=VALUE;...",
+    {FIELD(candidate), OPTION_TEXT, "KEY=VALUE;...", LIVE,
      .help = "Options for a share of devices to try, and to take back if they break limits"},
-    {FIELD(rollout_percent), OPTION_NUMBER, "PERCENT", .most = 100,
+    {FIELD(rollout_percent), OPTION_NUMBER, "PERCENT", .most = 100, LIVE,
      .help = "The share of devices that try the candidate", .initial = "100"},
-    {FIELD(device_id), OPTION_TEXT, "TEXT",
+    {FIELD(device_id), OPTION_TEXT, "TEXT", LIVE,
      .help = "Decides whether this device is among them. By default, the machine's id"},
-    {FIELD(shadow_share), OPTION_NUMBER, "SHARE", .most = 1,
+    {FIELD(shadow_share), OPTION_NUMBER, "SHARE", .most = 1, LIVE,
      .help = "Above 0, the candidate runs for this share of time and serves no answer",
      .initial = "0"},
 
@@ -95,20 +97,20 @@ const option_row option_rows[] = {
     {FIELD(bundle), OPTION_PATH, "FILE",
      .help = "Plans and compiled slices made beforehand by deputy plan --save"},
 
-    {FIELD(report), OPTION_PATH, "FILE",
+    {FIELD(report), OPTION_PATH, "FILE", LIVE,
      .help = "Write the report to a .json or .html file; %p is the process, %n the session"},
     {FIELD(trace), OPTION_PATH, "FILE",
      .help = "Write a timeline for Perfetto"},
     {FIELD(metrics), OPTION_PATH, "FILE",
      .help = "Write metrics in Prometheus's text format"},
-    {FIELD(log_level), OPTION_CHOICE, "off|error|warning|info|debug",
+    {FIELD(log_level), OPTION_CHOICE, "off|error|warning|info|debug", LIVE,
      .help = "What is logged to stderr", .initial = "warning"},
 
     {FIELD(in_flight), OPTION_INTEGER, "N", .least = 1, .most = MAX_IN_FLIGHT,
      .help = "Runs of one model that deputy.h lets overlap", .initial = "2"},
     {FIELD(remote), OPTION_TEXT, "URL",
      .help = "The same model on an inference server: https://HOST/v2/models/NAME"},
-    {FIELD(remote_when), OPTION_CHOICE, "failure|faster|always",
+    {FIELD(remote_when), OPTION_CHOICE, "failure|faster|always", LIVE,
      .help = "When the server answers instead of this device", .initial = "failure"},
     {FIELD(remote_timeout_ms), OPTION_NUMBER, "MS", POSITIVE,
      .help = "Deadline for one request to the server", .initial = "1000"},
@@ -148,6 +150,40 @@ nearest option_nearest(const char *key)
     for (size_t i = 0; i < option_row_count; i++)
         nearest_offer(&found, key, option_rows[i].key);
     return found;
+}
+
+hash option_hash(const option_row *row, const options *o)
+{
+    const void *field = (const char *)o + row->offset;
+    hash h = HASH_START;
+    switch (row->kind) {
+    case OPTION_SWITCH:
+        return hash_int(h, *(const bool *)field);
+    case OPTION_CHOICE:
+    case OPTION_INTEGER:
+        return hash_int(h, *(const int *)field);
+    case OPTION_NUMBER:
+        return hash_real(h, *(const double *)field);
+    case OPTION_CHANNELS:
+        return hash_bytes(h, field, sizeof(per_channel));
+    case OPTION_BACKENDS:
+        for (uint32_t i = 0; i < o->backend_count; i++)
+            h = hash_text(hash_text(hash_text(h, o->backends[i].name), o->backends[i].kind),
+                          o->backends[i].argument);
+        for (uint32_t i = 0; i < o->backend_option_count; i++)
+            h = hash_text(hash_text(h, o->backend_options[i].key), o->backend_options[i].value);
+        return h;
+    case OPTION_PINS:
+        for (uint32_t i = 0; i < o->pin_count; i++)
+            h = hash_text(hash_text(h, o->pins[i].text), o->pins[i].target);
+        return h;
+    case OPTION_PATTERNS:
+        for (uint32_t i = 0; i < o->excluded_count; i++)
+            h = hash_text(h, o->excluded[i].text);
+        return h;
+    default:
+        return hash_text(h, *(const char *const *)field);
+    }
 }
 
 const char *policy_name(policy p)

@@ -3,6 +3,7 @@
 #ifndef DEPUTY_OPTIONS_OPTION_TABLE_H
 #define DEPUTY_OPTIONS_OPTION_TABLE_H
 
+#include "base/hash.h"
 #include "base/words.h"
 #include "options/options.h"
 
@@ -20,6 +21,13 @@ typedef enum option_kind {
     OPTION_PATTERNS,
 } option_kind;
 
+/* What a change to an option means for a running session. */
+typedef enum option_effect {
+    NEEDS_RELOAD, /* It shaped the session's regions, workers or files, so it cannot change. */
+    IS_LIVE,
+    IS_AIM, /* It is live, and says what a plan is for, so a change replaces a bundle's plan. */
+} option_effect;
+
 typedef struct option_row {
     const char *key;
     size_t offset; /* Of its field in `options`. */
@@ -28,6 +36,7 @@ typedef struct option_row {
     const char *help;
     double least, most;  /* For numbers. A `least` of DBL_MIN means "above 0". */
     const char *initial; /* The default, or NULL. */
+    option_effect effect;
 } option_row;
 
 extern const option_row option_rows[];
@@ -35,6 +44,9 @@ extern const size_t option_row_count;
 
 const option_row *option_find(const char *key); /* In any case; NULL if there is none. */
 nearest option_nearest(const char *key);
+
+/* Covers the value that the row has in `o`. */
+hash option_hash(const option_row *row, const options *o);
 
 /* Whether the value is a path that needs a folder before it. */
 bool option_path_is_relative(const option_row *row, const char *value);

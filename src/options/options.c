@@ -332,6 +332,7 @@ static deputy_status resolve(deputy_options *all, const char *fingerprint, optio
     TRY(gather_backend_options(all, o));
     if (o->planning == PLANNING_BACKGROUND && (o->strict || o->isolation == ISOLATION_NONE))
         o->planning = PLANNING_WAIT;
+    o->cache_dir_named = o->cache_dir != NULL;
     if (!o->cache_dir)
         o->cache_dir = default_cache_dir(&o->pool);
     else if (words_equal(o->cache_dir, "off"))

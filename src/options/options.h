@@ -75,7 +75,8 @@ typedef struct options {
     bool layer_errors;       /* Measure every group's own and inherited error, for the report. */
 
     const char *cache_dir; /* The default is filled in; NULL for `cache_dir=off` or no home. */
-    double cache_mb;       /* Default 1024. */
+    bool cache_dir_named;
+    double cache_mb; /* Default 1024. */
     const char *bundle;
     const char *samples;
     per_channel mean, std; /* How images in `samples` become floats: (pixel - mean) / std. */

@@ -74,29 +74,98 @@ static graph *as_the_standby(const graph *slice)
     return NULL;
 }
 
+/* Where a slice's blob may be, in the order in which they are tried. The cache comes before the
+ * application's bundle because it drops a blob that does not load, which a bundle cannot. */
+typedef enum blob_source { HANDED_OVER, IN_CACHE, IN_BUNDLE, SOURCE_COUNT } blob_source;
+
+typedef struct blob {
+    const void *data;
+    size_t bytes;
+    void *owned; /* The same memory as `data`, if the holder must free it. */
+} blob;
+
+static bool find_blob(const environment *env, const bundle *handed_over, blob_source source,
+                      hash key, blob *out)
+{
+    *out = (blob){0};
+    if (source != IN_CACHE)
+        return bundle_get(source == HANDED_OVER ? handed_over : env->bundle, ENTRY_SLICE, key,
+                          &out->data, &out->bytes);
+    bool found = store_get(env->slice_store, ENTRY_SLICE, key, &out->owned, &out->bytes);
+    out->data = out->owned;
+    return found;
+}
+
 static deputy_status load_stored(const environment *env, const target *t,
                                  const slice_request *request, const bundle *handed_over,
                                  compiled_slice *out)
 {
-    const void *blob = NULL;
-    void *from_cache = NULL;
-    size_t bytes = 0;
-    if (!bundle_get(handed_over, ENTRY_SLICE, out->key, &blob, &bytes) &&
-        !bundle_get(env->bundle, ENTRY_SLICE, out->key, &blob, &bytes) &&
-        (env->options->retune ||
-         !store_get(env->store, ENTRY_SLICE, out->key, &from_cache, &bytes)))
-        return DEPUTY_NOT_FOUND;
-    deputy_status status = backend_load(out->backend, request, blob ? blob : from_cache, bytes,
-                                        compile_timeout(env), &out->compiled);
-    free(from_cache);
-    out->is_stored = status == DEPUTY_OK;
-    if (status == DEPUTY_OK) {
-        journal_count(env->journal, COUNTER_LOADS, 1);
-    } else if (status != DEPUTY_CANCELLED) {
+    for (blob_source source = 0; source < SOURCE_COUNT; source++) {
+        blob found;
+        if ((source == IN_CACHE && env->options->retune) ||
+            !find_blob(env, handed_over, source, out->key, &found))
+            continue;
+        deputy_status status = backend_load(out->backend, request, found.data, found.bytes,
+                                            compile_timeout(env), &out->compiled);
+        free(found.owned);
+        out->is_stored = status == DEPUTY_OK;
+        journal_count(env->journal, COUNTER_LOADS, status == DEPUTY_OK);
+        if (status == DEPUTY_OK || status == DEPUTY_CANCELLED)
+            return status;
         journal_event(env->journal, DEPUTY_LOG_WARNING, "cache", t->name,
                       "a stored slice did not load, so it is compiled again: %s", status_message());
-        store_remove(env->store, ENTRY_SLICE, out->key);
+        if (source == IN_CACHE)
+            store_remove(env->slice_store, ENTRY_SLICE, out->key);
     }
+    return DEPUTY_NOT_FOUND;
+}
+
+static deputy_status compile_anew(const environment *env, const target *t,
+                                  const slice_request *request, backend *b, compiled **out)
+{
+    journal_count(env->journal, COUNTER_COMPILES, t->backend != CPU);
+    return backend_compile(b, request, compile_timeout(env), out);
+}
+
+/* An engine may export rubbish for a slice that it imported, as OpenVINO does. So a slice that was
+ * loaded gives the bytes that it was loaded from, and is compiled anew if those are gone. */
+static deputy_status get_blob(const environment *env, const target *t, const slice_request *request,
+                              const compiled_slice *slice, const bundle *handed_over, blob *out)
+{
+    bool was_loaded = compiled_was_loaded(slice->compiled);
+    for (blob_source source = 0; was_loaded && source < SOURCE_COUNT; source++)
+        if (find_blob(env, handed_over, source, slice->key, out))
+            return DEPUTY_OK;
+    compiled *fresh = NULL;
+    if (was_loaded)
+        TRY(compile_anew(env, t, request, slice->backend, &fresh));
+    deputy_status status = compiled_save(fresh ? fresh : slice->compiled, compile_timeout(env),
+                                         &out->owned, &out->bytes);
+    out->data = out->owned;
+    compiled_release(fresh);
+    return status;
+}
+
+static deputy_status save(const environment *env, const target *t, const slice_request *request,
+                          compiled_slice *slice, const bundle *handed_over, bundle *also)
+{
+    bool to_cache = env->slice_store && !slice->is_stored;
+    if (!(backend_capabilities(slice->backend)->features & DEPUTY_SAVES) || !(to_cache || also))
+        return DEPUTY_OK;
+    blob saved = {0};
+    deputy_status status = get_blob(env, t, request, slice, handed_over, &saved);
+    if (status == DEPUTY_UNSUPPORTED || status == DEPUTY_FAILED) {
+        journal_event(env->journal, DEPUTY_LOG_INFO, "cache", t->name,
+                      "a slice cannot be saved, so each start compiles it: %s", status_message());
+        return DEPUTY_OK;
+    }
+    TRY(status);
+    if (to_cache)
+        store_put(env->slice_store, ENTRY_SLICE, slice->key, t->name, saved.data, saved.bytes);
+    slice->is_stored = true;
+    if (also)
+        status = bundle_add(also, ENTRY_SLICE, slice->key, t->name, saved.data, saved.bytes);
+    free(saved.owned);
     return status;
 }
 
@@ -115,51 +184,41 @@ static deputy_status obtain(const environment *env, const target *t, const slice
     deputy_status status = backend_capabilities(out->backend)->features & DEPUTY_SAVES
                                ? load_stored(env, t, request, handed_over, out)
                                : DEPUTY_NOT_FOUND;
-    if (status != DEPUTY_OK && status != DEPUTY_CANCELLED) {
-        journal_count(env->journal, COUNTER_COMPILES, t->backend != CPU);
-        status = backend_compile(out->backend, request, compile_timeout(env), &out->compiled);
-    }
+    if (status == DEPUTY_NOT_FOUND)
+        status = compile_anew(env, t, request, out->backend, &out->compiled);
     int64_t end = clock_now();
     journal_span(env->journal, &(span){"tuner", "compile", t->name, start, end, 0, false});
     TRY(status);
     compiled_name(out->compiled, live_key);
-    return is_open || end - start > WORTH_SAVING ? slice_save(env, t, out, NULL) : DEPUTY_OK;
+    return is_open || end - start > WORTH_SAVING ? save(env, t, request, out, handed_over, NULL)
+                                                 : DEPUTY_OK;
+}
+
+/* The graph to compile in the slice's place, or NULL. The caller releases it. */
+static graph *opened_for(const backend *b, const target *t, graph *slice)
+{
+    if (!(backend_capabilities(b)->modes[t->mode].flags & DEPUTY_MODE_OPEN_SHAPES))
+        return NULL;
+    return t->backend == CPU ? as_the_standby(slice) : with_open_shapes(slice);
 }
 
 deputy_status slice_compile(const environment *env, backend *b, const target *t, graph *slice,
                             const bundle *handed_over, compiled_slice *out)
 {
     *out = (compiled_slice){.backend = b};
-    bool takes_open = backend_capabilities(b)->modes[t->mode].flags & DEPUTY_MODE_OPEN_SHAPES;
-    graph *open = NULL;
-    if (takes_open)
-        open = t->backend == CPU ? as_the_standby(slice) : with_open_shapes(slice);
+    graph *open = opened_for(b, t, slice);
     slice_request request = {open ? open : slice, t->mode, env->threads};
     deputy_status status = obtain(env, t, &request, handed_over, open != NULL, out);
     graph_release(open);
     return status;
 }
 
-deputy_status slice_save(const environment *env, const target *t, compiled_slice *slice,
-                         bundle *also)
+deputy_status slice_save(const environment *env, const target *t, graph *slice,
+                         compiled_slice *made, const bundle *handed_over, bundle *also)
 {
-    bool to_cache = env->store && !slice->is_stored;
-    if (!(backend_capabilities(slice->backend)->features & DEPUTY_SAVES) || !(to_cache || also))
-        return DEPUTY_OK;
-    void *blob = NULL;
-    size_t bytes = 0;
-    deputy_status status = compiled_save(slice->compiled, compile_timeout(env), &blob, &bytes);
-    if (status == DEPUTY_UNSUPPORTED || status == DEPUTY_FAILED) {
-        journal_event(env->journal, DEPUTY_LOG_INFO, "cache", t->name,
-                      "a slice cannot be saved, so each start compiles it: %s", status_message());
-        return DEPUTY_OK;
-    }
-    TRY(status);
-    if (to_cache)
-        store_put(env->store, ENTRY_SLICE, slice->key, t->name, blob, bytes);
-    slice->is_stored = true;
-    if (also)
-        status = bundle_add(also, ENTRY_SLICE, slice->key, t->name, blob, bytes);
-    free(blob);
+    graph *open = opened_for(made->backend, t, slice);
+    slice_request request = {open ? open : slice, t->mode, env->threads};
+    deputy_status status = save(env, t, &request, made, handed_over, also);
+    graph_release(open);
     return status;
 }

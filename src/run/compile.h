@@ -16,9 +16,9 @@ MUST_CHECK deputy_status slice_compile(const environment *env, backend *b, const
                                        graph *slice, const bundle *handed_over,
                                        compiled_slice *out);
 
-/* Puts its blob into the cache, and into `also` unless that is NULL. A backend that cannot save
- * leaves both as they are. */
-MUST_CHECK deputy_status slice_save(const environment *env, const target *t, compiled_slice *slice,
-                                    bundle *also);
+/* Puts the blob of what slice_compile made into the cache, and into `also` unless that is NULL. A
+ * backend that cannot save leaves both as they are. */
+MUST_CHECK deputy_status slice_save(const environment *env, const target *t, graph *slice,
+                                    compiled_slice *made, const bundle *handed_over, bundle *also);
 
 #endif

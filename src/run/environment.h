@@ -12,6 +12,7 @@ typedef struct environment {
     const options *options;
     journal *journal;
     store *store;
+    store *slice_store; /* The same cache, or NULL if the model's weights must stay off the disk. */
     const bundle *bundle;
     deputy_format format;
     const void *host_api;

@@ -84,6 +84,7 @@ static deputy_status set_up(claim *c, const claim_offer *offer)
     if (offer->subgraph == 0)
         TRY(session_identify(s, view));
     const options *o = session_options(s);
+    s->has_private_weights = s->has_private_weights || !offer->weights_are_from_file;
     c->threads = o->threads ? o->threads : offer->threads;
     c->copied = calloc(view->node_count + 1, sizeof *c->copied);
     if (!c->copied)

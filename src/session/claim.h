@@ -20,6 +20,8 @@ typedef struct claim_offer {
     graph *graph;
     const char *const *refusals; /* For each node: why it must stay with the host, or NULL. */
     int threads;                 /* The host's, at least 1. */
+    /* False if any weight came from memory, where it may have been decrypted. */
+    bool weights_are_from_file;
 } claim_offer;
 
 /* With no standby library it succeeds, says so, and wants nothing; `strict` makes that an error. */

@@ -167,6 +167,7 @@ struct session {
     char host_name[64];
     const void *host_api;
     bool shares_regions;
+    atomic_bool has_private_weights;
     journal *journal;
     options *_Atomic options;
     atomic_bool options_are_greeted;

@@ -73,7 +73,7 @@ static deputy_status load(session *s, const environment *env, tuned_plan *tuned,
         free(made);
         return status;
     }
-    if (env->store) {
+    if (env->slice_store) {
         bundle_destroy(tuned->blobs);
         tuned->blobs = NULL;
     }

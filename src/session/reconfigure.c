@@ -6,85 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What a running session can take up. The rest shaped its regions, its workers or its files. */
-#define AIM_COUNT 8 /* The first ones say what a plan is for. */
-static const char *const live_keys[] = {
-    "policy",
-    "pin",
-    "max_error",
-    "min_cosine",
-    "min_top1_agreement",
-    "max_latency_ms",
-    "max_power_mw",
-    "max_memory_mb",
-    "run_timeout_ms",
-    "compile_timeout_ms",
-    "tune_seconds",
-    "spot_check_share",
-    "log_level",
-    "report",
-    "samples",
-    "mean",
-    "std",
-    "layer_errors",
-    "remote_when",
-    "max_temperature_c",
-    "thermal_zones",
-    "low_battery_percent",
-    "candidate",
-    "rollout_percent",
-    "device_id",
-    "shadow_share",
-};
-
-static bool is_among_first(size_t count, const char *key)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(live_keys[i], key) == 0)
-            return true;
-    return false;
-}
-
-static hash hash_field(const option_row *row, const options *o)
-{
-    const void *field = (const char *)o + row->offset;
-    hash h = HASH_START;
-    switch (row->kind) {
-    case OPTION_SWITCH:
-        return hash_int(h, *(const bool *)field);
-    case OPTION_CHOICE:
-    case OPTION_INTEGER:
-        return hash_int(h, *(const int *)field);
-    case OPTION_NUMBER:
-        return hash_real(h, *(const double *)field);
-    case OPTION_CHANNELS:
-        return hash_bytes(h, field, sizeof(per_channel));
-    case OPTION_BACKENDS:
-        for (uint32_t i = 0; i < o->backend_count; i++)
-            h = hash_text(hash_text(hash_text(h, o->backends[i].name), o->backends[i].kind),
-                          o->backends[i].argument);
-        for (uint32_t i = 0; i < o->backend_option_count; i++)
-            h = hash_text(hash_text(h, o->backend_options[i].key), o->backend_options[i].value);
-        return h;
-    case OPTION_PINS:
-        for (uint32_t i = 0; i < o->pin_count; i++)
-            h = hash_text(hash_text(h, o->pins[i].text), o->pins[i].target);
-        return h;
-    case OPTION_PATTERNS:
-        for (uint32_t i = 0; i < o->excluded_count; i++)
-            h = hash_text(h, o->excluded[i].text);
-        return h;
-    default:
-        return hash_text(h, *(const char *const *)field);
-    }
-}
-
 deputy_status check_live_changes(const options *before, const options *after, bool *out_any)
 {
     for (const option_row *row = option_rows; row < option_rows + option_row_count; row++) {
-        if (hash_equal(hash_field(row, before), hash_field(row, after)))
+        if (hash_equal(option_hash(row, before), option_hash(row, after)))
             continue;
-        if (!is_among_first(COUNT_OF(live_keys), row->key))
+        if (row->effect == NEEDS_RELOAD)
             return fail(DEPUTY_INVALID,
                         "%s%s cannot change while the model is loaded; load it again", row->key,
                         row->kind == OPTION_BACKENDS ? " and their options" : "");
@@ -99,8 +26,8 @@ bool session_has_new_aims(const session *s)
     while (first->next)
         first = first->next;
     for (const option_row *row = option_rows; row < option_rows + option_row_count; row++)
-        if (is_among_first(AIM_COUNT, row->key) &&
-            !hash_equal(hash_field(row, first->options), hash_field(row, s->options)))
+        if (row->effect == IS_AIM &&
+            !hash_equal(option_hash(row, first->options), option_hash(row, s->options)))
             return true;
     return false;
 }

@@ -89,7 +89,8 @@ static deputy_status bundle_state(session *s, const shape_state *state, bundle *
     runner *r = state->service ? executor_runner(state->service->executor) : NULL;
     for (uint32_t i = 0; r && i < r->step_count; i++)
         if (r->steps[i].target->backend != CPU)
-            TRY(slice_save(&env, r->steps[i].target, &r->steps[i].slice, b));
+            TRY(slice_save(&env, r->steps[i].target, r->steps[i].graph, &r->steps[i].slice,
+                           state->tuned->blobs, b));
     return DEPUTY_OK;
 }
 

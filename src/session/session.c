@@ -259,6 +259,7 @@ environment session_environment(session *s, const region *r, const atomic_bool *
         .options = s->options,
         .journal = s->journal,
         .store = s->store,
+        .slice_store = s->has_private_weights && !s->options->cache_dir_named ? NULL : s->store,
         .bundle = s->bundle,
         .format = s->format,
         .host_api = s->host_api,

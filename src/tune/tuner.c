@@ -158,7 +158,8 @@ static deputy_status hand_over_slices(tuning *t)
     TRY(trial_load(t, p, NULL, 0, &r, &f));
     deputy_status status = DEPUTY_OK;
     for (uint32_t s = 0; r && status == DEPUTY_OK && s < r->step_count; s++)
-        status = slice_save(&t->env, r->steps[s].target, &r->steps[s].slice, t->result->blobs);
+        status = slice_save(&t->env, r->steps[s].target, r->steps[s].graph, &r->steps[s].slice,
+                            NULL, t->result->blobs);
     runner_destroy(r);
     return status == DEPUTY_CANCELLED ? status : DEPUTY_OK;
 }
