@@ -15,7 +15,7 @@ def run_tool(name, folder, *arguments):
 
 
 def check_calls(folder, callees, target_of=lambda name: "core"):
-    """Builds a file NAME.c with a function NAME_run for each key, which calls those of its value."""
+    """Builds NAME.c for each key, with a function NAME_run that calls those of its value."""
     entries = []
     (folder / "src").mkdir()
     for name, others in callees.items():

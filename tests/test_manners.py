@@ -51,30 +51,44 @@ def test_a_driver_that_is_bound_to_one_thread(suffix, isolation):
     assert counters["planned_runs"] > 0
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is only one core")
-def test_a_thread_lends_its_core_to_the_worker_and_gets_its_own_choice_back(tmp_path):
-    model, every = chain("tflite"), os.sched_getaffinity(0)
-    slow = {"sim.real_time": True, "sim.launch_us": 20000, "spot_check_share": 0}
-    faults = {"sim.faults": f"crash while={tmp_path}/strike"}
-    ours, cases = hosts.load(model, {**PLAN, **slow, **faults}), cases_for(model, 10)
+def scheduling_of(thread):
+    return os.sched_getaffinity(thread), os.getpriority(os.PRIO_PROCESS, thread)
 
-    def call_on(cores):
-        os.sched_setaffinity(0, cores)
-        check(ours, cases)
-        return os.sched_getaffinity(0)
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is only one core")
+@both_hosts
+def test_the_scheduling_of_a_calling_thread_is_the_applications_alone(suffix, tmp_path):
+    model, runs = chain(suffix), tmp_path / "runs"
+    slow = {"sim.real_time": True, "sim.launch_us": 2000, "spot_check_share": 0}
+    faults = f"count counter={runs}; hang while={tmp_path}/hold size=500"
+    faults += f"; crash while={tmp_path}/strike"
+    ours, cases = hosts.load(model, {**PLAN, **slow, "sim.faults": faults}), cases_for(model, 10)
 
     with ThreadPoolExecutor(1) as pool:
-        thread, seen = pool.submit(threading.get_native_id).result(), set()
-        calls = pool.submit(call_on, every)
+        thread = pool.submit(threading.get_native_id).result()
+        cores, niceness = scheduling_of(thread)
+        calls = pool.submit(check, ours, cases)  # The first call also tunes.
         while not calls.done():
-            seen.add(len(os.sched_getaffinity(thread)))
+            assert scheduling_of(thread) == (cores, niceness)
             time.sleep(0.001)
-        assert 1 in seen
-        assert calls.result() == every
-        assert pool.submit(call_on, {max(every)}).result() == {max(every)}
-        (tmp_path / "strike").touch()
-        assert pool.submit(call_on, every).result() == every
-    assert ours.report()["counters"]["fallbacks"] > 0
+        calls.result()
+
+        # A change that is made while the worker has the call stays, even if the worker crashes.
+        (tmp_path / "hold").touch()
+        for core, crashes in ((min(cores), False), (max(cores), True)):
+            os.sched_setaffinity(thread, cores)
+            if crashes:
+                (tmp_path / "strike").touch()
+            before = runs.stat().st_size
+            call = pool.submit(check, ours, cases[:1])
+            while runs.stat().st_size == before and not call.done():
+                time.sleep(0.001)
+            niceness = min(niceness + 1, 19)
+            os.sched_setaffinity(thread, {core})
+            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+            call.result()
+            assert scheduling_of(thread) == ({core}, niceness)
+    assert ours.report()["counters"]["fallbacks"] == 1
 
 
 @both_hosts

@@ -25,7 +25,7 @@ enum { READ_END, WRITE_END };
 
 typedef struct keeper {
     mailbox *box;
-    int bell;
+    int event_fd;
     int chatter[2];
     pid_t worker;
     sigset_t awake; /* The signal mask while it waits. */
@@ -65,7 +65,7 @@ static _Noreturn void become_worker(const keeper *k, const int lifeline[2])
     if (k->box->yielding && getpriority(PRIO_PROCESS, 0) < YIELDING_NICENESS)
         setpriority(PRIO_PROCESS, 0, YIELDING_NICENESS);
     k->box->process = getpid();
-    serve(k->box, k->bell);
+    serve(k->box, k->event_fd);
 }
 
 static bool start_worker(keeper *k)
@@ -89,7 +89,7 @@ static void take_chatter(const keeper *k)
     char text[65536]; /* All that a pipe holds. */
     ssize_t length = read(k->chatter[READ_END], text, sizeof text);
     if (length > 0)
-        ring_write(&k->box->chatter, text, (size_t)length);
+        protocol_ring_write(&k->box->chatter, text, (size_t)length);
 }
 
 /* Leaves the worker unreaped, so that its group's number cannot pass to another. */
@@ -127,7 +127,7 @@ static void end_worker(const keeper *k)
         ppoll(NULL, 0, &(struct timespec){.tv_nsec = left}, &k->awake);
     take_chatter(k);
     k->box->silenced = 1;
-    system_ring_bell(k->bell);
+    system_signal_eventfd(k->event_fd);
     waitpid(k->worker, NULL, 0);
     while (waitpid(-k->worker, NULL, 0) > 0)
         continue;
@@ -148,9 +148,9 @@ int main(int count, char **arguments)
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
 
     keeper k = {0};
-    int memory = descriptor_receive(WORKER_SOCKET);
-    k.bell = descriptor_receive(WORKER_SOCKET);
-    if (k.bell < 0 || system_map(memory, 0, sizeof *k.box, true, (void **)&k.box) != DEPUTY_OK)
+    int memory = protocol_receive_descriptor(WORKER_SOCKET);
+    k.event_fd = protocol_receive_descriptor(WORKER_SOCKET);
+    if (k.event_fd < 0 || system_map(memory, 0, sizeof *k.box, true, (void **)&k.box) != DEPUTY_OK)
         return 1;
     close(memory);
     char scratch[SCRATCH_PATH_SIZE]; /* A copy, which the worker cannot overwrite. */
@@ -158,7 +158,7 @@ int main(int count, char **arguments)
     scratch_assign(scratch);
     if (!start_worker(&k)) {
         const char *problem = strerror(errno);
-        ring_write(&k.box->chatter, problem, strlen(problem));
+        protocol_ring_write(&k.box->chatter, problem, strlen(problem));
         return 1;
     }
     catch_signals(&k);

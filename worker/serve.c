@@ -22,21 +22,21 @@ typedef struct view {
 /* What the application knows as a compiled slice's handle. */
 typedef struct held_slice {
     handle compiled;
-    parcel parcel; /* Its graph. */
+    marshalled arguments; /* Its graph. */
 } held_slice;
 
 static struct {
     mailbox *box;
-    int bell;
+    int event_fd;
     pid_t process;
     instance backend;
-    parcel settings;
+    marshalled settings;
     view *views; /* By slot. */
     uint32_t view_count;
     uint64_t maps;
     deputy_buffer *buffers;
     size_t buffer_room;
-    void *blob; /* Between OP_SAVE and OP_TAKE_BLOB. */
+    void *blob; /* Between INVOKE_SAVE and INVOKE_TAKE_BLOB. */
 } self;
 
 /* ---- Crashes and log lines ------------------------------------------------------------------- */
@@ -46,7 +46,7 @@ static void on_crash(int number)
 {
     if (getpid() == self.process) {
         self.box->fatal_signal = number;
-        system_ring_bell(self.bell);
+        system_signal_eventfd(self.event_fd);
     }
     raise(number);
 }
@@ -69,7 +69,7 @@ static void forward_line(void *user, deputy_log_level level, const char *text)
 {
     char line[MESSAGE_SIZE];
     text_format(line, sizeof line, "%d%.*s\n", (int)level, MESSAGE_SIZE - 3, text);
-    ring_write(user, line, strlen(line));
+    protocol_ring_write(user, line, strlen(line));
 }
 
 /* ---- Buffers --------------------------------------------------------------------------------- */
@@ -141,7 +141,8 @@ static deputy_status set_out_buffers(const request *q, deputy_call *call)
     }
     const placed_buffer *list = address_of(q->buffers);
     for (size_t i = 0; i < count; i++) {
-        bool empty = q->op != OP_SHAPES && !list[i].place.bytes && !shape_is_open(&list[i].shape);
+        bool empty =
+            q->op != INVOKE_SHAPES && !list[i].place.bytes && !shape_is_open(&list[i].shape);
         void *data = list[i].absent && !empty ? NULL : address_of(list[i].place);
         self.buffers[i] = (deputy_buffer){data, list[i].place.bytes, list[i].shape};
     }
@@ -151,96 +152,97 @@ static deputy_status set_out_buffers(const request *q, deputy_call *call)
     return DEPUTY_OK;
 }
 
-/* ---- Jobs ------------------------------------------------------------------------------------ */
+/* ---- Invocations
+ * ------------------------------------------------------------------------------------ */
 
-static deputy_status make_slice(job *j, parcel *p, reply *out)
+static deputy_status make_slice(invocation *inv, marshalled *p, reply *out)
 {
     held_slice *held = malloc(sizeof *held);
-    deputy_status status = held ? job_perform(&self.backend, j) : fail_memory();
+    deputy_status status = held ? invocation_perform(&self.backend, inv) : fail_memory();
     if (status != DEPUTY_OK) {
         free(held);
         return status;
     }
-    *held = (held_slice){j->compiled, *p};
-    *p = (parcel){0};
+    *held = (held_slice){inv->compiled, *p};
+    *p = (marshalled){0};
     out->compiled = held;
     return DEPUTY_OK;
 }
 
-/* Keeps whatever must outlast the job, and frees what the job has ended. */
-static deputy_status finish(const request *q, job *j, parcel *p, reply *out)
+/* Keeps whatever must outlast the invocation, and frees what the invocation has ended. */
+static deputy_status finish(const request *q, invocation *inv, marshalled *p, reply *out)
 {
-    out->engine_ns = j->engine_ns;
-    out->device_ns = j->call->device_ns;
+    out->engine_ns = inv->engine_ns;
+    out->device_ns = inv->call->device_ns;
     held_slice *held = q->compiled;
-    if (q->op == OP_OPEN) {
+    if (q->op == INVOKE_OPEN) {
         self.settings = *p;
-        *p = (parcel){0};
-    } else if (q->op == OP_RELEASE) {
-        parcel_close(&held->parcel);
+        *p = (marshalled){0};
+    } else if (q->op == INVOKE_RELEASE) {
+        marshal_close(&held->arguments);
         free(held);
-    } else if (q->op == OP_SAVE) {
+    } else if (q->op == INVOKE_SAVE) {
         free(self.blob);
-        self.blob = j->blob;
-        out->blob_bytes = j->blob_bytes;
-        return job_check(j);
-    } else if (q->op == OP_SHAPES) {
+        self.blob = inv->blob;
+        out->blob_bytes = inv->blob_bytes;
+        return invocation_check(inv);
+    } else if (q->op == INVOKE_SHAPES) {
         placed_buffer *outputs = (placed_buffer *)address_of(q->buffers) + q->input_count;
         for (uint32_t i = 0; i < q->output_count; i++)
-            outputs[i].shape = j->call->outputs[i].shape;
+            outputs[i].shape = inv->call->outputs[i].shape;
     }
     return DEPUTY_OK;
 }
 
-static deputy_status perform(const request *q, int descriptor, parcel *p, reply *out)
+static deputy_status perform(const request *q, int descriptor, marshalled *p, reply *out)
 {
     deputy_call call;
     TRY(set_out_buffers(q, &call));
     const held_slice *held = q->compiled;
-    job j = {.op = q->op,
-             .slice = {.mode = q->mode, .threads = q->threads},
-             .compiled = held ? held->compiled : NULL,
-             .call = &call,
-             .result = address_of(q->subject),
-             .result_bytes = q->subject.bytes};
+    invocation inv = {.op = q->op,
+                      .slice = {.mode = q->mode, .threads = q->threads},
+                      .compiled = held ? held->compiled : NULL,
+                      .call = &call,
+                      .result = address_of(q->subject),
+                      .result_bytes = q->subject.bytes};
     if (descriptor >= 0)
-        TRY(parcel_unpack(descriptor, &j, p));
-    if (q->op == OP_COMPILE || q->op == OP_LOAD)
-        return make_slice(&j, p, out);
-    TRY(job_perform(&self.backend, &j));
-    return finish(q, &j, p, out);
+        TRY(marshal_unpack(descriptor, &inv, p));
+    if (q->op == INVOKE_COMPILE || q->op == INVOKE_LOAD)
+        return make_slice(&inv, p, out);
+    TRY(invocation_perform(&self.backend, &inv));
+    return finish(q, &inv, p, out);
 }
 
 static deputy_status answer(const request *q, reply *out)
 {
     int descriptor = -1;
-    if (q->op == OP_MAP || parcel_is_needed(q->op)) {
-        descriptor = descriptor_receive(WORKER_SOCKET);
+    if (q->op == INVOKE_MAP || marshal_is_needed(q->op)) {
+        descriptor = protocol_receive_descriptor(WORKER_SOCKET);
         if (descriptor < 0)
             return fail_errno("the worker cannot receive a descriptor");
     }
     deputy_status status = DEPUTY_OK;
-    parcel p = {0};
-    if (q->op == OP_MAP) {
+    marshalled p = {0};
+    if (q->op == INVOKE_MAP) {
         status = map(q, &descriptor);
-    } else if (q->op == OP_UNMAP) {
+    } else if (q->op == INVOKE_UNMAP) {
         unmap(&self.views[q->subject.slot]);
-    } else if (q->op == OP_TAKE_BLOB) {
+    } else if (q->op == INVOKE_TAKE_BLOB) {
         memcpy(address_of(q->subject), self.blob, q->subject.bytes);
         free(self.blob);
         self.blob = NULL;
     } else {
         status = perform(q, descriptor, &p, out);
     }
-    parcel_close(&p);
+    marshal_close(&p);
     system_close(&descriptor);
     return status;
 }
 
-void serve(mailbox *box, int bell)
+void serve(mailbox *box, int event_fd)
 {
     self.box = box;
-    self.bell = bell;
+    self.event_fd = event_fd;
     self.process = getpid();
     watch_crashes();
     services_set_shared_finder(find_shared);
@@ -253,7 +255,7 @@ void serve(mailbox *box, int bell)
     for (unsigned served = 0;;) {
         system_wait_on_word(&box->asked, served++);
         request question = box->request;
-        if (question.borrows_core && knows_cores)
+        if (question.follows_caller && knows_cores)
             system_restore_cores(&own);
         log_set_level(question.log_level);
         reply result = {0};
@@ -262,6 +264,6 @@ void serve(mailbox *box, int bell)
             memcpy(box->message, status_message(), sizeof box->message);
         box->reply = result;
         box->answered = served;
-        system_ring_bell(bell);
+        system_signal_eventfd(event_fd);
     }
 }

@@ -1,50 +1,52 @@
 /* A backend's life: opening, sharing, closing, and what a fork does to it. */
-#include "backend/internal.h"
+#include "backend/backend.h"
 
+#include "backend/channel.h"
 #include "backend/queue.h"
-#include "base/clock.h"
-#include "journal/log.h"
 #include "os/system.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define CLOSE_NS SECOND
+struct backend {
+    /* These are constant once the backend is open. */
+    pool pool;
+    backend_settings settings;
+    backend_spec spec;
+    hash settings_key, device_key, identity;
+    device_queue *queue;
+    channel *channel;
+
+    /* These are guarded by `list_lock`. */
+    int references;
+    bool findable;
+    backend *next;
+};
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static backend *backends;
 
-static void lock_all(void)
+static void lock_list(void)
 {
     pthread_mutex_lock(&list_lock);
-    for (backend *b = backends; b; b = b->next)
-        pthread_mutex_lock(&b->turn.lock);
 }
 
-static void unlock_all(void)
+static void unlock_list(void)
 {
-    for (backend *b = backends; b; b = b->next)
-        pthread_mutex_unlock(&b->turn.lock);
     pthread_mutex_unlock(&list_lock);
 }
 
-/* The threads that held or awaited turns do not exist in the child, and nor do the workers. */
-static void detach_in_child(void)
+/* A child shares no backend with its parent: it opens its own. */
+static void hide_in_child(void)
 {
-    unlock_all();
-    for (backend *b = backends; b; b = b->next) {
-        if (b->turn.taken)
-            b->remote = (remote){0}; /* It may be half changed, so it is not even freed. */
-        turn_init(&b->turn);
+    for (backend *b = backends; b; b = b->next)
         b->findable = false;
-        b->generation += b->settings.isolated;
-        b->process = 0;
-    }
+    unlock_list();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(lock_all, unlock_all, detach_in_child);
+    pthread_atfork(lock_list, unlock_list, hide_in_child);
 }
 
 static hash hash_spec(const backend_spec *spec)
@@ -120,7 +122,7 @@ static backend *share(backend *b)
 static deputy_status join_queue(backend *b)
 {
     pthread_mutex_lock(&list_lock);
-    b->device_key = hash_int(hash_text(hash_spec(&b->spec), b->spec.name), b->fork_count);
+    b->device_key = hash_int(hash_text(hash_spec(&b->spec), b->spec.name), system_fork_count());
     for (backend *other = backends; other && b->settings.serving && !b->queue; other = other->next)
         if (other->queue && other->settings.serving && hash_equal(other->device_key, b->device_key))
             b->queue = device_queue_retain(other->queue);
@@ -136,9 +138,7 @@ static deputy_status create(const backend_settings *settings, backend **out)
         return fail_memory();
     b->settings = *settings;
     b->settings_key = hash_settings(settings);
-    b->fork_count = system_fork_count();
     b->references = 1;
-    turn_init(&b->turn);
     pthread_mutex_lock(&list_lock);
     b->next = backends;
     backends = b;
@@ -154,19 +154,14 @@ deputy_status backend_open(const backend_settings *settings, timeout limit, back
         return DEPUTY_OK;
     backend *b = NULL;
     deputy_status status = create(settings, &b);
-    if (status == DEPUTY_OK) {
-        job j = {.op = OP_OPEN,
-                 .settings = &b->settings,
-                 .result = &b->capabilities,
-                 .result_bytes = sizeof b->capabilities};
-        status = backend_perform(b, &j, NULL, limit);
-    }
+    if (status == DEPUTY_OK)
+        status = channel_open(&b->settings, limit, &b->channel);
     if (status != DEPUTY_OK) {
         backend_close(b);
         return status;
     }
-    b->identity =
-        hash_text(hash_text(hash_spec(&b->spec), b->capabilities.device), b->capabilities.version);
+    const deputy_capabilities *c = backend_capabilities(b);
+    b->identity = hash_text(hash_text(hash_spec(&b->spec), c->device), c->version);
     backend *first = settings->shared ? share(b) : NULL;
     if (first)
         backend_close(b);
@@ -199,28 +194,15 @@ void backend_close(backend *b)
 {
     if (!b || !drop_reference(b))
         return;
-    char message[MESSAGE_SIZE]; /* The caller may be cleaning up after a failure. */
-    memcpy(message, status_message(), sizeof message);
-    job j = {.op = OP_CLOSE};
-    deadline until = deadline_of((timeout){.ns = CLOSE_NS});
-    deputy_status status = DEPUTY_OK;
-    if (worker_is_usable(b->remote.worker))
-        status = remote_perform(&b->remote, &j, &until);
-    else if (b->fork_count == system_fork_count()) /* Closing an inherited engine can hang. */
-        status = job_perform(&b->local, &j);
-    if (status != DEPUTY_OK)
-        log_line(DEPUTY_LOG_INFO, "%s: %s", b->spec.name, status_message());
-    remote_clear(&b->remote);
+    channel_close(b->channel);
     device_queue_release(b->queue);
-    turn_destroy(&b->turn);
     pool_free(&b->pool);
     free(b);
-    status_set_message("%s", message);
 }
 
 const deputy_capabilities *backend_capabilities(const backend *b)
 {
-    return &b->capabilities;
+    return channel_capabilities(b->channel);
 }
 
 hash backend_identity(const backend *b)
@@ -238,30 +220,27 @@ struct device_queue *backend_queue(backend *b)
     return b->queue;
 }
 
+const char *backend_name(const backend *b)
+{
+    return b->spec.name;
+}
+
+struct channel *backend_channel(const backend *b)
+{
+    return b->channel;
+}
+
 size_t backend_memory_bytes(backend *b)
 {
-    int process = b->process;
-    return process > 0 ? (size_t)system_process_usage(process).resident_bytes : 0;
+    return channel_memory_bytes(b->channel);
 }
 
 deputy_status backend_check_growth(backend *b)
 {
-    growth_sample sample = {.epoch = b->epoch, .runs = b->runs};
-    int process = b->process;
-    pthread_mutex_lock(&b->turn.lock);
-    bool idle = sample.runs == b->growth.runs && sample.epoch == b->growth.epoch;
-    pthread_mutex_unlock(&b->turn.lock);
-    if (process <= 0 || idle || sample.epoch % 2)
-        return DEPUTY_OK;
-    sample.usage = system_process_usage(process);
-    sample.usage.descriptors -= (int64_t)b->mapped_count;
-    sample.mapped_bytes = (int64_t)b->mapped_bytes;
-    pthread_mutex_lock(&b->turn.lock);
-    deputy_status status = sample.epoch == b->epoch ? growth_judge(&b->growth, &sample) : DEPUTY_OK;
-    if (status != DEPUTY_OK)
-        b->growth = (growth){0};
-    pthread_mutex_unlock(&b->turn.lock);
-    if (status != DEPUTY_OK)
-        backend_restart(b);
-    return status;
+    return channel_check_growth(b->channel);
+}
+
+void backend_restart(backend *b)
+{
+    channel_restart(b->channel);
 }

@@ -36,6 +36,8 @@ typedef struct timeout {
 
 MUST_CHECK deputy_status backend_open(const backend_settings *settings, timeout limit,
                                       backend **out);
+/* Adds a reference, which backend_close gives back. */
+void backend_retain(backend *b);
 /* NULL is allowed. It lives on until its last compiled slice is released. */
 void backend_close(backend *b);
 
@@ -43,6 +45,7 @@ void backend_close(backend *b);
 const deputy_capabilities *backend_capabilities(const backend *b);
 /* Covers its kind, argument, options, device and version, and not its name. */
 hash backend_identity(const backend *b);
+const char *backend_name(const backend *b);
 bool backend_is_isolated(const backend *b);
 
 typedef struct slice_request {
@@ -92,5 +95,7 @@ void backend_restart(backend *b);
 
 /* The backend's device queue: serving backends with the same name and spec share one. */
 struct device_queue *backend_queue(backend *b);
+/* The way that its calls take. Only src/backend has a use for it. */
+struct channel *backend_channel(const backend *b);
 
 #endif

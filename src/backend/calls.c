@@ -1,24 +1,60 @@
-/* Each call of backend.h as a job, and the compiled slices that some of them make. */
-#include "backend/internal.h"
+/* Each call of backend.h as an invocation, and the compiled slices that some of them make. */
+#include "backend/backend.h"
 
+#include "backend/channel.h"
 #include "base/clock.h"
-#include "os/system.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* For a shorter run, lending the worker a core costs more system calls than it saves. */
+/* For a shorter run, moving the worker to its caller's core costs more system calls than it saves.
+ */
 #define WORTH_A_CORE_NS (500 * MICROSECOND)
+
+struct compiled {
+    backend *backend;
+    channel_slice *slice;
+    bool was_loaded;
+    atomic_bool takes_long;
+
+    /* These are guarded by `named_lock`. */
+    int references;
+    bool has_key;
+    hash key;
+    compiled *next;
+
+    uint32_t input_count, output_count;
+    deputy_type output_types[];
+};
+
+static pthread_mutex_t named_lock = PTHREAD_MUTEX_INITIALIZER;
+static compiled *named; /* The slices that have a key. */
+
+static void lock_named(void)
+{
+    pthread_mutex_lock(&named_lock);
+}
+
+static void unlock_named(void)
+{
+    pthread_mutex_unlock(&named_lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_named, unlock_named, unlock_named);
+}
 
 static deputy_status check_request(const backend *b, operation op, const slice_request *slice)
 {
-    const deputy_capabilities *c = &b->capabilities;
-    bool devices_cpu = slice->mode == DEPUTY_DEVICES_CPU && op == OP_ESTIMATE &&
+    const deputy_capabilities *c = backend_capabilities(b);
+    bool devices_cpu = slice->mode == DEPUTY_DEVICES_CPU && op == INVOKE_ESTIMATE &&
                        (c->features & DEPUTY_ESTIMATES_CPU);
     if (!devices_cpu && (slice->mode < 0 || (uint32_t)slice->mode >= c->mode_count))
-        return fail(DEPUTY_INVALID, "%s has no mode %d", b->spec.name, slice->mode);
+        return fail(DEPUTY_INVALID, "%s has no mode %d", backend_name(b), slice->mode);
     if (!(c->formats & 1U << slice->graph->view.format))
-        return fail(DEPUTY_UNSUPPORTED, "%s does not take %s models", b->spec.name,
+        return fail(DEPUTY_UNSUPPORTED, "%s does not take %s models", backend_name(b),
                     slice->graph->view.format == DEPUTY_TFLITE ? "TFLite" : "ONNX");
     return DEPUTY_OK;
 }
@@ -26,43 +62,41 @@ static deputy_status check_request(const backend *b, operation op, const slice_r
 /* An optional slot may be filled and yet not be offered by this instance. */
 static deputy_status check_feature(const backend *b, operation op, uint32_t features)
 {
-    if (b->capabilities.features & features)
+    if (backend_capabilities(b)->features & features)
         return DEPUTY_OK;
-    return fail(DEPUTY_UNSUPPORTED, "%s has no way of %s", b->spec.name, job_activity(op));
+    return fail(DEPUTY_UNSUPPORTED, "%s has no way of %s", backend_name(b),
+                invocation_activity(op));
 }
 
 deputy_status backend_accept(backend *b, const slice_request *slice, timeout limit,
                              deputy_verdict *out)
 {
-    TRY(check_request(b, OP_ACCEPT, slice));
-    job j = {.op = OP_ACCEPT,
-             .slice = *slice,
-             .result = out,
-             .result_bytes = slice->graph->view.node_count * sizeof *out};
-    deputy_status status = backend_perform(b, &j, NULL, limit);
-    if (status != DEPUTY_OK && j.result_bytes)
-        memset(out, 0, j.result_bytes);
+    TRY(check_request(b, INVOKE_ACCEPT, slice));
+    invocation inv = {.op = INVOKE_ACCEPT,
+                      .slice = *slice,
+                      .result = out,
+                      .result_bytes = slice->graph->view.node_count * sizeof *out};
+    deputy_status status = channel_invoke(backend_channel(b), &inv, NULL, limit);
+    if (status != DEPUTY_OK && inv.result_bytes)
+        memset(out, 0, inv.result_bytes);
     return status;
 }
 
-static deputy_status make_slice(backend *b, job *j, timeout limit, compiled **out)
+static deputy_status make_slice(backend *b, invocation *inv, timeout limit, compiled **out)
 {
-    TRY(check_request(b, j->op, &j->slice));
-    const deputy_graph *view = &j->slice.graph->view;
+    TRY(check_request(b, inv->op, &inv->slice));
+    const deputy_graph *view = &inv->slice.graph->view;
     compiled *c = calloc(1, sizeof *c + view->output_count * sizeof *c->output_types);
     if (!c)
         return fail_memory();
-    deputy_status status = backend_perform(b, j, c, limit);
+    deputy_status status = channel_make_slice(backend_channel(b), inv, limit, &c->slice);
     if (status != DEPUTY_OK) {
         free(c);
         return status;
     }
     backend_retain(b);
     c->backend = b;
-    c->handle = j->compiled;
-    c->fork_count = system_fork_count();
-    c->graph = b->settings.isolated ? NULL : graph_retain(j->slice.graph);
-    c->was_loaded = j->op == OP_LOAD;
+    c->was_loaded = inv->op == INVOKE_LOAD;
     c->references = 1;
     c->input_count = view->input_count;
     c->output_count = view->output_count;
@@ -75,32 +109,33 @@ static deputy_status make_slice(backend *b, job *j, timeout limit, compiled **ou
 deputy_status backend_compile(backend *b, const slice_request *slice, timeout limit, compiled **out)
 {
     *out = NULL;
-    return make_slice(b, &(job){.op = OP_COMPILE, .slice = *slice}, limit, out);
+    return make_slice(b, &(invocation){.op = INVOKE_COMPILE, .slice = *slice}, limit, out);
 }
 
 deputy_status backend_load(backend *b, const slice_request *slice, const void *blob, size_t bytes,
                            timeout limit, compiled **out)
 {
     *out = NULL;
-    TRY(check_feature(b, OP_LOAD, DEPUTY_SAVES));
-    job j = {.op = OP_LOAD, .slice = *slice, .blob = (void *)blob, .blob_bytes = bytes};
-    return make_slice(b, &j, limit, out);
+    TRY(check_feature(b, INVOKE_LOAD, DEPUTY_SAVES));
+    invocation inv = {
+        .op = INVOKE_LOAD, .slice = *slice, .blob = (void *)blob, .blob_bytes = bytes};
+    return make_slice(b, &inv, limit, out);
 }
 
 deputy_status backend_estimate(backend *b, const slice_request *slice, timeout limit,
                                deputy_cost *out_slice, deputy_cost *out_nodes)
 {
-    TRY(check_feature(b, OP_ESTIMATE, DEPUTY_ESTIMATES | DEPUTY_ESTIMATES_CPU));
-    TRY(check_request(b, OP_ESTIMATE, slice));
+    TRY(check_feature(b, INVOKE_ESTIMATE, DEPUTY_ESTIMATES | DEPUTY_ESTIMATES_CPU));
+    TRY(check_request(b, INVOKE_ESTIMATE, slice));
     size_t count = slice->graph->view.node_count;
     deputy_cost *costs = calloc(count + 1, sizeof *costs);
     if (!costs)
         return fail_memory();
-    job j = {.op = OP_ESTIMATE,
-             .slice = *slice,
-             .result = costs,
-             .result_bytes = (count + 1) * sizeof *costs};
-    deputy_status status = backend_perform(b, &j, NULL, limit);
+    invocation inv = {.op = INVOKE_ESTIMATE,
+                      .slice = *slice,
+                      .result = costs,
+                      .result_bytes = (count + 1) * sizeof *costs};
+    deputy_status status = channel_invoke(backend_channel(b), &inv, NULL, limit);
     if (status == DEPUTY_OK)
         *out_slice = costs[0];
     if (status == DEPUTY_OK && out_nodes)
@@ -112,35 +147,35 @@ deputy_status backend_estimate(backend *b, const slice_request *slice, timeout l
 deputy_status backend_node_times(backend *b, const slice_request *slice, deputy_call *call,
                                  timeout limit, int64_t *out_ns)
 {
-    TRY(check_feature(b, OP_NODE_TIMES, DEPUTY_NODE_TIMES));
-    TRY(check_request(b, OP_NODE_TIMES, slice));
+    TRY(check_feature(b, INVOKE_NODE_TIMES, DEPUTY_NODE_TIMES));
+    TRY(check_request(b, INVOKE_NODE_TIMES, slice));
     const deputy_graph *view = &slice->graph->view;
-    job j = {.op = OP_NODE_TIMES,
-             .slice = *slice,
-             .call = call,
-             .input_count = view->input_count,
-             .output_count = view->output_count,
-             .result = out_ns,
-             .result_bytes = view->node_count * sizeof *out_ns};
-    return backend_perform(b, &j, NULL, limit);
+    invocation inv = {.op = INVOKE_NODE_TIMES,
+                      .slice = *slice,
+                      .call = call,
+                      .input_count = view->input_count,
+                      .output_count = view->output_count,
+                      .result = out_ns,
+                      .result_bytes = view->node_count * sizeof *out_ns};
+    return channel_invoke(backend_channel(b), &inv, NULL, limit);
 }
 
 deputy_status backend_sense(backend *b, timeout limit, deputy_readings *out)
 {
-    TRY(check_feature(b, OP_SENSE, DEPUTY_SENSES));
-    job j = {.op = OP_SENSE, .result = out, .result_bytes = sizeof *out};
-    return backend_perform(b, &j, NULL, limit);
+    TRY(check_feature(b, INVOKE_SENSE, DEPUTY_SENSES));
+    invocation inv = {.op = INVOKE_SENSE, .result = out, .result_bytes = sizeof *out};
+    return channel_invoke(backend_channel(b), &inv, NULL, limit);
 }
 
 deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t *out_bytes)
 {
     *out_blob = NULL;
     *out_bytes = 0;
-    TRY(check_feature(c->backend, OP_SAVE, DEPUTY_SAVES));
-    job j = {.op = OP_SAVE, .compiled = c->handle};
-    TRY(backend_perform(c->backend, &j, c, limit));
-    *out_blob = j.blob;
-    *out_bytes = j.blob_bytes;
+    TRY(check_feature(c->backend, INVOKE_SAVE, DEPUTY_SAVES));
+    invocation inv = {.op = INVOKE_SAVE};
+    TRY(channel_invoke(backend_channel(c->backend), &inv, c->slice, limit));
+    *out_blob = inv.blob;
+    *out_bytes = inv.blob_bytes;
     return DEPUTY_OK;
 }
 
@@ -149,19 +184,16 @@ bool compiled_was_loaded(const compiled *c)
     return c->was_loaded;
 }
 
-static job job_on_buffers(operation op, const compiled *c, deputy_call *call)
+static invocation on_buffers(operation op, const compiled *c, deputy_call *call)
 {
-    return (job){.op = op,
-                 .compiled = c->handle,
-                 .call = call,
-                 .input_count = c->input_count,
-                 .output_count = c->output_count};
+    return (invocation){
+        .op = op, .call = call, .input_count = c->input_count, .output_count = c->output_count};
 }
 
 deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout limit)
 {
-    job j = job_on_buffers(OP_SHAPES, c, call);
-    TRY(backend_perform(c->backend, &j, c, limit));
+    invocation inv = on_buffers(INVOKE_SHAPES, c, call);
+    TRY(channel_invoke(backend_channel(c->backend), &inv, c->slice, limit));
     for (uint32_t i = 0; i < c->output_count; i++)
         call->outputs[i].bytes = shape_bytes(c->output_types[i], &call->outputs[i].shape);
     return DEPUTY_OK;
@@ -169,39 +201,38 @@ deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout limit)
 
 deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit, int64_t *out_engine_ns)
 {
-    job j = job_on_buffers(OP_RUN, c, call);
-    j.lends_core = c->takes_long;
-    deputy_status status = backend_perform(c->backend, &j, c, limit);
-    if (j.lends_core != (j.engine_ns > WORTH_A_CORE_NS))
-        c->takes_long = !j.lends_core;
+    invocation inv = on_buffers(INVOKE_RUN, c, call);
+    inv.follows_caller = c->takes_long;
+    deputy_status status = channel_invoke(backend_channel(c->backend), &inv, c->slice, limit);
+    if (inv.follows_caller != (inv.engine_ns > WORTH_A_CORE_NS))
+        c->takes_long = !inv.follows_caller;
     if (out_engine_ns)
-        *out_engine_ns = j.engine_ns;
+        *out_engine_ns = inv.engine_ns;
     return status;
 }
 
 void compiled_name(compiled *c, hash key)
 {
-    backend *b = c->backend;
-    pthread_mutex_lock(&b->turn.lock);
+    lock_named();
     if (!c->has_key) {
-        c->next = b->named;
-        b->named = c;
+        c->next = named;
+        named = c;
     }
     c->has_key = true;
     c->key = key;
-    pthread_mutex_unlock(&b->turn.lock);
+    unlock_named();
 }
 
 compiled *backend_find(backend *b, hash key)
 {
-    pthread_mutex_lock(&b->turn.lock);
-    compiled *c = b->doomed ? NULL : b->named;
-    while (c && !(hash_equal(c->key, key) && c->generation == b->generation &&
-                  c->fork_count == system_fork_count()))
+    lock_named();
+    compiled *c = named;
+    while (c && !(c->backend == b && hash_equal(c->key, key) &&
+                  channel_holds(backend_channel(b), c->slice)))
         c = c->next;
     if (c)
         c->references++;
-    pthread_mutex_unlock(&b->turn.lock);
+    unlock_named();
     return c;
 }
 
@@ -210,17 +241,18 @@ void compiled_release(compiled *c)
     if (!c)
         return;
     backend *b = c->backend;
-    pthread_mutex_lock(&b->turn.lock);
+    lock_named();
     bool last = --c->references == 0;
     if (last && c->has_key) {
-        compiled **link = &b->named;
+        compiled **link = &named;
         while (*link != c)
             link = &(*link)->next;
         *link = c->next;
     }
-    pthread_mutex_unlock(&b->turn.lock);
+    unlock_named();
     if (!last)
         return;
-    backend_discard(c);
+    channel_release_slice(backend_channel(b), c->slice);
+    free(c);
     backend_close(b);
 }

@@ -14,7 +14,7 @@ typedef struct stream {
     size_t position;
     bool failed;
     /* For unpacking. */
-    parcel *source;
+    marshalled *source;
     /* For packing. */
     int descriptor;
     size_t waiting;
@@ -181,33 +181,33 @@ static void carry_settings(stream *s, const backend_settings **place)
     }
 }
 
-static deputy_status carry_job(stream *s, job *j)
+static deputy_status carry_invocation(stream *s, invocation *inv)
 {
-    if (j->op == OP_OPEN) {
-        carry_settings(s, &j->settings);
+    if (inv->op == INVOKE_OPEN) {
+        carry_settings(s, &inv->settings);
         return DEPUTY_OK;
     }
-    TRY(carry_graph(s, &j->slice.graph));
-    if (j->op == OP_LOAD) {
-        carry_value(s, &j->blob, sizeof j->blob);
-        carry_value(s, &j->blob_bytes, sizeof j->blob_bytes);
-        j->blob = (void *)carry(s, j->blob, j->blob_bytes, WEIGHT_ALIGNMENT);
+    TRY(carry_graph(s, &inv->slice.graph));
+    if (inv->op == INVOKE_LOAD) {
+        carry_value(s, &inv->blob, sizeof inv->blob);
+        carry_value(s, &inv->blob_bytes, sizeof inv->blob_bytes);
+        inv->blob = (void *)carry(s, inv->blob, inv->blob_bytes, WEIGHT_ALIGNMENT);
     }
     return DEPUTY_OK;
 }
 
-bool parcel_is_needed(operation op)
+bool marshal_is_needed(operation op)
 {
-    return op == OP_OPEN || op == OP_ACCEPT || op == OP_COMPILE || op == OP_LOAD ||
-           op == OP_ESTIMATE || op == OP_NODE_TIMES;
+    return op == INVOKE_OPEN || op == INVOKE_ACCEPT || op == INVOKE_COMPILE || op == INVOKE_LOAD ||
+           op == INVOKE_ESTIMATE || op == INVOKE_NODE_TIMES;
 }
 
-deputy_status parcel_pack(const job *j, int *out_descriptor)
+deputy_status marshal_pack(const invocation *inv, int *out_descriptor)
 {
-    TRY(system_create_memory("deputy-parcel", 0, out_descriptor));
+    TRY(system_create_memory("deputy-arguments", 0, out_descriptor));
     stream s = {.descriptor = *out_descriptor};
-    job copy = *j;
-    deputy_status status = carry_job(&s, &copy);
+    invocation copy = *inv;
+    deputy_status status = carry_invocation(&s, &copy);
     flush(&s);
     if (status == DEPUTY_OK)
         status = s.failed ? fail_errno("cannot put %zu bytes into shared memory", s.position)
@@ -217,25 +217,25 @@ deputy_status parcel_pack(const job *j, int *out_descriptor)
     return status;
 }
 
-deputy_status parcel_unpack(int descriptor, job *j, parcel *out)
+deputy_status marshal_unpack(int descriptor, invocation *inv, marshalled *out)
 {
-    *out = (parcel){0};
+    *out = (marshalled){0};
     struct stat about;
     if (fstat(descriptor, &about) != 0)
-        return fail_errno("cannot read a parcel");
+        return fail_errno("cannot read the marshalled arguments");
     out->bytes = (size_t)about.st_size;
     TRY(system_map(descriptor, 0, out->bytes, false, &out->data));
     stream s = {.source = out};
-    TRY(carry_job(&s, j));
+    TRY(carry_invocation(&s, inv));
     if (out->pool.failed)
         return fail_memory();
-    return s.failed ? fail(DEPUTY_FAILED, "a parcel is cut short") : DEPUTY_OK;
+    return s.failed ? fail(DEPUTY_FAILED, "the marshalled arguments are cut short") : DEPUTY_OK;
 }
 
-void parcel_close(parcel *p)
+void marshal_close(marshalled *p)
 {
     graph_release(p->graph);
     pool_free(&p->pool);
     system_unmap(p->data, p->bytes);
-    *p = (parcel){0};
+    *p = (marshalled){0};
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-void ring_write(ring *r, const char *text, size_t length)
+void protocol_ring_write(ring *r, const char *text, size_t length)
 {
     unsigned position = r->written;
     for (size_t i = 0; i < length; i++)
@@ -13,7 +13,8 @@ void ring_write(ring *r, const char *text, size_t length)
     r->written = position;
 }
 
-bool ring_read_line(const ring *r, unsigned *position, bool to_the_end, char *out, size_t size)
+bool protocol_ring_read_line(const ring *r, unsigned *position, bool to_the_end, char *out,
+                             size_t size)
 {
     unsigned end = r->written;
     if (end - *position > sizeof r->text)
@@ -51,7 +52,7 @@ static void prepare(envelope *e)
     e->header.msg_controllen = sizeof e->control;
 }
 
-bool descriptor_send(int socket, int descriptor)
+bool protocol_send_descriptor(int socket, int descriptor)
 {
     envelope e;
     prepare(&e);
@@ -63,7 +64,7 @@ bool descriptor_send(int socket, int descriptor)
     return sendmsg(socket, &e.header, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
-int descriptor_receive(int socket)
+int protocol_receive_descriptor(int socket)
 {
     envelope e;
     prepare(&e);

@@ -5,12 +5,13 @@
  * group, records how it ended and removes its scratch folder.
  *
  * Requests and replies pass through the mailbox. The application wakes the worker through the word
- * `asked`, and is woken by a bell, which it can wait for together with the socket. The socket
- * itself carries only descriptors: the mailbox, the bell, and then those that requests announce. */
+ * `asked`, and is woken by an eventfd, which it can wait for together with the socket. The socket
+ * itself carries only descriptors: the mailbox, the eventfd, and then those that requests announce.
+ */
 #ifndef DEPUTY_BACKEND_PROTOCOL_H
 #define DEPUTY_BACKEND_PROTOCOL_H
 
-#include "backend/job.h"
+#include "backend/invocation.h"
 #include "backend/scratch.h"
 
 #define WORKER_PROGRAM "deputy-worker"
@@ -36,10 +37,10 @@ typedef struct request {
     handle compiled;
     int32_t mode, threads;
     uint32_t input_count, output_count;
-    place buffers;     /* A placed_buffer for each input, and then for each output. */
-    place subject;     /* Room for the result or the blob, or what to map or unmap. */
-    bool writable;     /* For OP_MAP. */
-    bool borrows_core; /* The worker is held to its caller's core until it wakes. */
+    place buffers;       /* A placed_buffer for each input, and then for each output. */
+    place subject;       /* Room for the result or the blob, or what to map or unmap. */
+    bool writable;       /* For INVOKE_MAP. */
+    bool follows_caller; /* The worker is held to its caller's core until it wakes. */
 } request;
 
 typedef struct reply {
@@ -73,12 +74,13 @@ typedef struct mailbox {
     ring chatter;            /* Its stdout and stderr. */
 } mailbox;
 
-void ring_write(ring *r, const char *text, size_t length);
+void protocol_ring_write(ring *r, const char *text, size_t length);
 /* Takes the next whole line after `*position`, or with `to_the_end` an unfinished one too. */
-bool ring_read_line(const ring *r, unsigned *position, bool to_the_end, char *out, size_t size);
+bool protocol_ring_read_line(const ring *r, unsigned *position, bool to_the_end, char *out,
+                             size_t size);
 
 /* Neither waits, nor raises SIGPIPE. They give false or -1, with errno. */
-bool descriptor_send(int socket, int descriptor);
-int descriptor_receive(int socket);
+bool protocol_send_descriptor(int socket, int descriptor);
+int protocol_receive_descriptor(int socket);
 
 #endif

@@ -63,7 +63,7 @@ static int64_t rank_of(const waiter *w)
     return w->urgency.priority + w->passes / PASSES_PER_STEP;
 }
 
-static int64_t deadline_of(const waiter *w)
+static int64_t worker_deadline(const waiter *w)
 {
     return w->urgency.deadline ? w->urgency.deadline : NEVER;
 }
@@ -73,7 +73,7 @@ static bool overtakes(const waiter *later, const waiter *earlier)
 {
     if (rank_of(later) != rank_of(earlier))
         return rank_of(later) > rank_of(earlier);
-    return deadline_of(later) < deadline_of(earlier);
+    return worker_deadline(later) < worker_deadline(earlier);
 }
 
 /* When w's turn will come, unless someone more urgent arrives. A holder that has overstayed is

@@ -24,11 +24,11 @@
 struct worker {
     const char *name;
     mailbox *box;
-    int socket, bell;
-    pid_t keeper;      /* 0 once it has been reaped. */
-    int keeper_handle; /* Guards against the number's reuse after someone else has reaped it. */
-    int wait_status;   /* The keeper's, or -1. */
-    pid_t borrower;    /* The worker proper: 0 until it is checked, and -1 if that failed. */
+    int socket, event_fd;
+    pid_t keeper;          /* 0 once it has been reaped. */
+    int keeper_handle;     /* Guards against the number's reuse after someone else has reaped it. */
+    int wait_status;       /* The keeper's, or -1. */
+    pid_t checked_process; /* The worker proper: 0 until it is checked, and -1 if that failed. */
     unsigned asked, log_read, chatter_read;
     char scratch[SCRATCH_PATH_SIZE];
     bool ended;
@@ -53,7 +53,7 @@ static void unlock_list(void)
 static void let_go(worker *w)
 {
     system_close(&w->socket);
-    system_close(&w->bell);
+    system_close(&w->event_fd);
     system_close(&w->keeper_handle);
     system_unmap(w->box, sizeof *w->box);
     w->box = NULL;
@@ -75,22 +75,22 @@ __attribute__((constructor)) static void watch_forks(void)
 
 /* ---- Waiting --------------------------------------------------------------------------------- */
 
-deadline deadline_of(timeout limit)
+deadline worker_deadline(timeout limit)
 {
     int64_t now = clock_now();
     return (deadline){limit.ns > NEVER - now ? NEVER : now + limit.ns, limit};
 }
 
-/* Waits for the bell, or until `at`. True if both of the worker's processes have gone. */
+/* Waits for the eventfd, or until `at`. True if both of the worker's processes have gone. */
 static bool await(const worker *w, int64_t at)
 {
-    struct pollfd watched[] = {{.fd = w->bell, .events = POLLIN}, {.fd = w->socket}};
+    struct pollfd watched[] = {{.fd = w->event_fd, .events = POLLIN}, {.fd = w->socket}};
     int64_t left = at == NEVER ? 3600 * SECOND : at - clock_now();
     struct timespec wait = {left > 0 ? left / SECOND : 0, left > 0 ? left % SECOND : 0};
     if (ppoll(watched, COUNT_OF(watched), &wait, NULL) < 0 && errno != EINTR)
         clock_sleep(100 * MICROSECOND);
     if (watched[0].revents)
-        system_clear_bell(w->bell);
+        system_clear_eventfd(w->event_fd);
     return watched[1].revents != 0;
 }
 
@@ -98,13 +98,14 @@ static void relay_text(worker *w, bool to_the_end)
 {
     char line[MESSAGE_SIZE];
     /* The counts bound the work, whatever the worker does to its rings meanwhile. */
-    for (int i = 0; i < 256 && ring_read_line(&w->box->log, &w->log_read, false, line, sizeof line);
+    for (int i = 0;
+         i < 256 && protocol_ring_read_line(&w->box->log, &w->log_read, false, line, sizeof line);
          i++)
         if (line[0] > '0' && line[0] <= '0' + DEPUTY_LOG_DEBUG)
             log_line((deputy_log_level)(line[0] - '0'), "%s", line + 1);
     for (int i = 0;
          i < 256 && log_level() >= DEPUTY_LOG_DEBUG &&
-         ring_read_line(&w->box->chatter, &w->chatter_read, to_the_end, line, sizeof line);
+         protocol_ring_read_line(&w->box->chatter, &w->chatter_read, to_the_end, line, sizeof line);
          i++)
         log_line(DEPUTY_LOG_DEBUG, "%s printed: %s", w->name, line);
 }
@@ -200,7 +201,7 @@ static deputy_status make_mailbox(worker *w, bool yielding)
     deputy_status status = system_seal_memory(memory, false);
     if (status == DEPUTY_OK)
         status = system_map(memory, 0, sizeof *w->box, true, (void **)&w->box);
-    if (status == DEPUTY_OK && !descriptor_send(w->socket, memory))
+    if (status == DEPUTY_OK && !protocol_send_descriptor(w->socket, memory))
         status = fail_errno("cannot send a descriptor");
     close(memory);
     TRY(status);
@@ -208,8 +209,10 @@ static deputy_status make_mailbox(worker *w, bool yielding)
     memcpy(w->box->scratch, w->scratch, sizeof w->scratch);
     w->box->yielding = yielding;
     w->box->wait_status = -1;
-    TRY(system_create_bell(&w->bell));
-    return descriptor_send(w->socket, w->bell) ? DEPUTY_OK : fail_errno("cannot send a descriptor");
+    TRY(system_create_eventfd(&w->event_fd));
+    return protocol_send_descriptor(w->socket, w->event_fd)
+               ? DEPUTY_OK
+               : fail_errno("cannot send a descriptor");
 }
 
 /* In a process group of its own, so that a terminal's Ctrl-C is the application's to handle. */
@@ -276,7 +279,8 @@ deputy_status worker_start(const char *name, bool yielding, worker **out)
     worker *w = malloc(sizeof *w);
     if (!w)
         return fail_memory();
-    *w = (worker){.name = name, .socket = -1, .bell = -1, .keeper_handle = -1, .wait_status = -1};
+    *w = (worker){
+        .name = name, .socket = -1, .event_fd = -1, .keeper_handle = -1, .wait_status = -1};
     lock_list();
     w->next = workers;
     workers = w;
@@ -315,14 +319,14 @@ static deputy_status fail_crashed(worker *w, operation op)
     describe_end(w, end, sizeof end);
     char lines[3][240] = {"", "", ""};
     unsigned position = 0;
-    for (int i = 0; i < 4096 && ring_read_line(&w->box->chatter, &position, true, lines[2], 240);
-         i++)
+    for (int i = 0;
+         i < 4096 && protocol_ring_read_line(&w->box->chatter, &position, true, lines[2], 240); i++)
         if (lines[2][0])
             memmove(lines[0], lines[1], 2 * sizeof lines[0]);
     if (!lines[1][0])
-        return fail(DEPUTY_CRASHED, "the worker %s while %s", end, job_activity(op));
+        return fail(DEPUTY_CRASHED, "the worker %s while %s", end, invocation_activity(op));
     return fail(DEPUTY_CRASHED, "the worker %s while %s; it last printed: %s%s%s", end,
-                job_activity(op), lines[0], lines[0][0] ? " | " : "", lines[1]);
+                invocation_activity(op), lines[0], lines[0][0] ? " | " : "", lines[1]);
 }
 
 static deputy_status await_reply(worker *w, operation op, const deadline *until)
@@ -335,12 +339,12 @@ static deputy_status await_reply(worker *w, operation op, const deadline *until)
         int64_t now = clock_now();
         if (cancelled && *cancelled) {
             worker_end(w);
-            return fail(DEPUTY_CANCELLED, "cancelled while %s", job_activity(op));
+            return fail(DEPUTY_CANCELLED, "cancelled while %s", invocation_activity(op));
         }
         if (now >= until->at) {
             worker_end(w);
             return fail(DEPUTY_TIMEOUT, "no answer in %.0f ms while %s",
-                        (double)until->limit.ns / MILLISECOND, job_activity(op));
+                        (double)until->limit.ns / MILLISECOND, invocation_activity(op));
         }
         bool look_again = cancelled && until->at - now > CANCEL_CHECK_NS;
         gone = await(w, look_again ? now + CANCEL_CHECK_NS : until->at);
@@ -348,36 +352,30 @@ static deputy_status await_reply(worker *w, operation op, const deadline *until)
     return DEPUTY_OK;
 }
 
-/* The caller sleeps during a run, so the worker starts on its core, and the caller wakes there.
- * That spares waking an idle core twice, and the inputs are still in the cache. While other runs
- * are under way the scheduler knows better. */
-static bool lend_core(worker *w, core_set *out_own)
+/* The caller sleeps during a run, so the worker starts on the caller's core. That spares waking an
+ * idle core, and the inputs are still in the cache. Only the worker is moved: the caller's thread
+ * is the application's. While other runs are under way the scheduler knows better. */
+static bool pull_to_this_core(worker *w)
 {
-    if (!w->borrower) {
+    if (!w->checked_process) {
         pid_t claimed = w->box->process;
-        w->borrower = claimed > 0 && system_parent_of(claimed) == w->keeper ? claimed : -1;
+        w->checked_process = claimed > 0 && system_parent_of(claimed) == w->keeper ? claimed : -1;
     }
-    if (w->borrower < 0 || w->box->silenced || !system_get_cores(out_own))
-        return false;
-    system_share_core(w->borrower);
-    return true;
+    return !w->box->silenced && system_pull_to_this_core(w->checked_process);
 }
 
 static deputy_status exchange(worker *w, const request *question, const deadline *until)
 {
     static atomic_uint runs;
-    bool is_run = question->op == OP_RUN;
-    core_set own;
-    bool lends = is_run && runs++ == 0 && question->borrows_core && lend_core(w, &own);
+    bool is_run = question->op == INVOKE_RUN;
+    bool pulled = is_run && runs++ == 0 && question->follows_caller && pull_to_this_core(w);
     mailbox *box = w->box;
     box->request = *question;
     box->request.log_level = log_level();
-    box->request.borrows_core = lends;
+    box->request.follows_caller = pulled;
     box->asked = ++w->asked;
     system_wake_word(&box->asked);
     deputy_status status = await_reply(w, question->op, until);
-    if (lends)
-        system_restore_cores(&own);
     runs -= is_run;
     return status;
 }
@@ -387,7 +385,7 @@ deputy_status worker_ask(worker *w, const request *question, int descriptor, con
 {
     if (w->ended)
         return fail(DEPUTY_RESET, "the worker has been ended");
-    if (descriptor >= 0 && !descriptor_send(w->socket, descriptor))
+    if (descriptor >= 0 && !protocol_send_descriptor(w->socket, descriptor))
         return errno == EPIPE || errno == ECONNRESET ? fail_crashed(w, question->op)
                                                      : fail_errno("cannot send a descriptor");
     TRY(exchange(w, question, until));
@@ -396,7 +394,7 @@ deputy_status worker_ask(worker *w, const request *question, int descriptor, con
     relay_text(w, false);
     if (out->status != DEPUTY_OK)
         status_set_message("%.*s", MESSAGE_SIZE - 1, box->message);
-    return job_status(question->op, out->status);
+    return invocation_status(question->op, out->status);
 }
 
 bool worker_is_usable(const worker *w)

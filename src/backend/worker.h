@@ -12,7 +12,7 @@ typedef struct deadline {
     timeout limit;
 } deadline;
 
-deadline deadline_of(timeout limit);
+deadline worker_deadline(timeout limit);
 
 /* `name` is for log lines, and is borrowed. */
 MUST_CHECK deputy_status worker_start(const char *name, bool yielding, worker **out);

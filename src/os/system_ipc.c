@@ -111,21 +111,21 @@ void system_unmap(void *data, size_t bytes)
         munmap((char *)data - lead, lead + bytes + page_bytes());
 }
 
-deputy_status system_create_bell(int *out)
+deputy_status system_create_eventfd(int *out)
 {
     *out = system_move_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), FIRST_PRIVATE);
     return *out >= 0 ? DEPUTY_OK : fail_errno("cannot make an eventfd");
 }
 
-void system_ring_bell(int bell)
+void system_signal_eventfd(int event_fd)
 {
-    eventfd_write(bell, 1);
+    eventfd_write(event_fd, 1);
 }
 
-void system_clear_bell(int bell)
+void system_clear_eventfd(int event_fd)
 {
     eventfd_t rings = 0;
-    eventfd_read(bell, &rings);
+    eventfd_read(event_fd, &rings);
 }
 
 void system_wait_on_word(atomic_uint *word, unsigned value)
@@ -155,16 +155,15 @@ void system_restore_cores(const core_set *cores)
         sched_setaffinity(0, sizeof *cores, (const cpu_set_t *)cores);
 }
 
-void system_share_core(pid_t borrower)
+bool system_pull_to_this_core(pid_t worker)
 {
     int core = sched_getcpu();
-    if (core < 0)
-        return;
+    if (core < 0 || worker <= 0) /* To the kernel, 0 would mean the caller. */
+        return false;
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(core, &one);
-    if (sched_setaffinity(borrower, sizeof one, &one) == 0)
-        sched_setaffinity(0, sizeof one, &one);
+    return sched_setaffinity(worker, sizeof one, &one) == 0;
 }
 
 static void read_text(const char *path, char *out, size_t size)

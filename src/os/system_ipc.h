@@ -23,10 +23,10 @@ MUST_CHECK deputy_status system_map(int descriptor, size_t offset, size_t bytes,
                                     void **out);
 void system_unmap(void *data, size_t bytes); /* NULL is allowed. */
 
-/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
-MUST_CHECK deputy_status system_create_bell(int *out);
-void system_ring_bell(int bell);
-void system_clear_bell(int bell);
+/* An eventfd is readable from when it is signalled until it is cleared. */
+MUST_CHECK deputy_status system_create_eventfd(int *out);
+void system_signal_eventfd(int event_fd);
+void system_clear_eventfd(int event_fd);
 
 /* Waiting on a word of shared memory, for as long as it holds `value`. */
 void system_wait_on_word(atomic_uint *word, unsigned value);
@@ -38,9 +38,8 @@ typedef struct core_set {
 
 /* The cores that the calling thread may run on. */
 bool system_get_cores(core_set *out);
-void system_restore_cores(const core_set *cores);
-/* Holds the calling thread, and the borrower's first, to the core that the caller is on. */
-void system_share_core(pid_t borrower);
+/* Holds a worker's first thread to the core that the caller is on. The caller is left alone. */
+bool system_pull_to_this_core(pid_t worker);
 
 pid_t system_parent_of(pid_t process); /* 0 if it cannot be told. */
 /* A handle that tells a process from any that later gets its number; -1 if none can be had. */
@@ -57,6 +56,7 @@ typedef struct process_usage {
 process_usage system_process_usage(pid_t process);
 
 /* For Deputy's own processes only. */
+void system_restore_cores(const core_set *cores);
 void system_name_process(const char *name);
 void system_adopt_orphans(void);
 void system_forbid_core_dumps(void);

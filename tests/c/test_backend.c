@@ -213,7 +213,7 @@ static void decorate(graph *g, uint64_t *seed)
     }
 }
 
-static void a_parcel_holds_the_same_graph(void **state)
+static void marshalling_keeps_the_same_graph(void **state)
 {
     (void)state;
     for (uint64_t round = 0; round < 100; round++) {
@@ -221,17 +221,17 @@ static void a_parcel_holds_the_same_graph(void **state)
         graph *g = rig_graph(random_next(&seed) % 200);
         decorate(g, &seed);
         int descriptor = -1;
-        assert_ok(parcel_pack(&(job){.op = OP_COMPILE, .slice.graph = g}, &descriptor));
+        assert_ok(marshal_pack(&(invocation){.op = INVOKE_COMPILE, .slice.graph = g}, &descriptor));
         assert_int_equal(write(descriptor, "", 1), -1);
         hash before = graph_hash(&g->view);
         graph_release(g);
-        job j = {.op = OP_COMPILE};
-        parcel p;
-        assert_ok(parcel_unpack(descriptor, &j, &p));
+        invocation j = {.op = INVOKE_COMPILE};
+        marshalled p;
+        assert_ok(marshal_unpack(descriptor, &j, &p));
         if (!hash_equal(graph_hash(&j.slice.graph->view), before))
             fail_msg("seed %d", (int)round);
         assert_int_equal((uintptr_t)j.slice.graph->tensors[1].data % 64, 0);
-        parcel_close(&p);
+        marshal_close(&p);
         close(descriptor);
     }
 }
@@ -288,7 +288,7 @@ int main(void)
         BOTH_WAYS(a_reset_loses_every_slice),
         BOTH_WAYS(backends_and_slices_are_shared),
         BOTH_WAYS(threads_take_turns),
-        cmocka_unit_test(a_parcel_holds_the_same_graph),
+        cmocka_unit_test(marshalling_keeps_the_same_graph),
         cmocka_unit_test(a_backend_can_take_part_of_any_view),
         cmocka_unit_test(imported_memory_reaches_a_worker),
     };

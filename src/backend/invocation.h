@@ -1,46 +1,46 @@
 /* One call of a backend's table, in the form that is done here or sent to a worker alike. */
-#ifndef DEPUTY_BACKEND_JOB_H
-#define DEPUTY_BACKEND_JOB_H
+#ifndef DEPUTY_BACKEND_INVOCATION_H
+#define DEPUTY_BACKEND_INVOCATION_H
 
 #include "backend/backend.h"
 
 typedef enum operation {
-    OP_OPEN, /* Also asks for the capabilities. */
-    OP_CLOSE,
-    OP_ACCEPT,
-    OP_COMPILE,
-    OP_LOAD,
-    OP_ESTIMATE,
-    OP_NODE_TIMES,
-    OP_SENSE,
-    OP_SAVE,
-    OP_SHAPES,
-    OP_RUN,
-    OP_RELEASE,
+    INVOKE_OPEN, /* Also asks for the capabilities. */
+    INVOKE_CLOSE,
+    INVOKE_ACCEPT,
+    INVOKE_COMPILE,
+    INVOKE_LOAD,
+    INVOKE_ESTIMATE,
+    INVOKE_NODE_TIMES,
+    INVOKE_SENSE,
+    INVOKE_SAVE,
+    INVOKE_SHAPES,
+    INVOKE_RUN,
+    INVOKE_RELEASE,
     /* These concern a worker itself, and reach no backend. */
-    OP_TAKE_BLOB,
-    OP_MAP,
-    OP_UNMAP,
+    INVOKE_TAKE_BLOB,
+    INVOKE_MAP,
+    INVOKE_UNMAP,
 } operation;
 
 /* A backend's compiled slice: a pointer, which means something only in the process that made it. */
 typedef void *handle;
 
-typedef struct job {
+typedef struct invocation {
     operation op;
-    const backend_settings *settings; /* For OP_OPEN. */
+    const backend_settings *settings; /* For INVOKE_OPEN. */
     slice_request slice;              /* Its graph is NULL where the call takes none. */
-    handle compiled;                  /* Set by OP_COMPILE and OP_LOAD. */
+    handle compiled;                  /* Set by INVOKE_COMPILE and INVOKE_LOAD. */
     deputy_call *call;
     uint32_t input_count, output_count;
-    void *blob; /* Read by OP_LOAD, and set by OP_SAVE. */
+    void *blob; /* Read by INVOKE_LOAD, and set by INVOKE_SAVE. */
     size_t blob_bytes;
     /* Capabilities, verdicts, node times, readings, or the slice's cost and then the nodes'. */
     void *result;
     size_t result_bytes;
     int64_t engine_ns;
-    bool lends_core; /* For OP_RUN in a worker. */
-} job;
+    bool follows_caller; /* For INVOKE_RUN in a worker. */
+} invocation;
 
 /* A backend that is open in this process. Zeroed, it is closed. */
 typedef struct instance {
@@ -49,12 +49,12 @@ typedef struct instance {
 } instance;
 
 /* The only place where a table's functions are called. */
-MUST_CHECK deputy_status job_perform(instance *in, job *j);
-/* Checks, and tidies, what a job that succeeded has given back. */
-MUST_CHECK deputy_status job_check(job *j);
+MUST_CHECK deputy_status invocation_perform(instance *in, invocation *inv);
+/* Checks, and tidies, what an invocation that succeeded has given back. */
+MUST_CHECK deputy_status invocation_check(invocation *inv);
 /* Makes a sound status and message of whatever a backend has returned. */
-deputy_status job_status(operation op, int status);
+deputy_status invocation_status(operation op, int status);
 /* "compiling" */
-const char *job_activity(operation op);
+const char *invocation_activity(operation op);
 
 #endif

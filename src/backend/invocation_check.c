@@ -1,6 +1,6 @@
 /* Nothing that a backend gives back is trusted. Text is terminated, a figure that makes no sense
  * becomes "not known", and an answer that cannot be mended is a failure. */
-#include "backend/job.h"
+#include "backend/invocation.h"
 
 #include "base/clock.h"
 
@@ -95,10 +95,10 @@ static void mend_readings(deputy_readings *r)
         r->power_mw = NAN;
 }
 
-static deputy_status check_shapes(const job *j)
+static deputy_status check_shapes(const invocation *inv)
 {
-    for (uint32_t i = 0; i < j->output_count; i++) {
-        const deputy_shape *shape = &j->call->outputs[i].shape;
+    for (uint32_t i = 0; i < inv->output_count; i++) {
+        const deputy_shape *shape = &inv->call->outputs[i].shape;
         bool sound = shape->rank >= DEPUTY_OPEN && shape->rank <= DEPUTY_MAX_RANK;
         for (int32_t d = 0; sound && d < shape->rank; d++)
             sound = shape->dims[d] >= DEPUTY_OPEN;
@@ -108,30 +108,30 @@ static deputy_status check_shapes(const job *j)
     return DEPUTY_OK;
 }
 
-deputy_status job_check(job *j)
+deputy_status invocation_check(invocation *inv)
 {
-    switch (j->op) {
-    case OP_OPEN:
-        return status_context(check_capabilities(j->result),
+    switch (inv->op) {
+    case INVOKE_OPEN:
+        return status_context(check_capabilities(inv->result),
                               "the backend's capabilities are wrong");
-    case OP_ACCEPT:
-        return check_verdicts(j->result, j->result_bytes / sizeof(deputy_verdict));
-    case OP_ESTIMATE:
-        mend_costs(j->result, j->result_bytes / sizeof(deputy_cost));
+    case INVOKE_ACCEPT:
+        return check_verdicts(inv->result, inv->result_bytes / sizeof(deputy_verdict));
+    case INVOKE_ESTIMATE:
+        mend_costs(inv->result, inv->result_bytes / sizeof(deputy_cost));
         return DEPUTY_OK;
-    case OP_NODE_TIMES:
-        for (size_t i = 0; i < j->result_bytes / sizeof(int64_t); i++)
-            mend_int((int64_t *)j->result + i, LONGEST_NS);
+    case INVOKE_NODE_TIMES:
+        for (size_t i = 0; i < inv->result_bytes / sizeof(int64_t); i++)
+            mend_int((int64_t *)inv->result + i, LONGEST_NS);
         return DEPUTY_OK;
-    case OP_SENSE:
-        mend_readings(j->result);
+    case INVOKE_SENSE:
+        mend_readings(inv->result);
         return DEPUTY_OK;
-    case OP_SAVE:
-        return j->blob ? DEPUTY_OK : fail(DEPUTY_FAILED, "the backend saved nothing");
-    case OP_SHAPES:
-        return check_shapes(j);
-    case OP_RUN:
-        mend_int(&j->call->device_ns, LONGEST_NS);
+    case INVOKE_SAVE:
+        return inv->blob ? DEPUTY_OK : fail(DEPUTY_FAILED, "the backend saved nothing");
+    case INVOKE_SHAPES:
+        return check_shapes(inv);
+    case INVOKE_RUN:
+        mend_int(&inv->call->device_ns, LONGEST_NS);
         return DEPUTY_OK;
     default:
         return DEPUTY_OK;

@@ -1,0 +1,26 @@
+/* Invocations done in a worker: their arguments go there, and their results come back. One thread
+ * at a time. */
+#ifndef DEPUTY_BACKEND_WORKER_LINK_H
+#define DEPUTY_BACKEND_WORKER_LINK_H
+
+#include "backend/worker.h"
+#include "os/shared_memory.h"
+
+/* Zeroed, it has no worker. */
+typedef struct worker_link {
+    worker *worker;
+    shared_memory *scratch_map; /* For lists of buffers, and for results. */
+    struct mapping *mappings;   /* By slot: what the worker has mapped. */
+    uint32_t slot_count;
+    uint64_t frees_seen;
+    size_t mapped_bytes;
+    uint32_t mapped_count; /* The worker keeps a descriptor for each. */
+} worker_link;
+
+/* INVOKE_OPEN starts the worker. */
+MUST_CHECK deputy_status worker_link_perform(worker_link *link, invocation *inv,
+                                             const deadline *until);
+/* Back to having no worker. */
+void worker_link_clear(worker_link *link);
+
+#endif
