@@ -5,24 +5,9 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <time.h>
 
 /* The classic API loads more models, so it is preferred in a library that has both. */
 static const litert_api *const apis[] = {&litert_classic_api, &litert_compiled_api};
-
-deputy_status litert_find_symbols(const litert *library, const litert_symbol *symbols, size_t count,
-                                  void *out_functions)
-{
-    for (size_t i = 0; i < count; i++) {
-        void *function = dlsym(library->handle, symbols[i].name);
-        if (!function)
-            return litert_fail(library, DEPUTY_UNAVAILABLE, "it has no %s", symbols[i].name);
-        memcpy((char *)out_functions + symbols[i].offset, &function, sizeof function);
-    }
-    return DEPUTY_OK;
-}
 
 /* Much of the ABI is declared nowhere but here, so one small model goes through all of it. */
 static deputy_status test_library(litert *library)
@@ -119,25 +104,6 @@ void litert_close(litert *library)
     if (library && library->state)
         library->api->close(library);
     free(library);
-}
-
-void litert_stamp_library(const void *symbol, char *out, size_t size)
-{
-    Dl_info where;
-    struct stat file;
-    struct tm date;
-    char text[32];
-    if (dladdr(symbol, &where) && stat(where.dli_fname, &file) == 0 &&
-        gmtime_r(&file.st_mtime, &date) && strftime(text, sizeof text, "%F %T", &date))
-        snprintf(out, size, "of %s, %lld bytes", text, (long long)file.st_size);
-    else
-        snprintf(out, size, "of unknown date");
-}
-
-bool litert_has_custom_op(const char *name)
-{
-    return name && (strcmp(name, "TFLite_Detection_PostProcess") == 0 ||
-                    strcmp(name, LITERT_XNNPACK_ONLY_OP) == 0);
 }
 
 const char *litert_version(const litert *library)

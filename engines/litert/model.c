@@ -4,16 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-deputy_status litert_create_ports(litert_model *model, size_t inputs, size_t outputs)
-{
-    model->ports = calloc(inputs + outputs + 1, sizeof *model->ports);
-    if (!model->ports)
-        return litert_fail_memory(model->library);
-    model->input_count = (uint32_t)inputs;
-    model->output_count = (uint32_t)outputs;
-    return DEPUTY_OK;
-}
-
 static deputy_status check_ports(const litert_model *model)
 {
     const TfLiteContext *context = model->probe.context;
@@ -64,31 +54,6 @@ void litert_unload(litert_model *model)
         model->library->api->unload(model);
     free(model->ports);
     free(model);
-}
-
-uint32_t litert_input_count(const litert_model *model)
-{
-    return model->input_count;
-}
-
-uint32_t litert_output_count(const litert_model *model)
-{
-    return model->output_count;
-}
-
-TfLiteTensor *litert_port(const litert_model *model, uint32_t port)
-{
-    return &model->probe.context->tensors[model->ports[port]];
-}
-
-const TfLiteTensor *litert_input(const litert_model *model, uint32_t input)
-{
-    return litert_port(model, input);
-}
-
-const TfLiteTensor *litert_output(const litert_model *model, uint32_t output)
-{
-    return litert_port(model, model->input_count + output);
 }
 
 bool litert_is_stateful(const litert_model *model)

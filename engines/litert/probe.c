@@ -1,6 +1,8 @@
 /* The delegate by which the engine looks into a model, and sees what another delegate takes. */
 #include "litert/engine.h"
 
+#include <string.h>
+
 /* The context's replace function has no argument that leads back to the probe. */
 static _Thread_local litert_probe *asking;
 
@@ -59,6 +61,12 @@ static TfLiteStatus apply_and_confirm(litert_probe *probe, TfLiteContext *contex
             kernel->builtin_code != TFLITE_DELEGATE_CODE;
     }
     return TFLITE_OK;
+}
+
+bool litert_has_custom_op(const char *name)
+{
+    return name && (strcmp(name, "TFLite_Detection_PostProcess") == 0 ||
+                    strcmp(name, LITERT_XNNPACK_ONLY_OP) == 0);
 }
 
 bool litert_is_unresolved(const TfLiteRegistration *kernel)
