@@ -7,6 +7,7 @@
 #include "litert/litert.h"
 #include "os/shared_memory.h"
 #include "os/system_library.h"
+#include "os/system_mapping.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -80,8 +81,11 @@ static bool is_padded(const void *data, size_t bytes)
 
 static deputy_status set_up(instance *in, const model_source *source)
 {
+    delegate_model model = source->path && system_is_stored_file(source->path)
+                               ? DELEGATE_COPY_OF_FILE
+                               : DELEGATE_COPY_OF_BUFFER;
     if (source->session)
-        TRY(delegate_create(source->session, &in->delegate));
+        TRY(delegate_create(source->session, model, &in->delegate));
     litert_settings settings = {.threads = source->threads ? source->threads : 1,
                                 .kernels = LITERT_XNNPACK,
                                 .delegate = in->delegate,

@@ -214,7 +214,7 @@ static void the_host_may_be_the_standbys_own_library(void **state)
     assert_ok(given_set(given, "policy", "cpu", true));
     assert_ok(given_set(given, "cache_dir", "off", true));
     assert_ok(session_create(given, &(session_host){.name = "LiteRT"}, &s));
-    assert_ok(delegate_create(s, &settings.delegate));
+    assert_ok(delegate_create(s, DELEGATE_COPY_OF_BUFFER, &settings.delegate));
 
     graph *g = sample(false);
     void *slice = NULL;

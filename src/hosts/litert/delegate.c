@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "hosts/litert/import.h"
 #include "hosts/litert/split.h"
+#include "hosts/litert/weights.h"
 #include "os/paths.h"
 
 #include <deputy/deputy.h>
@@ -26,6 +27,7 @@ typedef struct subgraph {
 typedef struct delegate {
     TfLiteDelegate host;
     session *session;
+    delegate_model model;
     subgraph *subgraphs; /* The latest first. */
     bool saw_loop;
     split *replacing;
@@ -151,6 +153,13 @@ static bool has_loop(const graph *g)
     return false;
 }
 
+static weights_memory locate_weights(const delegate *d, const TfLiteContext *context)
+{
+    if (d->model == DELEGATE_PROGRAMS_MODEL)
+        return weights_locate(context);
+    return d->model == DELEGATE_COPY_OF_FILE ? WEIGHTS_IN_FILE : WEIGHTS_READ_ONLY;
+}
+
 static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *in,
                                 bool *out_may_loop, claim **out)
 {
@@ -159,6 +168,7 @@ static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *i
         .graph = in->graph,
         .refusals = in->refusals,
         .threads = context->recommended_num_threads > 0 ? context->recommended_num_threads : 1,
+        .weights_are_from_file = locate_weights(d, context) == WEIGHTS_IN_FILE,
     };
     TRY(find_subgraph(d, context, in->graph, &offer.subgraph));
     d->saw_loop |= has_loop(in->graph);
@@ -206,7 +216,7 @@ static TfLiteStatus prepare_subgraph(TfLiteContext *context, TfLiteDelegate *hos
 
 /* ---- The delegate's life -------------------------------------------------------------------- */
 
-deputy_status delegate_create(session *s, TfLiteDelegate **out)
+deputy_status delegate_create(session *s, delegate_model model, TfLiteDelegate **out)
 {
     *out = NULL;
     delegate *d = calloc(1, sizeof *d);
@@ -215,6 +225,7 @@ deputy_status delegate_create(session *s, TfLiteDelegate **out)
     d->host = (TfLiteDelegate){
         .data = d, .Prepare = prepare_subgraph, .flags = TFLITE_ALLOW_DYNAMIC_TENSORS};
     d->session = session_retain(s);
+    d->model = model;
     *out = &d->host;
     return DEPUTY_OK;
 }

@@ -5,8 +5,15 @@
 #include "litert/tflite_abi.h"
 #include "session/session.h"
 
+/* Who holds the model's bytes. Deputy never changes those that it holds itself. */
+typedef enum delegate_model {
+    DELEGATE_PROGRAMS_MODEL,
+    DELEGATE_COPY_OF_FILE,
+    DELEGATE_COPY_OF_BUFFER,
+} delegate_model;
+
 /* A delegate for one interpreter. It retains the session. */
-MUST_CHECK deputy_status delegate_create(session *s, TfLiteDelegate **out);
+MUST_CHECK deputy_status delegate_create(session *s, delegate_model model, TfLiteDelegate **out);
 /* After its interpreter. NULL is allowed. */
 void delegate_destroy(TfLiteDelegate *delegate);
 

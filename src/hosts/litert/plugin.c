@@ -14,7 +14,7 @@ static deputy_status create(char **keys, char **values, size_t count, TfLiteDele
     if (status == DEPUTY_OK)
         status = session_create(given, &host, &s);
     if (status == DEPUTY_OK)
-        status = delegate_create(s, out);
+        status = delegate_create(s, DELEGATE_PROGRAMS_MODEL, out);
     session_release(s);
     given_destroy(given);
     return status;
