@@ -17,4 +17,10 @@ const char *log_label(deputy_log_level level); /* "warning: " */
 /* Always one line: control characters and invalid UTF-8 are escaped. */
 void log_line(deputy_log_level level, const char *format, ...) DEPUTY_PRINTF(2, 3);
 
+/* Between these two, which nest, the thread's lines are kept back. That is for code which holds a
+ * lock that calls need, since a callback or a full pipe may take any time. */
+void log_defer(void);
+void log_resume(void);
+bool log_has_deferred(void);
+
 #endif

@@ -260,7 +260,7 @@ json_t *rollout_json(const session *s);
 /* Without it. */
 /* A model's call is counted at one region: the first that was called, of those that are open. */
 bool leads_calls(const region *r);
-void rollout_count(session *s, const region *r, bool is_candidate, arm_tally call);
+void session_count_call(session *s, const region *r, bool is_candidate, arm_tally call);
 void rollout_recall(session *s);
 void rollout_review(session *s);
 void shadow_call(region *r, const deputy_call *answered);

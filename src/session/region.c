@@ -208,7 +208,7 @@ deputy_status region_run(region *r, deputy_call *call)
         journal_span(s->journal, &(span){"calls", "call", "call", start, end, 0, false});
     }
     if (status == DEPUTY_OK && is_counted)
-        rollout_count(s, r, taken == CANDIDATE, counted);
+        session_count_call(s, r, taken == CANDIDATE, counted);
     if (status == DEPUTY_OK && taken == IN_SHADOW)
         shadow_call(r, call);
     return status;

@@ -114,7 +114,7 @@ bool leads_calls(const region *r)
     return atomic_compare_exchange_strong(&r->session->rollout.leader, &leader, r) || leader == r;
 }
 
-void rollout_count(session *s, const region *r, bool is_candidate, arm_tally call)
+void session_count_call(session *s, const region *r, bool is_candidate, arm_tally call)
 {
     pthread_mutex_lock(&s->lock);
     if (!leads_calls(r))

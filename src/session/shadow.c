@@ -86,7 +86,7 @@ static deputy_status repeat_call(region *r, const deputy_call *answered)
     }
     sample_release(room);
     if (status == DEPUTY_OK)
-        rollout_count(r->session, r, true, call);
+        session_count_call(r->session, r, true, call);
     return status;
 }
 
