@@ -1,4 +1,5 @@
-/* cpu for TFLite: XNNPACK, and LiteRT's built-in kernels as the noise floor. */
+/* cpu for TFLite. It runs on XNNPACK or on LiteRT's built-in kernels, and the other of the two is
+ * the noise floor. */
 #include "cpu.h"
 #include "litert/slice.h"
 
@@ -7,36 +8,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MODE_XNNPACK, MODE_BUILTIN };
+enum { MODE_CHOSEN, MODE_NOISE_FLOOR };
 
 typedef struct engine {
     litert *library;
+    bool is_builtin; /* The option `kernels` has chosen the built-in kernels. */
     litert_custom_ops *custom_ops;
-    char stamp[64]; /* Of the library that has those. */
+    char stamp[64]; /* It identifies the library that has the custom ops. */
 } engine;
+
+static deputy_status open_custom_ops(const deputy_core *core, const char *path, engine *e)
+{
+    void *handle = NULL;
+    deputy_status status = core->open_library(path, NULL, NULL, "correct cpu.custom_ops", &handle);
+    if (status != DEPUTY_OK)
+        return status;
+    void *function = dlsym(handle, LITERT_CUSTOM_OPS);
+    if (!function)
+        return core->fail(DEPUTY_INVALID, "%s does not export " LITERT_CUSTOM_OPS, path);
+    e->custom_ops = (litert_custom_ops *)function;
+    litert_stamp_library(function, e->stamp, sizeof e->stamp);
+    return DEPUTY_OK;
+}
 
 static deputy_status read_options(const deputy_open_arguments *arguments, engine *e)
 {
     const deputy_core *core = arguments->core;
-    for (uint32_t i = 0; i < arguments->option_count; i++) {
+    deputy_status status = DEPUTY_OK;
+    for (uint32_t i = 0; i < arguments->option_count && status == DEPUTY_OK; i++) {
         const deputy_option *option = &arguments->options[i];
-        if (strcmp(option->key, "custom_ops") != 0)
-            return core->fail(DEPUTY_INVALID,
-                              "for TFLite, %s has the option custom_ops, and no \"%s\"",
-                              arguments->name, option->key);
-        void *handle = NULL;
-        deputy_status status =
-            core->open_library(option->value, NULL, NULL, "correct cpu.custom_ops", &handle);
-        if (status != DEPUTY_OK)
-            return status;
-        void *function = dlsym(handle, LITERT_CUSTOM_OPS);
-        if (!function)
-            return core->fail(DEPUTY_INVALID, "%s does not export " LITERT_CUSTOM_OPS,
-                              option->value);
-        e->custom_ops = (litert_custom_ops *)function;
-        litert_stamp_library(function, e->stamp, sizeof e->stamp);
+        if (strcmp(option->key, "custom_ops") == 0)
+            status = open_custom_ops(core, option->value, e);
+        else if (strcmp(option->key, "kernels") == 0)
+            status = litert_read_kernels(core, option->value, &e->is_builtin);
+        else
+            status =
+                core->fail(DEPUTY_INVALID,
+                           "for TFLite, %s has the options kernels and custom_ops, and no \"%s\"",
+                           arguments->name, option->key);
     }
-    return DEPUTY_OK;
+    return status;
 }
 
 static deputy_status tflite_open(const deputy_open_arguments *arguments, void **out_backend)
@@ -73,12 +84,15 @@ static deputy_status tflite_capabilities(void *backend, deputy_capabilities *out
         .max_rank = DEPUTY_MAX_RANK,
         .alignment = 64,
         .mode_count = 2,
-        .modes = {[MODE_XNNPACK] = {"", DEPUTY_PRECISION_FLOAT32, DEPUTY_MODE_OPEN_SHAPES},
-                  [MODE_BUILTIN] = {"builtin", DEPUTY_PRECISION_FLOAT32,
-                                    DEPUTY_MODE_OPEN_SHAPES | DEPUTY_MODE_NOISE_FLOOR}},
+        .modes = {[MODE_CHOSEN] = {"", DEPUTY_PRECISION_FLOAT32, DEPUTY_MODE_OPEN_SHAPES},
+                  [MODE_NOISE_FLOOR] = {"builtin", DEPUTY_PRECISION_FLOAT32,
+                                        DEPUTY_MODE_OPEN_SHAPES | DEPUTY_MODE_NOISE_FLOOR}},
     };
-    snprintf(out->version, sizeof out->version, "%s%s%s", litert_version(e->library),
-             e->custom_ops ? ", custom ops " : "", e->stamp);
+    if (e->is_builtin)
+        snprintf(out->modes[MODE_NOISE_FLOOR].name, sizeof out->modes->name, "xnnpack");
+    snprintf(out->version, sizeof out->version, "%s%s%s%s", litert_version(e->library),
+             e->is_builtin ? ", built-in kernels" : "", e->custom_ops ? ", custom ops " : "",
+             e->stamp);
     return DEPUTY_OK;
 }
 
@@ -100,20 +114,21 @@ static deputy_status tflite_accept(void *backend, const deputy_slice *slice, dep
 static deputy_status tflite_compile(void *backend, const deputy_slice *slice, void **out_compiled)
 {
     const engine *e = backend;
-    bool builtin = slice->mode == MODE_BUILTIN;
+    bool is_floor = slice->mode == MODE_NOISE_FLOOR;
+    bool builtin = e->is_builtin != is_floor;
     bool unpacks = false;
     for (uint32_t n = 0; n < slice->graph->node_count; n++) {
         const deputy_node *node = &slice->graph->nodes[n];
         unpacks |= litert_reads_only_constants(slice->graph, node);
         /* With no second kernel set the floor is nil, which makes the budget no looser. */
-        builtin &= strcmp(node->op, LITERT_XNNPACK_ONLY_OP) != 0;
+        builtin &= !is_floor || strcmp(node->op, LITERT_XNNPACK_ONLY_OP) != 0;
     }
     const litert_settings settings = {
         /* The built-in kernels' threads spin, and the noise floor is never timed. */
-        .threads = slice->mode == MODE_BUILTIN ? 1 : slice->threads,
+        .threads = is_floor ? 1 : slice->threads,
         .kernels = builtin ? LITERT_BUILTIN : LITERT_XNNPACK,
         .custom_ops = e->custom_ops,
-        .shares_threads = slice->mode == MODE_XNNPACK && slice->threads > 1 && !unpacks,
+        .shares_threads = !is_floor && !builtin && slice->threads > 1 && !unpacks,
     };
     return litert_compile(e->library, slice->graph, &settings, out_compiled);
 }

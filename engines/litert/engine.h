@@ -69,6 +69,15 @@ deputy_status litert_load_probed(litert *library, const void *bytes, size_t size
 deputy_status litert_create_ports(litert_model *model, size_t inputs, size_t outputs);
 TfLiteTensor *litert_port(const litert_model *model, uint32_t port);
 
+bool litert_has_shape(const TfLiteTensor *tensor, const deputy_shape *shape);
+/* Whether the model is ready to run on inputs of these shapes. */
+bool litert_is_ready_for(const litert_model *model, const deputy_buffer *inputs);
+
+/* Writes the graph out. `shapes` is NULL, or has a shape for each tensor in place of the graph's.
+ * The caller frees the bytes. */
+deputy_status litert_write(const litert *library, const deputy_graph *given,
+                           const deputy_shape *shapes, void **out_bytes, size_t *out_size);
+
 typedef struct litert_symbol {
     const char *name;
     size_t offset; /* Of its pointer in a struct of functions. */

@@ -136,7 +136,7 @@ void litert_close_environment(litert *library)
 
 deputy_status litert_add_gpu(litert *library, const char *named)
 {
-    if (library->api != &litert_compiled_api)
+    if (library->api->open != litert_open_environment)
         return litert_fail(library, DEPUTY_UNAVAILABLE,
                            "the GPU accelerator needs libLiteRt.so, not %s: " LITERT_FIX,
                            library->version);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 /* The classic API loads more models, so it is preferred in a library that has both. */
 static const litert_api *const apis[] = {&litert_classic_api, &litert_compiled_api};
@@ -104,6 +105,14 @@ void litert_close(litert *library)
     if (library && library->state)
         library->api->close(library);
     free(library);
+}
+
+deputy_status litert_read_kernels(const deputy_core *core, const char *value, bool *out_is_builtin)
+{
+    *out_is_builtin = strcasecmp(value, "builtin") == 0;
+    if (*out_is_builtin || strcasecmp(value, "xnnpack") == 0)
+        return DEPUTY_OK;
+    return core->fail(DEPUTY_INVALID, "cpu.kernels must be xnnpack or builtin, not \"%s\"", value);
 }
 
 const char *litert_version(const litert *library)

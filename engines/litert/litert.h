@@ -45,6 +45,9 @@ typedef enum litert_kernels {
     LITERT_GPU_FLOAT16,
 } litert_kernels;
 
+/* Reads a value of the option cpu.kernels. */
+deputy_status litert_read_kernels(const deputy_core *core, const char *value, bool *out_is_builtin);
+
 /* Gives the kernel for a custom op, or NULL. A library of them exports it as LITERT_CUSTOM_OPS. */
 typedef const TfLiteRegistration *litert_custom_ops(const char *name);
 #define LITERT_CUSTOM_OPS "deputy_custom_op"

@@ -66,7 +66,7 @@ bool litert_is_dynamic(const litert_model *model)
     return model->dynamic;
 }
 
-static bool has_shape(const TfLiteTensor *tensor, const deputy_shape *shape)
+bool litert_has_shape(const TfLiteTensor *tensor, const deputy_shape *shape)
 {
     if (!tensor->dims || tensor->dims->size != shape->rank)
         return false;
@@ -74,6 +74,14 @@ static bool has_shape(const TfLiteTensor *tensor, const deputy_shape *shape)
         if (tensor->dims->data[d] != shape->dims[d])
             return false;
     return true;
+}
+
+bool litert_is_ready_for(const litert_model *model, const deputy_buffer *inputs)
+{
+    for (uint32_t i = 0; i < model->input_count; i++)
+        if (!litert_has_shape(litert_input(model, i), &inputs[i].shape))
+            return false;
+    return model->allocated && !model->dynamic;
 }
 
 static deputy_status resize_input(litert_model *model, uint32_t input, const deputy_shape *shape)
@@ -88,7 +96,7 @@ static deputy_status resize_input(litert_model *model, uint32_t input, const dep
         return litert_fail(model->library, DEPUTY_INVALID, "input %u has no valid shape", input);
     model->allocated = false;
     deputy_status status = model->library->api->resize(model, input, dims, shape->rank);
-    if (status == DEPUTY_OK && !has_shape(litert_input(model, input), shape))
+    if (status == DEPUTY_OK && !litert_has_shape(litert_input(model, input), shape))
         return litert_fail(model->library, DEPUTY_FAILED, "LiteRT did not resize input %u", input);
     return status;
 }
@@ -127,7 +135,7 @@ deputy_status litert_resize(litert_model *model, const deputy_buffer *inputs)
 {
     deputy_status status = DEPUTY_OK;
     for (uint32_t i = 0; inputs && i < model->input_count && status == DEPUTY_OK; i++)
-        if (!has_shape(litert_input(model, i), &inputs[i].shape))
+        if (!litert_has_shape(litert_input(model, i), &inputs[i].shape))
             status = resize_input(model, i, &inputs[i].shape);
     if (status != DEPUTY_OK || model->allocated)
         return status;

@@ -1,3 +1,5 @@
+/* A slice on XNNPACK has LiteRT's built-in kernels behind it. They work out the true shapes, since
+ * XNNPACK believes the declared ones, and they take over whatever XNNPACK refuses. */
 #include "litert/slice.h"
 
 #include "litert/engine.h"
@@ -10,115 +12,63 @@ typedef struct litert_slice {
     litert *library;
     const deputy_graph *graph;
     litert_settings settings;
-    void *bytes;
-    bool is_given;       /* `bytes` came from the caller, and cannot be written for other shapes. */
-    litert_model *model; /* NULL until the inputs have shapes, and after a failure to load. */
+    void *bytes; /* Both models borrow these. */
+    size_t size;
+    bool is_given; /* `bytes` came from the caller, and cannot be written for other shapes. */
+    /* The model that runs. It is NULL until the inputs have shapes, and after a failure to load. */
+    litert_model *model;
+    bool has_fallen_back; /* `model` has the built-in kernels, in XNNPACK's place. */
+    /* The same model with the built-in kernels, or NULL. It is kept once a slice has been resized,
+     * and takes little memory because it has not run. */
+    litert_model *builtin;
 } litert_slice;
 
-bool litert_reads_only_constants(const deputy_graph *graph, const deputy_node *node)
+static bool is_on_xnnpack(const litert_slice *slice)
 {
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] != DEPUTY_NO_TENSOR && !graph->tensors[node->inputs[i]].data)
-            return false;
-    return node->input_count > 0;
+    return slice->settings.kernels == LITERT_XNNPACK && !slice->settings.delegate &&
+           !slice->is_given && !slice->has_fallen_back;
+}
+
+static void drop(litert_model **model)
+{
+    litert_unload(*model);
+    *model = NULL;
 }
 
 static void unload(litert_slice *slice)
 {
-    litert_unload(slice->model);
+    drop(&slice->model);
+    drop(&slice->builtin);
     free(slice->bytes);
-    slice->model = NULL;
     slice->bytes = NULL;
+    slice->has_fallen_back = false;
 }
 
-/* A graph with room to add nodes, each with one input and one output of its own. */
-typedef struct draft {
-    deputy_graph graph;
-    deputy_tensor *tensors;
-    deputy_node *nodes;
-    int32_t *outputs, *edges;
-} draft;
-
-/* LiteRT computes a node of constants once, or XNNPACK absorbs it, so an output that comes from one
- * would go unwritten. A BITCAST, which neither does away with, copies it in every run. */
-static void copy_constant_outputs(const deputy_graph *given, draft *d)
+static deputy_status write_anew(litert_slice *slice, const deputy_shape *shapes)
 {
-    int32_t *edge = d->edges;
-    for (uint32_t n = 0; n < given->node_count; n++) {
-        const deputy_node *node = &given->nodes[n];
-        if (node->output_count != 1 || !litert_reads_only_constants(given, node))
-            continue;
-        for (uint32_t o = 0; o < given->output_count; o++) {
-            if (given->outputs[o] != node->outputs[0])
-                continue;
-            edge[0] = given->outputs[o];
-            edge[1] = d->outputs[o] = (int32_t)d->graph.tensor_count++;
-            d->tensors[edge[1]] = d->tensors[edge[0]];
-            d->nodes[d->graph.node_count++] = (deputy_node){.name = "",
-                                                            .op = "BITCAST",
-                                                            .domain = "",
-                                                            .input_count = 1,
-                                                            .output_count = 1,
-                                                            .inputs = edge,
-                                                            .outputs = edge + 1};
-            edge += 2;
-        }
-    }
+    unload(slice);
+    return litert_write(slice->library, slice->graph, shapes, &slice->bytes, &slice->size);
 }
 
-static void *copy_with_room(const void *items, size_t count, size_t room, size_t size)
+/* The caller frees the probe's `claimed`, after a failure too. */
+static deputy_status load_probed(const litert_slice *slice, const litert_settings *settings,
+                                 litert_probe *probe, litert_model **out)
 {
-    void *copy = calloc(count + room + 1, size);
-    return copy && count ? memcpy(copy, items, count * size) : copy;
-}
-
-/* With the shapes of `inputs`, unless that is NULL. */
-static deputy_status write_graph(litert_slice *slice, const deputy_buffer *inputs, size_t *out_size)
-{
-    const deputy_graph *given = slice->graph;
-    size_t room = given->output_count;
-    draft d = {.graph = *given};
-    d.graph.tensors = d.tensors =
-        copy_with_room(given->tensors, given->tensor_count, room, sizeof *d.tensors);
-    d.graph.nodes = d.nodes =
-        copy_with_room(given->nodes, given->node_count, room, sizeof *d.nodes);
-    d.graph.outputs = d.outputs = copy_with_room(given->outputs, room, 2 * room, sizeof *d.outputs);
-    deputy_status status = DEPUTY_OK;
-    if (d.tensors && d.nodes && d.outputs) {
-        for (uint32_t i = 0; inputs && i < given->input_count; i++)
-            d.tensors[given->inputs[i]].shape = inputs[i].shape;
-        d.edges = d.outputs + room;
-        copy_constant_outputs(given, &d);
-        status = slice->library->core->write_model(&d.graph, &slice->bytes, out_size);
-    } else {
-        status = litert_fail_memory(slice->library);
-    }
-    free(d.tensors);
-    free(d.nodes);
-    free(d.outputs);
-    return status;
-}
-
-static deputy_status load(litert_slice *slice, const deputy_buffer *inputs, litert_probe *probe)
-{
-    size_t size = 0;
     probe->node_count = slice->graph->node_count;
     probe->claimed = calloc(probe->node_count + 1, sizeof *probe->claimed);
     if (!probe->claimed)
         return litert_fail_memory(slice->library);
-    deputy_status status = write_graph(slice, inputs, &size);
-    if (status != DEPUTY_OK)
-        return status;
-    return litert_load_probed(slice->library, slice->bytes, size, &slice->settings, probe,
-                              &slice->model);
+    return litert_load_probed(slice->library, slice->bytes, slice->size, settings, probe, out);
 }
 
 deputy_status litert_accept(litert *library, const deputy_graph *graph,
                             const litert_settings *settings, const char *who, deputy_verdict *out)
 {
-    litert_slice slice = {.library = library, .graph = graph, .settings = *settings};
+    litert_slice slice = {.library = library, .graph = graph};
     litert_probe probe = {.only_asks = true};
-    deputy_status status = load(&slice, NULL, &probe);
+    deputy_status status = write_anew(&slice, NULL);
+    if (status == DEPUTY_OK)
+        status = load_probed(&slice, settings, &probe, &slice.model);
     for (uint32_t n = 0; n < graph->node_count && status == DEPUTY_OK; n++) {
         const deputy_node *node = &graph->nodes[n];
         if (probe.claimed[n] || litert_reads_only_constants(graph, node))
@@ -132,35 +82,38 @@ deputy_status litert_accept(litert *library, const deputy_graph *graph,
     return status;
 }
 
-static deputy_status check_claim(const litert_slice *slice, const bool *claimed)
+/* ---- Loading one model ---------------------------------------------------------------------- */
+
+static deputy_status check_claim(const litert_model *model, const deputy_graph *graph,
+                                 const bool *claimed)
 {
-    for (uint32_t n = 0; slice->model->probe.inner && n < slice->graph->node_count; n++) {
-        const deputy_node *node = &slice->graph->nodes[n];
-        if (!claimed[n] && !litert_reads_only_constants(slice->graph, node))
-            return litert_fail(slice->library, DEPUTY_UNSUPPORTED,
+    for (uint32_t n = 0; model->probe.inner && n < graph->node_count; n++) {
+        const deputy_node *node = &graph->nodes[n];
+        if (!claimed[n] && !litert_reads_only_constants(graph, node))
+            return litert_fail(model->library, DEPUTY_UNSUPPORTED,
                                "the delegate left node %d (%s) to the CPU", node->index, node->op);
     }
     return DEPUTY_OK;
 }
 
-static deputy_status prepare(const litert_slice *slice, const deputy_buffer *inputs)
+static deputy_status prepare(litert_model *model, const deputy_buffer *inputs)
 {
-    deputy_status status = litert_resize(slice->model, inputs);
-    if (status == DEPUTY_OK && litert_is_dynamic(slice->model))
-        return litert_fail(slice->library, DEPUTY_UNSUPPORTED,
+    deputy_status status = litert_resize(model, inputs);
+    if (status == DEPUTY_OK && litert_is_dynamic(model))
+        return litert_fail(model->library, DEPUTY_UNSUPPORTED,
                            "LiteRT cannot tell a shape before the slice has run");
     return status;
 }
 
 /* Some kernels set their output's type themselves, whatever the model says. */
-static deputy_status check_output_types(const litert_slice *slice)
+static deputy_status check_output_types(const litert_model *model, const deputy_graph *graph)
 {
-    const deputy_core *core = slice->library->core;
-    for (uint32_t o = 0; o < slice->graph->output_count; o++) {
-        const deputy_tensor *tensor = &slice->graph->tensors[slice->graph->outputs[o]];
-        deputy_type type = litert_type(litert_output(slice->model, o)->type);
+    const deputy_core *core = model->library->core;
+    for (uint32_t o = 0; o < graph->output_count; o++) {
+        const deputy_tensor *tensor = &graph->tensors[graph->outputs[o]];
+        deputy_type type = litert_type(litert_output(model, o)->type);
         if (type != tensor->type)
-            return litert_fail(slice->library, DEPUTY_UNSUPPORTED,
+            return litert_fail(model->library, DEPUTY_UNSUPPORTED,
                                "tensor \"%s\" is declared as %s, and its kernel makes it %s",
                                tensor->name, core->type_name(tensor->type), core->type_name(type));
     }
@@ -168,34 +121,132 @@ static deputy_status check_output_types(const litert_slice *slice)
 }
 
 /* LiteRT's own kernel for this op prepares without complaint, and fails only when it is run. */
-static deputy_status check_stubs(const litert_slice *slice)
+static deputy_status check_stubs(const litert_model *model, const deputy_graph *graph)
 {
-    const litert_probe *probe = &slice->model->probe;
+    const litert_probe *probe = &model->probe;
     TfLiteIntArray *plan = NULL;
     if (probe->get_plan(probe->context, &plan) != TFLITE_OK)
-        return litert_fail(slice->library, DEPUTY_FAILED, "LiteRT did not give its plan");
+        return litert_fail(model->library, DEPUTY_FAILED, "LiteRT did not give its plan");
     for (int i = 0; i < plan->size; i++)
-        if ((uint32_t)plan->data[i] < slice->graph->node_count &&
-            strcmp(slice->graph->nodes[plan->data[i]].op, LITERT_XNNPACK_ONLY_OP) == 0)
-            return litert_fail(slice->library, DEPUTY_UNSUPPORTED,
-                               "XNNPACK does not take this " LITERT_XNNPACK_ONLY_OP);
+        if ((uint32_t)plan->data[i] < graph->node_count &&
+            strcmp(graph->nodes[plan->data[i]].op, LITERT_XNNPACK_ONLY_OP) == 0)
+            return litert_fail(model->library, DEPUTY_UNSUPPORTED,
+                               "XNNPACK does not take this " LITERT_XNNPACK_ONLY_OP
+                               ", and LiteRT has no other kernel for it");
     return DEPUTY_OK;
+}
+
+/* Loads the slice's bytes, ready to run on the shapes that they declare. */
+static deputy_status load(const litert_slice *slice, litert_kernels kernels, litert_model **out)
+{
+    litert_settings settings = slice->settings;
+    settings.kernels = kernels;
+    litert_probe probe = {0};
+    deputy_status status = load_probed(slice, &settings, &probe, out);
+    if (status == DEPUTY_OK)
+        status = check_claim(*out, slice->graph, probe.claimed);
+    free(probe.claimed);
+    if (status == DEPUTY_OK)
+        status = check_stubs(*out, slice->graph);
+    if (status == DEPUTY_OK)
+        status = prepare(*out, NULL);
+    if (status == DEPUTY_OK)
+        status = check_output_types(*out, slice->graph);
+    if (status != DEPUTY_OK)
+        drop(out);
+    return status;
+}
+
+/* ---- The built-in kernels behind XNNPACK ---------------------------------------------------- */
+
+static bool prepare_builtin(litert_slice *slice, const deputy_buffer *inputs)
+{
+    return (slice->builtin || load(slice, LITERT_BUILTIN, &slice->builtin) == DEPUTY_OK) &&
+           prepare(slice->builtin, inputs) == DEPUTY_OK;
+}
+
+/* Puts the shapes that the built-in kernels have found into `shapes`. True if any was different. */
+static bool correct_shapes(const litert_slice *slice, deputy_shape *shapes)
+{
+    bool has_changed = false;
+    for (uint32_t t = 0; t < slice->graph->tensor_count; t++) {
+        const TfLiteTensor *found = &slice->builtin->probe.context->tensors[t];
+        deputy_shape shape = litert_shape(found->dims);
+        if (shape.rank == DEPUTY_OPEN || litert_has_shape(found, &shapes[t]))
+            continue;
+        shapes[t] = shape;
+        has_changed = true;
+    }
+    return has_changed;
+}
+
+/* XNNPACK fixes some sizes when it compiles, and can keep them through a resize without a word. */
+static deputy_status check_output_shapes(litert_slice *slice, const deputy_buffer *inputs)
+{
+    if (!is_on_xnnpack(slice) || !prepare_builtin(slice, inputs))
+        return DEPUTY_OK;
+    for (uint32_t o = 0; o < slice->graph->output_count; o++) {
+        deputy_shape shape = litert_shape(litert_output(slice->builtin, o)->dims);
+        if (!litert_has_shape(litert_output(slice->model, o), &shape))
+            return litert_fail(slice->library, DEPUTY_FAILED,
+                               "XNNPACK gives output %u the wrong shape", o);
+    }
+    return DEPUTY_OK;
+}
+
+/* After `failure`, the built-in kernels become the slice's model, provided that they can prepare
+ * and that they can run `call`, which may be NULL. Otherwise the failure stands. */
+static deputy_status fall_back(litert_slice *slice, deputy_status failure, deputy_call *call)
+{
+    const deputy_core *core = slice->library->core;
+    if (!is_on_xnnpack(slice) || (failure != DEPUTY_FAILED && failure != DEPUTY_UNSUPPORTED))
+        return failure;
+    char cause[1024];
+    snprintf(cause, sizeof cause, "%s", core->message());
+    if (!prepare_builtin(slice, call ? call->inputs : NULL) ||
+        (call && litert_run(slice->builtin, call) != DEPUTY_OK))
+        return core->fail(failure, "%s", cause);
+    core->log(DEPUTY_LOG_INFO, "the built-in kernels run these shapes in XNNPACK's place: %s",
+              cause);
+    litert_unload(slice->model);
+    slice->model = slice->builtin;
+    slice->builtin = NULL;
+    slice->has_fallen_back = true;
+    return DEPUTY_OK;
+}
+
+/* ---- A slice's life ------------------------------------------------------------------------- */
+
+/* Writes the slice for the shapes of `inputs`, or for the graph's if that is NULL. */
+static deputy_status write_for(litert_slice *slice, const deputy_buffer *inputs)
+{
+    const deputy_graph *graph = slice->graph;
+    deputy_shape *shapes = calloc(graph->tensor_count + 1, sizeof *shapes);
+    if (!shapes)
+        return litert_fail_memory(slice->library);
+    for (uint32_t t = 0; t < graph->tensor_count; t++)
+        shapes[t] = graph->tensors[t].shape;
+    for (uint32_t i = 0; inputs && i < graph->input_count; i++)
+        shapes[graph->inputs[i]] = inputs[i].shape;
+    deputy_status status = write_anew(slice, shapes);
+    if (status == DEPUTY_OK && is_on_xnnpack(slice) && prepare_builtin(slice, NULL) &&
+        correct_shapes(slice, shapes))
+        status = write_anew(slice, shapes);
+    free(shapes);
+    return status;
 }
 
 static deputy_status build(litert_slice *slice, const deputy_buffer *inputs)
 {
-    unload(slice);
-    litert_probe probe = {0};
-    deputy_status status = load(slice, inputs, &probe);
-    if (status == DEPUTY_OK)
-        status = check_claim(slice, probe.claimed);
-    free(probe.claimed);
-    if (status == DEPUTY_OK)
-        status = prepare(slice, NULL);
-    if (status == DEPUTY_OK)
-        status = check_output_types(slice);
-    if (status == DEPUTY_OK)
-        status = check_stubs(slice);
+    deputy_status status = write_for(slice, inputs);
+    if (status == DEPUTY_OK) {
+        status = load(slice, slice->settings.kernels, &slice->model);
+        if (status == DEPUTY_OK)
+            status = check_output_shapes(slice, NULL);
+        if (status != DEPUTY_OK)
+            status = fall_back(slice, status, NULL);
+    }
+    drop(&slice->builtin);
     if (status != DEPUTY_OK)
         unload(slice);
     return status;
@@ -249,7 +300,7 @@ static deputy_status check_given(const litert_slice *slice)
     if (!same)
         return litert_fail(slice->library, DEPUTY_FAILED,
                            "the compiled model's inputs and outputs are not the slice's");
-    return prepare(slice, NULL);
+    return prepare(slice->model, NULL);
 }
 
 deputy_status litert_compile_file(litert *library, const deputy_graph *graph, const void *file,
@@ -282,10 +333,25 @@ void litert_slice_release(void *compiled)
     free(compiled);
 }
 
-/* LiteRT will not resize to a scalar or to an empty tensor, but it loads a model that has them. */
+/* XNNPACK resolves axes when it compiles, so a new rank needs a new compilation. */
+static bool can_resize(const litert_slice *slice, const deputy_buffer *inputs)
+{
+    if (!slice->model || slice->has_fallen_back)
+        return false;
+    for (uint32_t i = 0; is_on_xnnpack(slice) && i < slice->graph->input_count; i++)
+        if (litert_input(slice->model, i)->dims->size != inputs[i].shape.rank)
+            return false;
+    return true;
+}
+
+/* A resize that fails may still work as a new model. For one, LiteRT will not resize to a scalar or
+ * to an empty tensor, but it loads a model that has them. */
 static deputy_status follow_shapes(litert_slice *slice, const deputy_call *call)
 {
-    if (slice->is_given || (slice->model && prepare(slice, call->inputs) == DEPUTY_OK))
+    if (slice->is_given || (slice->model && litert_is_ready_for(slice->model, call->inputs)))
+        return DEPUTY_OK;
+    if (can_resize(slice, call->inputs) && prepare(slice->model, call->inputs) == DEPUTY_OK &&
+        check_output_shapes(slice, call->inputs) == DEPUTY_OK)
         return DEPUTY_OK;
     return build(slice, call->inputs);
 }
@@ -307,7 +373,10 @@ deputy_status litert_slice_run(void *compiled, deputy_call *call)
 {
     litert_slice *slice = compiled;
     deputy_status status = follow_shapes(slice, call);
-    return status == DEPUTY_OK ? litert_run(slice->model, call) : status;
+    if (status != DEPUTY_OK)
+        return status;
+    status = litert_run(slice->model, call);
+    return status == DEPUTY_OK ? status : fall_back(slice, status, call);
 }
 
 void litert_slice_warm_up(void *compiled)

@@ -12,7 +12,8 @@ deputy_status litert_accept(litert *library, const deputy_graph *graph,
                             const litert_settings *settings, const char *who, deputy_verdict *out);
 
 /* Fails if there is a delegate, and it leaves a node that computes on anything but constants. The
- * graph must outlive the slice. */
+ * graph must outlive the slice. With XNNPACK and no delegate, the built-in kernels take over any
+ * shapes that XNNPACK refuses. */
 deputy_status litert_compile(litert *library, const deputy_graph *graph,
                              const litert_settings *settings, void **out);
 /* Likewise, from a file with the graph's inputs and outputs, as a vendor's compiler makes. It is

@@ -10,7 +10,8 @@
 typedef enum TfLiteStatus { TFLITE_OK = 0, TFLITE_ERROR = 1 } TfLiteStatus;
 
 enum { TFLITE_CUSTOM_CODE = 32, TFLITE_DELEGATE_CODE = 51 };
-enum { TFLITE_RESOURCE = 14 }; /* A tensor's type */
+enum { TFLITE_DENSE = 0, TFLITE_SPARSE_CSR = 1 }; /* A dimension's format */
+enum { TFLITE_RESOURCE = 14 };                    /* A tensor's type */
 enum {
     TFLITE_CONSTANT = 1,
     TFLITE_DYNAMIC = 4,
@@ -38,6 +39,18 @@ typedef struct TfLiteAffineQuantization {
     int32_t quantized_dimension;
 } TfLiteAffineQuantization;
 
+typedef struct TfLiteDimensionMetadata {
+    int format;
+    int dense_size;
+    TfLiteIntArray *array_segments, *array_indices;
+} TfLiteDimensionMetadata;
+
+typedef struct TfLiteSparsity {
+    TfLiteIntArray *traversal_order, *block_map;
+    TfLiteDimensionMetadata *dim_metadata;
+    int dim_metadata_size;
+} TfLiteSparsity;
+
 typedef struct TfLiteTensor {
     int type;
     void *data;
@@ -56,7 +69,7 @@ typedef struct TfLiteTensor {
         int type;
         void *params;
     } quantization;
-    void *sparsity;
+    const TfLiteSparsity *sparsity;
     const TfLiteIntArray *dims_signature;
 } TfLiteTensor;
 
