@@ -168,6 +168,7 @@ case("UNPACK", lambda m, op: m.op(op, [m.input(IMAGE)], [(1, 6, 4)] * 4, num=4, 
 case("TOPK_V2", lambda m, op: m.op(op, [m.input((2, 9)), 3], [(2, 3), m.tensor((2, 3), "int32")]))
 case("MATRIX_SET_DIAG", lambda m, op: m.op(op, [m.input((3, 3)), m.input((3,))], (3, 3)))
 case("SCATTER_ND", lambda m, op: m.op(op, [[[4], [1]], m.input((2, 3)), [5, 3]], (5, 3)))
+case("DENSIFY", lambda m, op: m.op("ADD", [m.input((4, 8)), m.densified(m.pruned((4, 8)))], (4, 8)))
 case("SPARSE_TO_DENSE", lambda m, op: m.op(op, [[1, 3], [5], m.input((2,)), like(m, 0.5)], (5,)))
 case("EMBEDDING_LOOKUP", lambda m, op: m.op(op, [[2, 0], m.input((3, 8))], (2, 8)))
 case(

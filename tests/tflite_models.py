@@ -11,7 +11,7 @@ the weights are halves behind a DEQUANTIZE, and with "dynamic" they alone are in
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import flatbuffers
 import numpy as np
@@ -117,6 +117,62 @@ class Builder:
         self.graph.tensors[tensor.index].buffer = len(self.model.buffers)
         self.model.buffers.append(buffer)
         return tensor
+
+    def sparse(self, values, order=None, blocks=None, compressed=(-1,), index_type="Int32", **more):
+        """A sparse constant. `blocks` maps a dimension to the size of its blocks, whose own
+        dimensions come after the tensor's. `order` is that in which the tensor's dimensions are
+        walked, and `compressed` names the places in it that list only what is not zero."""
+        rank, blocks = values.ndim, dict(sorted((blocks or {}).items()))
+        order = list(order or range(rank))
+        sizes = [
+            (size // blocks.get(d, 1), blocks.get(d, 1)) for d, size in enumerate(values.shape)
+        ]
+        inner = [2 * d + 1 for d in blocks]
+        axes = [2 * d for d in order] + inner + [2 * d + 1 for d in range(rank) if d not in blocks]
+        tree = values.reshape([each for pair in sizes for each in pair]).transpose(axes)
+        nodes = tree.reshape(1, *tree.shape[: rank + len(blocks)])
+
+        def indexes(numbers):
+            vector = getattr(schema, index_type + "VectorT")()
+            vector.values = [int(each) for each in numbers]
+            return getattr(schema.SparseIndexVector, index_type + "Vector"), vector
+
+        sparsity = schema.SparsityParametersT()
+        sparsity.traversalOrder = order + list(range(rank, rank + len(blocks)))
+        sparsity.blockMap, sparsity.dimMetadata = list(blocks), []
+        for place in range(rank + len(blocks)):
+            level = schema.DimensionMetadataT()
+            kept = np.ones(nodes.shape[:2], bool)
+            if place in [each % rank for each in compressed]:
+                kept = (nodes != 0).any(axis=tuple(range(2, nodes.ndim)))
+                level.format = schema.DimensionType.SPARSE_CSR
+                level.arraySegmentsType, level.arraySegments = indexes([0, *kept.sum(1).cumsum()])
+                level.arrayIndicesType, level.arrayIndices = indexes(kept.nonzero()[1])
+            else:
+                level.denseSize = nodes.shape[1]
+            nodes = nodes[kept]
+            sparsity.dimMetadata.append(level)
+        tensor = self.constant(nodes, **more)
+        entry = self.graph.tensors[tensor.index]
+        entry.shape, entry.sparsity = list(values.shape), sparsity
+        return replace(tensor, shape=values.shape)
+
+    def pruned(self, shape, dtype="float32", block=1, kept=0.25):
+        """Random weights, in whose last dimension most runs of `block` are zero."""
+        values = self.random.normal(0, math.sqrt(shape[0] / math.prod(shape) / kept), shape)
+        if dtype == "int8":
+            values = np.round(values * 127 / np.abs(values).max())
+        mask = self.random.random((*shape[:-1], shape[-1] // block)) < kept
+        mask.flat[-1] = True
+        return np.where(mask.repeat(block, -1), values, 0).astype(dtype)
+
+    def densified(self, values, scale=None, **layout):
+        """Sparse weights behind a DENSIFY, and behind a DEQUANTIZE too if they are halves."""
+        stored = self.sparse(values, scale=scale, **layout)
+        made = self.op("DENSIFY", [stored], self.tensor(values.shape, values.dtype, scale=scale))
+        if values.dtype != "float16":
+            return made
+        return self.op("DEQUANTIZE", [made], values.shape, version=3)
 
     def op(self, op, inputs, outputs, *, version=1, custom=None, **options):
         """Adds a node, and returns its output, or a list if `outputs` is one.

@@ -296,7 +296,7 @@ static const tflite_op builtin_ops[] = {
                .flags = DEPUTY_NODE_SELECTS),
     [122] = OP(SCATTER_ND, 1, NONE, .shape_inputs = INPUT(2)),
     [123] = OP(SELECT_V2, 2, OUTPUT),
-    [124] = HOST_OP(DENSIFY, NULL),
+    [124] = OP(DENSIFY, 1, NONE),
     [125] = HOST_OP(SEGMENT_SUM, open_shape),
     [126] = OP(BATCH_MATMUL, 5, MATRIX, .options = &matmul),
     [128] = OP(CUMSUM, 1, OUTPUT, .options = &cumsum),

@@ -3,6 +3,7 @@
 #include "format/format.h"
 #include "format/tflite/flatbuffer.h"
 #include "format/tflite/ops.h"
+#include "format/tflite/sparse.h"
 #include "graph/graph.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@ enum { METADATA_NAME, METADATA_BUFFER, METADATA_SLOTS };
 enum { CODE_SHORT, CODE_CUSTOM, CODE_VERSION, CODE_BUILTIN, CODE_SLOTS };
 enum { GRAPH_TENSORS, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_OPERATORS, GRAPH_NAME, GRAPH_SLOTS };
 enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATION };
-enum { TENSOR_SIGNATURE = 7, TENSOR_HAS_RANK, TENSOR_SLOTS };
+enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE, TENSOR_HAS_RANK, TENSOR_SLOTS };
 enum { AFFINE_SCALES = 2, AFFINE_ZERO_POINTS, AFFINE_AXIS = 6, AFFINE_SLOTS };
 enum { OP_CODE, OP_INPUTS, OP_OUTPUTS, OP_OPTIONS_TYPE, OP_OPTIONS, OP_CUSTOM_OPTIONS, OP_SLOTS };
 enum { BUFFER_DATA, BUFFER_SLOTS };
@@ -37,6 +38,7 @@ typedef struct writer {
     opcode *codes;
     uint32_t code_count;
     uint32_t *node_codes;
+    uint32_t *blocks; /* For each tensor: its block size if it is written as sparse, or 0. */
     uint32_t constant_count;
 } writer;
 
@@ -125,9 +127,10 @@ static void write_quantization(flatbuffer *b, flat_link from, const deputy_quant
         flat_put(b, vector + i * sizeof(int64_t), &(int64_t){q->zero_points[i]}, sizeof(int64_t));
 }
 
-static void write_tensor(flatbuffer *b, flat_link from, const deputy_tensor *tensor,
-                         uint32_t position, uint32_t buffer)
+static void write_tensor(writer *w, flat_link from, uint32_t position, uint32_t buffer)
 {
+    flatbuffer *b = &w->b;
+    const deputy_tensor *tensor = &w->view->tensors[position];
     const deputy_shape *shape = &tensor->shape;
     size_t rank = shape->rank > 0 ? (size_t)shape->rank : 0;
     char name[16];
@@ -142,6 +145,9 @@ static void write_tensor(flatbuffer *b, flat_link from, const deputy_tensor *ten
                   text_format(name, sizeof name, "t%u", position));
     /* Even an empty one, as the converter writes it: some vendors' parsers count on that. */
     write_quantization(b, flat_field(b, table, TENSOR_QUANTIZATION), &tensor->quantization);
+    if (w->blocks[position])
+        tflite_write_sparsity(b, flat_field(b, table, TENSOR_SPARSITY), tensor,
+                              w->blocks[position]);
 }
 
 static void write_field(flatbuffer *b, flat_table table, const tflite_field *field,
@@ -207,8 +213,7 @@ static void write_subgraph(writer *w, flat_link from)
     write_ints(b, flat_field(b, table, GRAPH_OUTPUTS), view->outputs, view->output_count);
     size_t tensors = begin_tables(b, table, GRAPH_TENSORS, view->tensor_count);
     for (uint32_t t = 0, buffers = 0; t < view->tensor_count; t++)
-        write_tensor(b, flat_item(tensors, t), &view->tensors[t], t,
-                     view->tensors[t].data ? ++buffers : 0);
+        write_tensor(w, flat_item(tensors, t), t, view->tensors[t].data ? ++buffers : 0);
     size_t operators = begin_tables(b, table, GRAPH_OPERATORS, view->node_count);
     for (uint32_t n = 0; n < view->node_count; n++)
         write_operator(w, flat_item(operators, n), n);
@@ -262,8 +267,11 @@ static void write_buffers(writer *w, flat_table model)
         if (!tensor->data)
             continue;
         flat_table table = flat_add_table(b, flat_item(buffers, ++count), BUFFER_SLOTS);
-        flat_add_vector(b, flat_field(b, table, BUFFER_DATA), tensor->data, tensor->bytes, 1,
-                        ALIGNMENT);
+        flat_link data = flat_field(b, table, BUFFER_DATA);
+        if (w->blocks[t])
+            tflite_write_sparse_values(b, data, tensor, w->blocks[t], ALIGNMENT);
+        else
+            flat_add_vector(b, data, tensor->data, tensor->bytes, 1, ALIGNMENT);
     }
 }
 
@@ -286,6 +294,7 @@ static deputy_status measure_and_write(writer *w)
 {
     TRY(gather_codes(w));
     TRY(check_tensors(w));
+    tflite_find_sparse_blocks(w->view, w->blocks);
     write_model(w);
     if (w->b.size > INT32_MAX)
         return fail(DEPUTY_UNSUPPORTED, "the slice would take %zu MiB; a FlatBuffer holds 2047",
@@ -304,10 +313,13 @@ static deputy_status write_tflite(const deputy_graph *view, void **out_model, si
         .view = view,
         .codes = calloc(view->node_count + 1, sizeof *w.codes),
         .node_codes = calloc(view->node_count + 1, sizeof *w.node_codes),
+        .blocks = calloc(view->tensor_count + 1, sizeof *w.blocks),
     };
-    deputy_status status = w.codes && w.node_codes ? measure_and_write(&w) : fail_memory();
+    deputy_status status =
+        w.codes && w.node_codes && w.blocks ? measure_and_write(&w) : fail_memory();
     free(w.codes);
     free(w.node_codes);
+    free(w.blocks);
     *out_model = w.b.data;
     *out_bytes = w.b.data ? w.b.size : 0;
     return status;

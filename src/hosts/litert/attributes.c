@@ -102,7 +102,7 @@ static const int64_t *read_arena_offsets(pool *p, const TfLiteContext *context,
     return offsets;
 }
 
-void read_custom_attributes(pool *p, const TfLiteContext *context, const TfLiteNode *host,
+void attributes_read_custom(pool *p, const TfLiteContext *context, const TfLiteNode *host,
                             deputy_node *node)
 {
     deputy_attribute *attributes = POOL_NEW(p, deputy_attribute, 2);
@@ -121,7 +121,8 @@ void read_custom_attributes(pool *p, const TfLiteContext *context, const TfLiteN
                                node->input_count + node->output_count, offsets};
 }
 
-const char *read_attributes(pool *p, const TfLiteNode *host, const tflite_op *op, deputy_node *node)
+const char *attributes_read_builtin(pool *p, const TfLiteNode *host, const tflite_op *op,
+                                    deputy_node *node)
 {
     if (!op || !op->options)
         return NULL;

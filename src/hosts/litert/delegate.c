@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "hosts/litert/import.h"
+#include "hosts/litert/sparse.h"
 #include "hosts/litert/split.h"
 #include "hosts/litert/weights.h"
 #include "os/paths.h"
@@ -173,7 +174,9 @@ static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *i
     TRY(find_subgraph(d, context, in->graph, &offer.subgraph));
     d->saw_loop |= has_loop(in->graph);
     *out_may_loop = d->saw_loop && offer.subgraph > 0;
-    return claim_open(d->session, &offer, out);
+    TRY(claim_open(d->session, &offer, out));
+    /* The claim has taken the model's fingerprint, which must be that of the host's own bytes. */
+    return sparse_expand(context, in->graph, in->refusals);
 }
 
 static deputy_status make_split(delegate *d, TfLiteContext *context, split *out)

@@ -71,7 +71,7 @@ static const char *import_node(pool *p, const TfLiteNode *host, const TfLiteRegi
     node->inputs = pool_copy(p, host->inputs->data, node->input_count * sizeof(int32_t));
     node->outputs = pool_copy(p, host->outputs->data, node->output_count * sizeof(int32_t));
     const char *refusal = refuse_op(p, op, node, host);
-    return refusal ? refusal : read_attributes(p, host, op, node);
+    return refusal ? refusal : attributes_read_builtin(p, host, op, node);
 }
 
 static deputy_status import_nodes(TfLiteContext *context, const TfLiteIntArray *plan,
@@ -90,7 +90,7 @@ static deputy_status import_nodes(TfLiteContext *context, const TfLiteIntArray *
         g->nodes[n].index = plan->data[n];
         in->refusals[n] = import_node(&g->pool, host, kernel, &g->nodes[n]);
         if (g->nodes[n].flags & DEPUTY_NODE_CUSTOM)
-            read_custom_attributes(&g->pool, context, host, &g->nodes[n]);
+            attributes_read_custom(&g->pool, context, host, &g->nodes[n]);
         if (in->refusals[n] != unknown_custom_op)
             continue;
         in->host_lacks[n] = litert_is_unresolved(kernel);
@@ -156,7 +156,7 @@ deputy_status import_subgraph(TfLiteContext *context, bool offer_custom_ops, imp
     if (status == DEPUTY_OK)
         status = finish(out->graph);
     if (status == DEPUTY_OK)
-        status = find_refusals(context, out);
+        status = refusals_find(context, out);
     if (status != DEPUTY_OK) {
         graph_release(out->graph);
         *out = (imported){0};

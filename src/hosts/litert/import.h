@@ -22,12 +22,12 @@ MUST_CHECK deputy_status import_subgraph(TfLiteContext *context, bool offer_cust
 MUST_CHECK deputy_status import_reshape(graph *g, const deputy_shape *shapes, size_t count);
 
 /* attributes.c: gives the node its attributes. NULL, or why they cannot be read. */
-const char *read_attributes(pool *p, const TfLiteNode *host, const tflite_op *op,
-                            deputy_node *node);
-void read_custom_attributes(pool *p, const TfLiteContext *context, const TfLiteNode *host,
+const char *attributes_read_builtin(pool *p, const TfLiteNode *host, const tflite_op *op,
+                                    deputy_node *node);
+void attributes_read_custom(pool *p, const TfLiteContext *context, const TfLiteNode *host,
                             deputy_node *node);
 
 /* refusals.c: fills in the reasons that follow from the tensors and the graph's structure. */
-MUST_CHECK deputy_status find_refusals(const TfLiteContext *context, imported *in);
+MUST_CHECK deputy_status refusals_find(const TfLiteContext *context, imported *in);
 
 #endif

@@ -1,9 +1,10 @@
 /* Why a node whose op Deputy can write out must stay with the host all the same. */
 #include "hosts/litert/import.h"
+#include "hosts/litert/sparse.h"
 
 #include <stdlib.h>
 
-static const char *tensor_fault(const TfLiteTensor *host, const deputy_tensor *tensor)
+static const char *tensor_refusal(const TfLiteTensor *host, const deputy_tensor *tensor)
 {
     const TfLiteAffineQuantization *affine = host->quantization.params;
     if (host->is_variable || host->type == TFLITE_RESOURCE)
@@ -14,8 +15,6 @@ static const char *tensor_fault(const TfLiteTensor *host, const deputy_tensor *t
         return "has more than 8 dimensions";
     if (shape_is_open(&tensor->shape))
         return "has a negative dimension";
-    if (host->sparsity)
-        return "is sparse";
     if (host->allocation_type == TFLITE_CONSTANT && !host->data)
         return "is a constant that the host has not loaded";
     if (host->quantization.type > TFLITE_AFFINE ||
@@ -30,12 +29,15 @@ static const char *refuse_tensors(const TfLiteContext *context, graph *g, const 
     for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
         bool is_input = i < node->input_count;
         int32_t t = is_input ? node->inputs[i] : node->outputs[i - node->input_count];
-        const char *fault =
-            t == DEPUTY_NO_TENSOR ? NULL : tensor_fault(&context->tensors[t], &g->tensors[t]);
-        if (!fault && !is_input && t != DEPUTY_NO_TENSOR && g->tensors[t].data)
-            fault = "is both a constant and an output";
-        if (fault)
-            return pool_format(&g->pool, "tensor \"%s\" %s", g->tensors[t].name, fault);
+        if (t == DEPUTY_NO_TENSOR)
+            continue;
+        const char *refusal = tensor_refusal(&context->tensors[t], &g->tensors[t]);
+        if (!refusal && !is_input && g->tensors[t].data)
+            refusal = "is both a constant and an output";
+        if (!refusal && is_input && context->tensors[t].sparsity)
+            refusal = sparse_refusal(context, g, node, i);
+        if (refusal)
+            return pool_format(&g->pool, "tensor \"%s\" %s", g->tensors[t].name, refusal);
     }
     return NULL;
 }
@@ -55,7 +57,7 @@ static bool decides_shape(const graph *g, const deputy_node *node, uint32_t inpu
     return input < 32 && node->shape_inputs >> input & 1 && is_computed(g, node, input);
 }
 
-/* The host's XNNPACK packs sparse weights once, which it can do only beside their reader. */
+/* The host's XNNPACK unpacks weights once, which it can do only beside their reader. */
 static const char *refuse_inputs(const imported *in, const deputy_node *node)
 {
     const graph *g = in->graph;
@@ -102,7 +104,7 @@ static void leave_shape_arithmetic(imported *in, bool *from_shapes, bool *feeds_
     }
 }
 
-deputy_status find_refusals(const TfLiteContext *context, imported *in)
+deputy_status refusals_find(const TfLiteContext *context, imported *in)
 {
     graph *g = in->graph;
     uint32_t count = g->view.node_count;
