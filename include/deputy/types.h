@@ -16,7 +16,7 @@ typedef enum deputy_status {
     DEPUTY_UNAVAILABLE = 2,   /* A library or device is missing: install or attach it. */
     DEPUTY_UNSUPPORTED = 3,   /* Well formed, but not possible here: ask elsewhere. */
     DEPUTY_NOT_FOUND = 4,     /* Nothing is stored under that name. */
-    DEPUTY_NO_MEMORY = 5,     /* Out of memory or descriptors. */
+    DEPUTY_NO_MEMORY = 5,     /* Short of memory, descriptors, processes or disk: try later. */
     DEPUTY_FAILED = 6,        /* An engine or the system reported an error. */
     DEPUTY_TIMEOUT = 7,       /* The deadline passed. */
     DEPUTY_CRASHED = 8,       /* A worker ended unasked. */
@@ -24,6 +24,7 @@ typedef enum deputy_status {
     DEPUTY_BUSY = 10,         /* Not now: try again later. */
     DEPUTY_CANCELLED = 11,    /* Stopped on request. */
     DEPUTY_LIMIT_MISSED = 12, /* The answers are right, but a limit does not hold. */
+    DEPUTY_KILLED = 13,       /* A worker was ended from outside, or by a shortage: try later. */
 } deputy_status;
 
 typedef enum deputy_log_level {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -39,6 +40,15 @@ char *hash_format(hash h, char out[HASH_TEXT_SIZE])
 {
     snprintf(out, HASH_TEXT_SIZE, "%016" PRIx64 "%016" PRIx64, h.high, h.low);
     return out;
+}
+
+hash hash_parse(const char *text)
+{
+    if (!text || strspn(text, "0123456789abcdef") != HASH_TEXT_SIZE - 1)
+        return HASH_START;
+    char high[17] = "";
+    memcpy(high, text, 16);
+    return (hash){.low = strtoull(text + 16, NULL, 16), .high = strtoull(high, NULL, 16)};
 }
 
 uint64_t random_next(uint64_t *state)

@@ -21,6 +21,7 @@ hash hash_real(hash h, double value);
 
 bool hash_equal(hash a, hash b);
 char *hash_format(hash h, char out[HASH_TEXT_SIZE]);
+hash hash_parse(const char *text); /* HASH_START for NULL, and for text that is no hash. */
 
 /* The next number of the repeatable sequence that `state` seeds. */
 uint64_t random_next(uint64_t *state);

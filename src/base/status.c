@@ -56,9 +56,21 @@ void status_set_errno_message(const char *format, ...)
     errno = error;
 }
 
+bool status_is_shortage(deputy_status status)
+{
+    return status == DEPUTY_NO_MEMORY || status == DEPUTY_KILLED || status == DEPUTY_UNAVAILABLE ||
+           status == DEPUTY_BUSY;
+}
+
+bool status_errno_is_shortage(int error)
+{
+    return error == ENOMEM || error == EMFILE || error == ENFILE || error == ENOSPC ||
+           error == EDQUOT || error == EFBIG;
+}
+
 bool status_errno_is_exhaustion(void)
 {
-    return errno == ENOMEM || errno == EMFILE || errno == ENFILE;
+    return status_errno_is_shortage(errno) || errno == EAGAIN;
 }
 
 const char *status_name(deputy_status status)
@@ -77,6 +89,7 @@ const char *status_name(deputy_status status)
         [DEPUTY_BUSY] = "busy",
         [DEPUTY_CANCELLED] = "cancelled",
         [DEPUTY_LIMIT_MISSED] = "limit_missed",
+        [DEPUTY_KILLED] = "crash", /* To a user, the worker is gone either way. */
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }

@@ -21,9 +21,17 @@ const char *status_name(deputy_status status);
 /* Puts "CONTEXT: " before the message, unless `status` is DEPUTY_OK. Returns `status`. */
 deputy_status status_context(deputy_status status, const char *format, ...) DEPUTY_PRINTF(2, 3);
 
+/* Whether the failure tells only of what the machine lacks for now: memory, descriptors, processes,
+ * disk, a worker or the device. It is no evidence about a backend or a slice, so nothing that is
+ * stored may rest on it. */
+bool status_is_shortage(deputy_status status);
+/* Whether a value of errno means a shortage wherever it arises. EAGAIN does not, since it is also
+ * what any descriptor or lock that would block gives. */
+bool status_errno_is_shortage(int error);
+
 /* Fails with "WHAT: " and the text of errno, under the code that suits errno. */
 void status_set_errno_message(const char *format, ...) DEPUTY_PRINTF(1, 2);
-bool status_errno_is_exhaustion(void);
+bool status_errno_is_exhaustion(void); /* Of a call that has just failed, so EAGAIN counts. */
 #define fail_errno(...)                                                                            \
     (status_set_errno_message(__VA_ARGS__),                                                        \
      status_errno_is_exhaustion() ? DEPUTY_NO_MEMORY : DEPUTY_FAILED)

@@ -43,7 +43,7 @@ static deputy_status find_plan(shape_state *state, const environment *env,
     if (group_count && (request.steering.avoided = malloc(group_count)))
         memcpy(request.steering.avoided, state->avoided, group_count);
     pthread_mutex_unlock(&s->lock);
-    deputy_status status = tune(env, &request, out);
+    deputy_status status = tuner_run(env, &request, out);
     free(request.steering.avoided);
     if (status == DEPUTY_OK)
         session_note_backends(s, &(*out)->table);
@@ -116,7 +116,7 @@ static void settle(shape_state *state, bool is_new_plan)
         memset(state->wrong_answers, 0, sizeof state->wrong_answers);
     }
     for (int b = 1; is_new_plan && b < (int)tuned->table.backend_count; b++)
-        if (tuned->faltering & 1U << b && !s->backend_states[b].restraint.dropped)
+        if (tuned->to_retry & 1U << b && !s->backend_states[b].restraint.dropped)
             drop_backend(s, b);
     if (state->service)
         state->service->needs_watching = true;
@@ -188,7 +188,7 @@ static void note_faults(shape_state *state, const environment *env)
         s->backend_states[b].fault_is_noted |= is_news;
         pthread_mutex_unlock(&s->lock);
         if (is_news)
-            faults_note(env, state->tuned, b);
+            tuned_plan_note_fault(env, state->tuned, b);
     }
 }
 

@@ -232,7 +232,7 @@ static void forgive_backends(region *r, const shape_state *state)
     for (int b = 1; b < (int)s->spec_count; b++)
         if (!s->backend_states[b].has_faulted &&
             plan_uses_backend(state->tuned->plan, &state->tuned->table, b))
-            faults_forget(&env, state->tuned, b);
+            tuned_plan_forget_faults(&env, state->tuned, b);
 }
 
 void region_close(region *r)

@@ -396,7 +396,7 @@ static void notice_outages(tuning *t)
     for (uint32_t n = 1; n < t->table->count; n++) {
         if (!s->has_root[n] || s->has_passed[n])
             continue;
-        t->result->faltering |= 1U << t->table->targets[n].backend;
+        t->result->to_retry |= 1U << t->table->targets[n].backend;
         t->result->steered = t->met_outage = true;
     }
 }
@@ -423,7 +423,7 @@ deputy_status look_into(tuning *t, plan *p, const flaw *seen)
     for (uint32_t s = 0; s < p->slice_count; s++) {
         int on = p->slices[s].target;
         if (on != CPU && (seen->target == NO_TARGET || seen->target == on))
-            t->result->faltering |= 1U << t->table->targets[on].backend;
+            t->result->to_retry |= 1U << t->table->targets[on].backend;
     }
     t->result->steered = true;
     return DEPUTY_OK;

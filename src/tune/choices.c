@@ -44,7 +44,7 @@ const char *restraint_on(const tuning *t, uint32_t g, int target_number, const c
             "it faulted at three starts in a row, and is left out until its version changes";
         return "dropped";
     }
-    if (s->backends[b].dropped || t->result->faltering & 1U << b) {
+    if (s->backends[b].dropped || t->result->to_retry & 1U << b) {
         *out_text = "it kept failing, and is left out for a while";
         return "dropped";
     }

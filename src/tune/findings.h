@@ -2,6 +2,7 @@
 #ifndef DEPUTY_TUNE_FINDINGS_H
 #define DEPUTY_TUNE_FINDINGS_H
 
+#include "plan/summary.h"
 #include "run/plan.h"
 
 typedef enum obstacle {
@@ -18,10 +19,6 @@ typedef enum obstacle {
 const char *obstacle_code(obstacle o);
 const char *obstacle_filter(obstacle o); /* NULL for none. */
 
-typedef struct layer_error {
-    double relative, cosine, max_abs; /* NaN until measured. */
-} layer_error;
-
 typedef struct cell {
     obstacle obstacle;
     const char *text;
@@ -31,14 +28,6 @@ typedef struct cell {
     layer_error own, inherited;
     double cycles; /* By a vendor's compiler, or NaN. */
 } cell;
-
-typedef enum node_times {
-    UNPRICED,
-    FROM_ENGINE,
-    FROM_PIECES,
-    SHARED_OUT,
-    FROM_ESTIMATE
-} node_times;
 
 typedef struct column {
     bool asked, priced, surveyed, power_is_measured;

@@ -351,7 +351,7 @@ deputy_status price_target(tuning *t, int target_number)
     deputy_timing timing = timing_of(t, target_number);
     take_hints(t, target_number);
     for (bool again = timing != DEPUTY_TIMING_NONE; again;) {
-        if (t->result->faltering & 1U << t->table->targets[target_number].backend)
+        if (t->result->to_retry & 1U << t->table->targets[target_number].backend)
             return DEPUTY_OK;
         tuning_progress(t, "pricing %s", name_of(t, target_number));
         plan *p = NULL;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static json_t *reason(const char *code, const char *text)
+static json_t *make_reason(const char *code, const char *text)
 {
     return json_pack("{ss so}", "code", code, "text", text_json(text));
 }
@@ -38,7 +38,7 @@ static json_t *reason_by_cost(const tuning *t, uint32_t g, int here, int rival)
     double rival_ms =
         cell_at(&t->findings, g, rival)->figures.ns * slowdown_of(t, rival) / MILLISECOND;
     if (isnan(here_ms) || isnan(rival_ms))
-        return reason("untuned", "its costs have not been measured");
+        return make_reason("untuned", "its costs have not been measured");
     bool by_energy = cost_of(t, g, here) != here_ms * MILLISECOND &&
                      t->request->steering.policy == POLICY_ENERGY;
     bool is_cheaper = cost_of(t, g, here) <= cost_of(t, g, rival);
@@ -54,10 +54,10 @@ static json_t *reason_by_cost(const tuning *t, uint32_t g, int here, int rival)
                 is_cheaper ? ""
                 : limited  ? ", but the limits and the cuts weigh more"
                            : ", but not once launches and cuts are paid for");
-    return reason(!is_cheaper ? (limited ? "limit" : "hand_over")
-                  : by_energy ? "less_energy"
-                              : "faster",
-                  text);
+    return make_reason(!is_cheaper ? (limited ? "limit" : "hand_over")
+                       : by_energy ? "less_energy"
+                                   : "faster",
+                       text);
 }
 
 json_t *group_reason(const tuning *t, uint32_t g)
@@ -65,10 +65,10 @@ json_t *group_reason(const tuning *t, uint32_t g)
     char text[800];
     int here = t->result->plan->target[g];
     if (t->request->steering.policy == POLICY_CPU)
-        return reason("policy", "policy=cpu");
+        return make_reason("policy", "policy=cpu");
     if (t->compulsions[g] == BY_PIN && t->choices[g] & 1U << here)
-        return reason("pinned", text_format(text, sizeof text, "pin has %s=%s", pin_of(t, g)->text,
-                                            pin_of(t, g)->target));
+        return make_reason("pinned", text_format(text, sizeof text, "pin has %s=%s",
+                                                 pin_of(t, g)->text, pin_of(t, g)->target));
     int rival = NO_TARGET;
     int untimed = NO_TARGET;
     int worst_rank = 0;
@@ -90,17 +90,17 @@ json_t *group_reason(const tuning *t, uint32_t g)
     }
     /* A fault is always worth telling; a refusal, only when it left no other place to go. */
     if (code && (worst_rank >= COMPILE_FAILED || (here == CPU && rival == NO_TARGET)))
-        return reason(code, text);
+        return make_reason(code, text);
     if (t->compulsions[g] == BY_POLICY && here != CPU)
-        return reason("coverage", "the first listed backend that gets it right");
+        return make_reason("coverage", "the first listed backend that gets it right");
     if (rival != NO_TARGET)
         return reason_by_cost(t, g, here, rival);
     if (untimed != NO_TARGET)
-        return reason("untimed", text_format(text, sizeof text,
-                                             "%s is an emulator, without a device's "
-                                             "speed; policy=coverage or a pin uses it",
-                                             name_of(t, untimed)));
-    return reason("no_backend", "no other backend can be used");
+        return make_reason("untimed", text_format(text, sizeof text,
+                                                  "%s is an emulator, without a device's "
+                                                  "speed; policy=coverage or a pin uses it",
+                                                  name_of(t, untimed)));
+    return make_reason("no_backend", "no other backend can be used");
 }
 
 static json_t *error_json(const layer_error *e)

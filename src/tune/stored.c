@@ -35,7 +35,7 @@ static long faults_at_starts(const environment *env, const tuned_plan *tuned, in
     return starts;
 }
 
-void faults_note(const environment *env, const tuned_plan *tuned, int b)
+void tuned_plan_note_fault(const environment *env, const tuned_plan *tuned, int b)
 {
     char text[64];
     text_format(text, sizeof text, "{\"starts\":%ld}", faults_at_starts(env, tuned, b) % 1000 + 1);
@@ -43,7 +43,7 @@ void faults_note(const environment *env, const tuned_plan *tuned, int b)
               strlen(text));
 }
 
-void faults_forget(const environment *env, const tuned_plan *tuned, int b)
+void tuned_plan_forget_faults(const environment *env, const tuned_plan *tuned, int b)
 {
     store_remove(env->store, ENTRY_FINDINGS, fault_key(tuned, b));
 }
@@ -62,7 +62,7 @@ void make_keys(tuning *t)
             continue;
         h = hash_more(hash_text(h, facts->spec->name), facts->identity);
         if (b != CPU && o->retune)
-            faults_forget(&t->env, result, b);
+            tuned_plan_forget_faults(&t->env, result, b);
         if (b != CPU && faults_at_starts(&t->env, result, b) >= STARTS_TO_REMEMBER)
             t->remembered |= 1U << b;
     }

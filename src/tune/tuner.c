@@ -1,6 +1,8 @@
 /* The order of a tuning's steps. Findings are stored after each, so the next start can resume. */
 #include "tune/reference.h"
 
+#include "store/summary_json.h"
+
 #include <stdlib.h>
 
 /* Without `tune_seconds`, optional work stops after this long plus so many runs of the standby. */
@@ -73,7 +75,7 @@ static deputy_status prepare(tuning *t)
         deputy_status opened = t->table->backends[b].status;
         if (opened == DEPUTY_CRASHED || opened == DEPUTY_TIMEOUT || opened == DEPUTY_RESET ||
             opened == DEPUTY_BUSY || opened == DEPUTY_FAILED)
-            result->faltering |= 1U << b;
+            result->to_retry |= 1U << b;
     }
     result->steered = is_steered(t);
     TRY(prepare_tables(t));
@@ -241,12 +243,26 @@ static deputy_status find_plan(tuning *t, int64_t start)
     return status;
 }
 
-deputy_status tune(const environment *env, const tuning_request *request, tuned_plan **out)
+static deputy_status summarize(tuned_plan *tuned)
+{
+    tuned->summary = plan_summary_create();
+    if (!tuned->summary)
+        return fail_memory();
+    json_t *all = json_loads(tuned->description, 0, NULL);
+    json_object_set(all, "notices", tuned->notices);
+    schema_read(&plan_summary_schema, all, &tuned->summary->pool, tuned->summary);
+    json_decref(all);
+    return all && !tuned->summary->pool.failed ? DEPUTY_OK : fail_memory();
+}
+
+deputy_status tuner_run(const environment *env, const tuning_request *request, tuned_plan **out)
 {
     tuning t = {.env = *env, .request = request, .soft_deadline = NEVER};
     t.result = calloc(1, sizeof *t.result);
     int64_t start = clock_now();
     deputy_status status = t.result ? find_plan(&t, start) : fail_memory();
+    if (status == DEPUTY_OK)
+        status = summarize(t.result);
     journal_span(env->journal, &(span){"tuner", "tune", "tune", start, clock_now(), 0, false});
     trial_release_all(&t);
     accuracy_destroy(t.accuracy);
@@ -270,6 +286,7 @@ void tuned_plan_destroy(tuned_plan *tuned)
     bundle_destroy(tuned->blobs);
     json_decref(tuned->notices);
     free(tuned->description);
+    plan_summary_release(tuned->summary);
     free(tuned->budgets);
     free(tuned->plan);
     free(tuned);

@@ -2,6 +2,7 @@
 #ifndef DEPUTY_TUNE_TUNER_H
 #define DEPUTY_TUNE_TUNER_H
 
+#include "plan/summary.h"
 #include "run/compare.h"
 #include "run/plan.h"
 #include "run/sample.h"
@@ -47,6 +48,7 @@ typedef struct tuning_request {
     bool takes_model_inputs; /* So the `samples` folder applies to it. */
     bool passes_over_bundle; /* Its plan, which was not made for what is now asked. */
     double share;            /* Of the session's work, and so of its limits. */
+    double memory_share;
     backend_set *backends;
     steering steering;
     memo *memo;
@@ -68,10 +70,11 @@ typedef struct tuned_plan {
     bool unfinished;       /* Time ran out, and it is not stored either. */
     bool surveyed;         /* Its description has every layer's error. */
     bool is_fresh;         /* This process made it. */
-    uint32_t faltering;    /* A bit for each backend that failed, and may not next time. */
+    uint32_t to_retry;     /* A bit for each backend that failed, and may not next time. */
     uint32_t cures;        /* How often this tuning moved a group off a target. */
     const char *origin;    /* "tuned", "cache" or "bundle" */
     hash region_key, findings_key, plan_key;
+    plan_summary *summary;
     char *description; /* JSON text: see describe.c. */
     json_t *notices;   /* Warnings that hold for as long as the plan does. */
     bundle *blobs;     /* Its slices, as the tuner compiled them. Or NULL. */
@@ -79,8 +82,8 @@ typedef struct tuned_plan {
 
 /* DEPUTY_NOT_FOUND if `planning` is off and nothing is stored. It calls no engine in this process
  * unless `isolation` is none. */
-MUST_CHECK deputy_status tune(const environment *env, const tuning_request *request,
-                              tuned_plan **out);
+MUST_CHECK deputy_status tuner_run(const environment *env, const tuning_request *request,
+                                   tuned_plan **out);
 void tuned_plan_destroy(tuned_plan *tuned); /* NULL is allowed. */
 
 /* Into the cache and the memo, unless it is steered. */
@@ -91,7 +94,7 @@ MUST_CHECK deputy_status tuned_plan_bundle(const tuned_plan *tuned, const char *
 deputy_status tuned_plan_announce(const tuned_plan *tuned, journal *j);
 
 /* A backend that has faulted at three starts in a row is left out, until its version changes. */
-void faults_note(const environment *env, const tuned_plan *tuned, int b);
-void faults_forget(const environment *env, const tuned_plan *tuned, int b);
+void tuned_plan_note_fault(const environment *env, const tuned_plan *tuned, int b);
+void tuned_plan_forget_faults(const environment *env, const tuned_plan *tuned, int b);
 
 #endif
