@@ -2,6 +2,7 @@
 
 #include "backend/marshal.h"
 #include "backend/services.h"
+#include "backend/shortage.h"
 #include "base/text.h"
 #include "journal/log.h"
 #include "os/system_ipc.h"
@@ -45,6 +46,7 @@ static struct {
 static void on_crash(int number)
 {
     if (getpid() == self.process) {
+        self.box->was_short = shortage_explains_signal(number);
         self.box->fatal_signal = number;
         system_signal_eventfd(self.event_fd);
     }

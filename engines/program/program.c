@@ -157,8 +157,10 @@ deputy_status program_finish(program *p, int timeout_ms)
         return DEPUTY_OK;
     int status = 0; /* Stays so if the application ignores its children. */
     bool printed = false;
+    bool is_late = false;
     for (int64_t start = now_ms(); waitpid(p->process, &status, WNOHANG) == 0;) {
-        if (timeout_ms >= 0 && now_ms() - start > timeout_ms)
+        is_late = timeout_ms >= 0 && now_ms() - start > timeout_ms;
+        if (is_late)
             kill(p->process, SIGKILL);
         take_output(p, -1, LOOK_MS, &printed);
     }
@@ -169,7 +171,10 @@ deputy_status program_finish(program *p, int timeout_ms)
         close(p->output);
     p->process = 0;
     bool killed = WIFSIGNALED(status);
-    return p->core->fail(status ? DEPUTY_FAILED : DEPUTY_OK, "%s %s %d%s%s", p->name,
+    int number = killed && !is_late ? WTERMSIG(status) : 0;
+    bool from_outside = number == SIGKILL || number == SIGTERM || number == SIGXFSZ;
+    deputy_status failure = from_outside ? DEPUTY_NO_MEMORY : DEPUTY_FAILED;
+    return p->core->fail(status ? failure : DEPUTY_OK, "%s %s %d%s%s", p->name,
                          killed ? "died of signal" : "exited with status",
                          killed ? WTERMSIG(status) : WEXITSTATUS(status),
                          p->tail[0] ? "; it last printed: " : "", p->tail);

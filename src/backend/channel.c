@@ -104,7 +104,8 @@ static deputy_status send_to_worker(channel *ch, invocation *inv, bool may_grow,
     ch->mapped_count = ch->link.mapped_count;
     ch->process = worker_process(ch->link.worker);
     /* A backend that passes on such a status, from a process of its own, is in doubt too. */
-    bool in_doubt = status == DEPUTY_RESET || status == DEPUTY_CRASHED || status == DEPUTY_TIMEOUT;
+    bool in_doubt = status == DEPUTY_RESET || status == DEPUTY_CRASHED || status == DEPUTY_KILLED ||
+                    status == DEPUTY_TIMEOUT;
     if (in_doubt || !worker_is_usable(ch->link.worker))
         lose_slices(ch);
     return status;
@@ -135,9 +136,11 @@ static deputy_status replace_worker(channel *ch, const deadline *until)
          now.mode_count != was->mode_count))
         status = fail(DEPUTY_UNAVAILABLE, "the device was %s (%s), and is now %s (%s)", was->device,
                       was->version, now.device, now.version);
-    if (status != DEPUTY_OK)
-        lose_slices(ch);
-    return status;
+    if (status == DEPUTY_OK)
+        return status;
+    lose_slices(ch);
+    /* The call that needed the worker has not begun, so its slice is not to blame. */
+    return status == DEPUTY_CANCELLED || status_is_shortage(status) ? status : DEPUTY_UNAVAILABLE;
 }
 
 static bool makes_slice(operation op)

@@ -2,6 +2,7 @@
 
 #include "backend/registry.h"
 #include "backend/services.h"
+#include "backend/shortage.h"
 #include "base/clock.h"
 
 #include <math.h>
@@ -36,8 +37,8 @@ deputy_status invocation_status(operation op, int status)
     if (!status_message()[0])
         status_set_message("the backend failed while %s, and gave no reason",
                            invocation_activity(op));
-    /* The last two tell of the caller's own doing, which a backend cannot speak for. */
-    bool sound = status > DEPUTY_OK && status < DEPUTY_CANCELLED;
+    /* A backend cannot speak for the caller's own doing: a cancellation, or a limit. */
+    bool sound = (status > DEPUTY_OK && status < DEPUTY_CANCELLED) || status == DEPUTY_KILLED;
     return sound ? (deputy_status)status : DEPUTY_FAILED;
 }
 
@@ -166,5 +167,10 @@ deputy_status invocation_perform(instance *in, invocation *inv)
     if (inv->op != INVOKE_CLOSE &&
         inv->op != INVOKE_RELEASE) /* These run while a failure is on its way up. */
         status_clear_message();
-    return invocation_status(inv->op, (int)dispatch(in, inv));
+    shortage_watch();
+    deputy_status status = shortage_classify(invocation_status(inv->op, (int)dispatch(in, inv)));
+    /* A backend may find out what it supports by trying, and take a shortage for a refusal. */
+    if (status == DEPUTY_OK && inv->op == INVOKE_ACCEPT && shortage_was_met())
+        return fail(DEPUTY_NO_MEMORY, "%s", status_message());
+    return status;
 }

@@ -68,6 +68,7 @@ typedef struct mailbox {
 
     atomic_int process;      /* The worker proper. */
     atomic_int fatal_signal; /* Set by the worker as it crashes, well before it is gone. */
+    atomic_int was_short;    /* Set before `fatal_signal` if a shortage explains the crash. */
     atomic_int wait_status;  /* How it ended, or -1. */
     atomic_int silenced;     /* Set by the keeper: nothing can write to a buffer any more. */
     ring log;                /* Lines that each start with the digit of their level. */

@@ -14,10 +14,12 @@
 #include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define PREFIX "deputy-scratch-"
 #define AS_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define LEAST_ROOM_BYTES 65536
 #define GRACE_SECONDS 60 /* Covers the moment between making a folder and locking it. */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -106,9 +108,22 @@ deputy_status scratch_folder(const char **out_path)
     if (held >= 0 && access(own_path, F_OK) != 0) /* Cleaners of /tmp spare no old folder. */
         system_close(&held);
     deputy_status status = held < 0 ? make_folder() : DEPUTY_OK;
+    if (status == DEPUTY_OK && access(own_path, W_OK) != 0)
+        status = fail_errno("cannot write to %s", own_path);
     pthread_mutex_unlock(&lock);
     *out_path = status == DEPUTY_OK ? own_path : NULL;
-    return status;
+    /* Whatever errno says, it is the machine that lacks a folder. */
+    return status == DEPUTY_OK ? status : DEPUTY_NO_MEMORY;
+}
+
+bool scratch_is_full(void)
+{
+    struct statvfs about;
+    pthread_mutex_lock(&lock);
+    bool is_full = held >= 0 && fstatvfs(held, &about) == 0 && about.f_blocks > 0 &&
+                   (uint64_t)about.f_bavail * about.f_frsize < LEAST_ROOM_BYTES;
+    pthread_mutex_unlock(&lock);
+    return is_full;
 }
 
 static void forget_in_child(void)

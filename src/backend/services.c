@@ -2,6 +2,7 @@
 
 #include "backend/registry.h"
 #include "backend/scratch.h"
+#include "backend/shortage.h"
 #include "format/format.h"
 #include "graph/graph.h"
 #include "journal/log.h"
@@ -18,7 +19,12 @@ DEPUTY_PRINTF(2, 3) static deputy_status fail_with(deputy_status status, const c
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return fail(status, "%s", text);
+    return shortage_classify(fail(status, "%s", text));
+}
+
+static deputy_status give_scratch_folder(const char **out_path)
+{
+    return shortage_classify(scratch_folder(out_path));
 }
 
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
@@ -99,7 +105,7 @@ const deputy_core core_services = {
     .message = status_message,
     .log = log_line,
     .write_model = write_model,
-    .scratch_folder = scratch_folder,
+    .scratch_folder = give_scratch_folder,
     .open_part = open_part,
     .close_part = close_part,
     .open_library = paths_open_library,

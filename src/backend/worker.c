@@ -298,7 +298,15 @@ deputy_status worker_start(const char *name, bool yielding, worker **out)
 
 /* ---- Asking ---------------------------------------------------------------------------------- */
 
-static void describe_end(const worker *w, char *out, size_t size)
+/* These come from the kernel's OOM killer, from a limit on resources, or from another program. */
+static bool comes_from_outside(int number)
+{
+    return number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP ||
+           number == SIGQUIT || number == SIGXFSZ || number == SIGXCPU;
+}
+
+/* Gives DEPUTY_CRASHED if the end was the backend's doing, and otherwise DEPUTY_KILLED. */
+static deputy_status describe_end(const worker *w, char *out, size_t size)
 {
     int status = w->box->wait_status != -1 ? w->box->wait_status : w->wait_status;
     int number = w->box->fatal_signal;
@@ -310,13 +318,18 @@ static void describe_end(const worker *w, char *out, size_t size)
         text_format(out, size, "exited with status %d", WEXITSTATUS(status));
     else
         text_format(out, size, "ended");
+    bool has_started = w->box->process != 0;
+    bool left_no_trace = !number && status == -1;
+    return !has_started || left_no_trace || w->box->was_short || comes_from_outside(number)
+               ? DEPUTY_KILLED
+               : DEPUTY_CRASHED;
 }
 
 static deputy_status fail_crashed(worker *w, operation op)
 {
     worker_end(w);
     char end[96];
-    describe_end(w, end, sizeof end);
+    deputy_status status = describe_end(w, end, sizeof end);
     char lines[3][240] = {"", "", ""};
     unsigned position = 0;
     for (int i = 0;
@@ -324,8 +337,8 @@ static deputy_status fail_crashed(worker *w, operation op)
         if (lines[2][0])
             memmove(lines[0], lines[1], 2 * sizeof lines[0]);
     if (!lines[1][0])
-        return fail(DEPUTY_CRASHED, "the worker %s while %s", end, invocation_activity(op));
-    return fail(DEPUTY_CRASHED, "the worker %s while %s; it last printed: %s%s%s", end,
+        return fail(status, "the worker %s while %s", end, invocation_activity(op));
+    return fail(status, "the worker %s while %s; it last printed: %s%s%s", end,
                 invocation_activity(op), lines[0], lines[0][0] ? " | " : "", lines[1]);
 }
 

@@ -228,8 +228,8 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
     deputy_status answered = compiled_run(standby, call, NO_LIMIT, NULL);
     if (answered == DEPUTY_OK)
         journal_fallback(e->journal, m.kind, target_of(e, m.slice), "%s; answered from cpu", cause);
-    bool worker_is_lost =
-        status == DEPUTY_CRASHED || status == DEPUTY_TIMEOUT || status == DEPUTY_RESET;
+    bool worker_is_lost = status == DEPUTY_CRASHED || status == DEPUTY_KILLED ||
+                          status == DEPUTY_TIMEOUT || status == DEPUTY_RESET;
     if (worker_is_lost || (status != DEPUTY_BUSY && answered == DEPUTY_OK))
         *out = (outcome){.trouble = TROUBLE_FAILED, .slice = m.slice, .status = status};
     out->fell_back = answered == DEPUTY_OK;

@@ -99,7 +99,8 @@ static void strike(shape_state *state, const outcome *what, int b)
 {
     session *s = state->region->session;
     /* A reset takes every slice with it, and a worker that leaked is simply replaced. */
-    s->backend_states[b].has_faulted |= what->status != DEPUTY_RESET;
+    s->backend_states[b].has_faulted |=
+        what->status != DEPUTY_RESET && !status_is_shortage(what->status);
     if (state->service && executor_good_calls(state->service->executor) >= CALLS_TO_FORGIVE)
         state->failures[b] = 0;
     /* Unchecked calls are no evidence against lying, so wrong answers are never forgiven. */
@@ -140,8 +141,8 @@ void recover(shape_state *state, const outcome *what)
     job_suspend(state);
     journal_count(s->journal, COUNTER_WORKER_RESTARTS,
                   s->options->isolation == ISOLATION_PROCESS &&
-                      (what->status == DEPUTY_CRASHED || what->status == DEPUTY_TIMEOUT ||
-                       what->status == DEPUTY_RESET));
+                      (what->status == DEPUTY_CRASHED || what->status == DEPUTY_KILLED ||
+                       what->status == DEPUTY_TIMEOUT || what->status == DEPUTY_RESET));
     if (what->trouble == TROUBLE_DOUBTFUL && s->options->planning != PLANNING_OFF &&
         state->doubts++ < 2) {
         job_request(state, JOB_PLAN_AGAIN);

@@ -46,7 +46,7 @@ static void every_fault_in_every_call_is_survived(void **state)
     } faults[] = {
         {"segv", DEPUTY_CRASHED, "died of signal 11"},
         {"abort", DEPUTY_CRASHED, "it last printed: starting | USB transfer timed out"},
-        {"kill", DEPUTY_CRASHED, "died of signal 9"},
+        {"kill", DEPUTY_KILLED, "died of signal 9"},
         {"exit", DEPUTY_CRASHED, "exited with status 0"},
         {"hang", DEPUTY_TIMEOUT, "no answer in 100 ms"},
         {"stop", DEPUTY_TIMEOUT, "no answer in 100 ms"},
@@ -350,7 +350,7 @@ static void with_ever_more_descriptors(void)
     }
     assert_ok(make_call(&r, "run", AMPLE));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, 100}); /* Which must raise no SIGXFSZ. */
-    assert_fails(make_call(&r, "accept", AMPLE), DEPUTY_FAILED, "too large");
+    assert_fails(make_call(&r, "accept", AMPLE), DEPUTY_NO_MEMORY, "too large");
     backend *b = NULL;
     assert_fails(rig_open_backend("", (backend_settings){.isolated = true}, &b), DEPUTY_NO_MEMORY,
                  "ulimit -f");
@@ -375,7 +375,7 @@ static void with_a_mess(void)
         _exit((int)sleep(60));
     int processes[] = {rig_fact(r.backend, "process"), rig_fact(r.backend, "parent"), child};
     assert_int_equal(write(news[1], processes, sizeof processes), sizeof processes);
-    assert_fails(make_call(&r, "compile", AMPLE), DEPUTY_CRASHED, "signal 9");
+    assert_fails(make_call(&r, "compile", AMPLE), DEPUTY_KILLED, "signal 9");
     rig_close(&r);
 }
 
