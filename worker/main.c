@@ -65,7 +65,7 @@ static _Noreturn void become_worker(const keeper *k, const int lifeline[2])
     if (k->box->yielding && getpriority(PRIO_PROCESS, 0) < YIELDING_NICENESS)
         setpriority(PRIO_PROCESS, 0, YIELDING_NICENESS);
     k->box->process = getpid();
-    serve(k->box, k->event_fd);
+    serve_requests(k->box, k->event_fd);
 }
 
 static bool start_worker(keeper *k)

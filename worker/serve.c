@@ -241,7 +241,7 @@ static deputy_status answer(const request *q, reply *out)
     return status;
 }
 
-void serve(mailbox *box, int event_fd)
+void serve_requests(mailbox *box, int event_fd)
 {
     self.box = box;
     self.event_fd = event_fd;

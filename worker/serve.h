@@ -4,6 +4,6 @@
 #include "backend/protocol.h"
 
 /* The worker proper: answers the application's requests until the keeper kills it. */
-_Noreturn void serve(mailbox *box, int event_fd);
+_Noreturn void serve_requests(mailbox *box, int event_fd);
 
 #endif

@@ -3,14 +3,11 @@
 #include "peer.h"
 
 #include <limits.h>
+#include <private/block.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define TENSOR_ALIGNMENT 64
-
-const deputy_core *core;
 
 typedef struct bridge {
     peer peer;
@@ -220,11 +217,6 @@ static deputy_status sense(void *backend, deputy_readings *out)
 
 /* ---- Calls with tensors: the outputs lie first in the memory, and then the inputs ------------ */
 
-static size_t room_for(const deputy_buffer *buffer)
-{
-    return (buffer->bytes + TENSOR_ALIGNMENT - 1) & ~(size_t)(TENSOR_ALIGNMENT - 1);
-}
-
 static json_t *copy_in(peer *p, const deputy_graph *graph, const int32_t *tensors,
                        const deputy_buffer *buffers, uint32_t count, size_t *offset)
 {
@@ -236,7 +228,7 @@ static json_t *copy_in(peer *p, const deputy_graph *graph, const int32_t *tensor
                                            "bytes", (json_int_t)buffers[i].bytes, "type",
                                            core->type_name(graph->tensors[tensors[i]].type),
                                            "shape", wire_shape(&buffers[i].shape)));
-        *offset += room_for(&buffers[i]);
+        *offset += block_room(buffers[i].bytes, BLOCK_ALIGNMENT);
     }
     return list;
 }
@@ -245,12 +237,8 @@ static json_t *copy_in(peer *p, const deputy_graph *graph, const int32_t *tensor
 static deputy_status request_with_tensors(peer *p, const char *name, int id, const deputy_graph *g,
                                           const deputy_call *call, json_t **out)
 {
-    size_t bytes = DEPUTY_BUFFER_PADDING;
-    for (uint32_t i = 0; i < g->input_count; i++)
-        bytes += room_for(&call->inputs[i]);
-    for (uint32_t i = 0; i < g->output_count; i++)
-        bytes += room_for(&call->outputs[i]);
-    TRY(peer_reserve(p, bytes));
+    TRY(peer_reserve(p, block_bytes(call->outputs, g->output_count, BLOCK_ALIGNMENT) +
+                            block_bytes(call->inputs, g->input_count, BLOCK_ALIGNMENT)));
     size_t offset = 0;
     json_t *outputs = copy_in(p, g, g->outputs, call->outputs, g->output_count, &offset);
     json_t *inputs = copy_in(p, g, g->inputs, call->inputs, g->input_count, &offset);
@@ -273,7 +261,7 @@ static deputy_status run(void *compiled, deputy_call *call)
     for (uint32_t i = 0; status == DEPUTY_OK && i < held->graph->output_count; i++) {
         if (call->outputs[i].bytes)
             memcpy(call->outputs[i].data, p->mapped + offset, call->outputs[i].bytes);
-        offset += room_for(&call->outputs[i]);
+        offset += block_room(call->outputs[i].bytes, BLOCK_ALIGNMENT);
     }
     return status;
 }

@@ -31,7 +31,7 @@ static deputy_status run_tool(const compiler *c, const char *key, const files *f
 
 void compiler_open(compiler *c, const json_t *about)
 {
-    *c = (compiler){.about = about, .program = text_at(about, "program")};
+    *c = (compiler){.about = about, .program = preset_text_at(about, "program")};
     program tool;
     if (about && run_tool(c, "version_arguments", &(files){0}, &tool) == DEPUTY_OK)
         snprintf(c->version, sizeof c->version, "%s", tool.tail[0] ? tool.tail : "unversioned");
@@ -39,7 +39,8 @@ void compiler_open(compiler *c, const json_t *about)
 
 bool compiler_has_made(const compiler *c, const deputy_node *node)
 {
-    return (node->flags & DEPUTY_NODE_CUSTOM) && strcmp(node->op, text_at(c->about, "op")) == 0;
+    return (node->flags & DEPUTY_NODE_CUSTOM) &&
+           strcmp(node->op, preset_text_at(c->about, "op")) == 0;
 }
 
 static const deputy_tensor *find_unquantized(const deputy_graph *graph, const int32_t *list,
@@ -60,8 +61,8 @@ static deputy_verdict judge(const compiler *c, const deputy_graph *graph, const 
     odd = odd ? odd : find_unquantized(graph, node->outputs, node->output_count);
     if (!c->version[0]) {
         snprintf(verdict.reason, sizeof verdict.reason, "%s cannot be run; %s", c->program,
-                 text_at(c->about, "fix"));
-    } else if (!list_holds(json_object_get(c->about, "ops"), node->op)) {
+                 preset_text_at(c->about, "fix"));
+    } else if (!preset_list_holds(json_object_get(c->about, "ops"), node->op)) {
         snprintf(verdict.reason, sizeof verdict.reason, "the compiler has no such op");
     } else if (odd && json_is_true(json_object_get(c->about, "only_8_bit"))) {
         verdict = (deputy_verdict){DEPUTY_SUPPORT_PARTLY, "type", ""};
@@ -102,11 +103,11 @@ deputy_status compiler_run(const compiler *c, const deputy_graph *graph, void **
     program tool;
     char path[PATH_MAX];
     status = run_tool(c, "arguments", &f, &tool);
-    beside(&f, text_at(c->about, "output"), path);
+    beside(&f, preset_text_at(c->about, "output"), path);
     if (status == DEPUTY_OK && program_read_file(core, path, out_model, out_bytes) != DEPUTY_OK)
         status = core->fail(DEPUTY_FAILED, "%s wrote no model: %s", tool.name, tool.tail);
     unlink(path);
-    unlink(beside(&f, text_at(c->about, "log"), path));
+    unlink(beside(&f, preset_text_at(c->about, "log"), path));
     unlink(f.model);
     return status;
 }

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const deputy_core *core;
-
 typedef struct preset {
     json_t *manifest;
     json_t *options; /* The manifest's in their order, and then the user's others. */
@@ -23,13 +21,13 @@ typedef struct held_slice {
     size_t bytes;
 } held_slice;
 
-const char *text_at(const json_t *object, const char *key)
+const char *preset_text_at(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
 }
 
-bool list_holds(const json_t *list, const char *word)
+bool preset_list_holds(const json_t *list, const char *word)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *item = json_string_value(json_array_get(list, i));
@@ -106,7 +104,7 @@ static deputy_status open_first(preset *p, deputy_open_arguments inner)
             snprintf(problem, sizeof problem, "%s", core->message());
     }
     p->inner = NULL;
-    const char *fix = text_at(p->manifest, "fix");
+    const char *fix = preset_text_at(p->manifest, "fix");
     if (fix[0] && strncmp(problem, "cannot load", 11) == 0 && strrchr(problem, ';'))
         *strrchr(problem, ';') = '\0'; /* The general advice gives way to the vendor's. */
     return core->fail(DEPUTY_UNAVAILABLE, "%s%s%s", problem, fix[0] ? "; " : "", fix);
@@ -116,7 +114,7 @@ static deputy_status open_inner(preset *p, const deputy_open_arguments *argument
 {
     const char *program = NULL;
     TRY(merge_options(p, arguments, &program));
-    TRY(core->find_backend(text_at(p->manifest, "over"), &p->table));
+    TRY(core->find_backend(preset_text_at(p->manifest, "over"), &p->table));
     deputy_option *list = calloc(json_object_size(p->options) + 1, sizeof *list);
     if (!list)
         return core->fail(DEPUTY_NO_MEMORY, "out of memory");
@@ -126,7 +124,7 @@ static deputy_status open_inner(preset *p, const deputy_open_arguments *argument
     inner.option_count = 0;
     for (void *at = json_object_iter(p->options); at; at = json_object_iter_next(p->options, at)) {
         const char *key = json_object_iter_key(at);
-        list[inner.option_count++] = (deputy_option){key, text_at(p->options, key)};
+        list[inner.option_count++] = (deputy_option){key, preset_text_at(p->options, key)};
     }
     deputy_status status = open_first(p, inner);
     free(list);
@@ -184,7 +182,7 @@ static deputy_status capabilities(void *backend, deputy_capabilities *out)
         memcpy(own, out->version, sizeof own);
         snprintf(out->version, sizeof out->version, "%s; %s", p->compiler.version, own);
     }
-    const char *kind = text_at(p->manifest, "device_kind");
+    const char *kind = preset_text_at(p->manifest, "device_kind");
     out->device_kind = strcmp(kind, "cpu") == 0   ? DEPUTY_DEVICE_CPU
                        : strcmp(kind, "gpu") == 0 ? DEPUTY_DEVICE_GPU
                                                   : DEPUTY_DEVICE_NPU;

@@ -27,7 +27,7 @@ void compiler_judge(const compiler *c, const deputy_graph *graph, deputy_verdict
 deputy_status compiler_run(const compiler *c, const deputy_graph *graph, void **out_model,
                            size_t *out_bytes);
 
-const char *text_at(const json_t *object, const char *key); /* "" if it has none. */
-bool list_holds(const json_t *list, const char *word);
+const char *preset_text_at(const json_t *object, const char *key); /* "" if it has none. */
+bool preset_list_holds(const json_t *list, const char *word);
 
 #endif

@@ -1,39 +1,49 @@
-/* Opening a model, and what it says about itself. */
-#include "app/model.h"
-
-#include "base/clock.h"
+/* The deputy_model of deputy.h: its ports, and the checks on each call. */
+#include "app/arguments.h"
+#include "app/memory_limit.h"
+#include "app/pipeline.h"
+#include "app/update.h"
 #include "graph/tensor.h"
 #include "os/system.h"
 
 #include <stdlib.h>
 
-bool model_is_inherited(const deputy_model *m)
+#define MAX_PRIORITY 8 /* Bounds how long the least urgent call can be passed over. */
+#define MAX_DEADLINE_MS 1e9
+
+#define REQUIRE_MODEL(model)                                                                       \
+    do {                                                                                           \
+        REQUIRE(model);                                                                            \
+        if (is_inherited(model))                                                                   \
+            return fail(DEPUTY_INVALID, "the model was opened before a fork: open it again");      \
+    } while (0)
+
+struct deputy_model {
+    unsigned fork_count;
+    deputy_format format;
+    pool pool;
+    versions *versions;
+    memory_user memory_user;
+
+    pthread_mutex_t shape_lock; /* Held over a change of shape, and taken before `lock`. */
+    pthread_mutex_t lock;       /* Guards the rest, and is never held over a call of the host. */
+    model_ports ports;          /* Only their `shape` and `bytes` change. */
+    int priority;
+    int64_t allowed_ns; /* Each call's deadline, or 0 for none. */
+    pipeline *pipeline; /* It is made for the first request. */
+    bool updating;
+};
+
+static bool is_inherited(const deputy_model *m)
 {
     return m->fork_count != system_fork_count();
 }
 
-version *model_retain_serving(deputy_model *m)
-{
-    pthread_mutex_lock(&m->lock);
-    version *v = version_retain(m->serving);
-    pthread_mutex_unlock(&m->lock);
-    return v;
-}
-
-void model_release(deputy_model *m, version *v)
-{
-    /* A session writes its files as it ends, over those of the one that is serving. */
-    while (version_release(v)) {
-        v = model_retain_serving(m);
-        if (version_session(v))
-            session_write_files(version_session(v));
-    }
-}
+/* ---- Opening and closing ---- */
 
 static void destroy(deputy_model *m)
 {
-    version_release(m->previous); /* First, so that the report left on disk is the other's. */
-    version_release(m->serving);
+    versions_close(m->versions);
     pthread_mutex_destroy(&m->lock);
     pthread_mutex_destroy(&m->shape_lock);
     pool_free(&m->pool);
@@ -43,10 +53,13 @@ static void destroy(deputy_model *m)
 static deputy_status set_up(deputy_model *m, const version_origin *origin,
                             const deputy_options *given)
 {
-    TRY(version_open(origin, given, &m->serving));
-    m->format = version_format(m->serving);
-    TRY(ports_copy(&m->pool, version_ports(m->serving), &m->ports));
-    return budget_add(m);
+    TRY(versions_open(origin, given, &m->versions));
+    version *first = versions_retain_serving(m->versions);
+    m->format = version_format(first);
+    deputy_status status = ports_copy(&m->pool, version_ports(first), &m->ports);
+    versions_release(m->versions, first);
+    m->memory_user.versions = m->versions;
+    return status == DEPUTY_OK ? memory_limit_add(&m->memory_user) : status;
 }
 
 static deputy_status open_model(version_origin origin, const deputy_options *given, uint32_t flags,
@@ -59,8 +72,6 @@ static deputy_status open_model(version_origin origin, const deputy_options *giv
     if (!m)
         return fail_memory();
     m->fork_count = system_fork_count();
-    m->serving_number = m->last_number = 1;
-    m->last_call = clock_now();
     pthread_mutex_init(&m->lock, NULL);
     pthread_mutex_init(&m->shape_lock, NULL);
     deputy_status status = set_up(m, &origin, given);
@@ -90,10 +101,10 @@ deputy_status deputy_model_open_memory(const void *data, size_t bytes, const dep
 deputy_status deputy_model_close(deputy_model *model)
 {
     /* A forked child has none of the threads, and must leave its parent's workers alone. */
-    if (!model || model_is_inherited(model))
+    if (!model || is_inherited(model))
         return DEPUTY_OK;
     deputy_status status = pipeline_close(model->pipeline);
-    budget_remove(model);
+    memory_limit_remove(&model->memory_user);
     destroy(model);
     return status == DEPUTY_OK ? status : fail(status, "closing the model cancelled requests");
 }
@@ -102,12 +113,14 @@ deputy_status deputy_model_session(deputy_model *model, deputy_session **out)
 {
     REQUIRE_OUT(out);
     REQUIRE_MODEL(model);
-    version *v = model_retain_serving(model);
+    version *v = versions_retain_serving(model->versions);
     if (version_session(v))
         *out = (deputy_session *)session_retain(version_session(v));
-    model_release(model, v);
+    versions_release(model->versions, v);
     return *out ? DEPUTY_OK : fail(DEPUTY_NOT_FOUND, "the host alone has no session");
 }
+
+/* ---- Ports ---- */
 
 deputy_format deputy_model_format(const deputy_model *model)
 {
@@ -165,9 +178,9 @@ static void change_shape(deputy_model *m, size_t input, const deputy_shape *shap
     for (size_t i = 0; i < ports->output_count; i++)
         outputs[i].shape = ports->outputs[i].declared;
     /* Inputs change one by one, so they may not suit each other yet. A run says if they do not. */
-    version *v = model_retain_serving(m);
+    version *v = versions_retain_serving(m->versions);
     bool told = all_known && version_shapes(v, shapes, outputs) == DEPUTY_OK;
-    model_release(m, v);
+    versions_release(m->versions, v);
 
     pthread_mutex_lock(&m->lock);
     port_set_shape(&ports->inputs[input], shape);
@@ -192,4 +205,113 @@ deputy_status deputy_model_set_shape(deputy_model *model, size_t input, const de
     pthread_mutex_unlock(&model->shape_lock);
     free(shapes);
     return DEPUTY_OK;
+}
+
+/* ---- Runs ---- */
+
+deputy_status deputy_model_set_urgency(deputy_model *model, int priority, double deadline_ms)
+{
+    REQUIRE_MODEL(model);
+    if (priority < -MAX_PRIORITY || priority > MAX_PRIORITY)
+        return fail(DEPUTY_INVALID, "priority %d is not from %d to %d", priority, -MAX_PRIORITY,
+                    MAX_PRIORITY);
+    if (!(deadline_ms >= 0 && deadline_ms <= MAX_DEADLINE_MS))
+        return fail(DEPUTY_INVALID, "a deadline of %g ms is out of range; 0 sets none",
+                    deadline_ms);
+    pthread_mutex_lock(&model->lock);
+    model->priority = priority;
+    model->allowed_ns = (int64_t)(deadline_ms * MILLISECOND);
+    pthread_mutex_unlock(&model->lock);
+    return DEPUTY_OK;
+}
+
+static deputy_status check_call(deputy_model *m, const deputy_buffer *inputs, size_t input_count,
+                                deputy_buffer *outputs, size_t output_count, inference *out)
+{
+    *out = (inference){.versions = m->versions, .ports = &m->ports, .outputs = outputs};
+    pthread_mutex_lock(&m->lock);
+    out->urgency = (urgency){m->priority, m->allowed_ns ? clock_now() + m->allowed_ns : 0};
+    deputy_status status = ports_check_inputs(&m->ports, inputs, input_count, &out->inputs);
+    if (status == DEPUTY_OK)
+        status = ports_check_outputs(&m->ports, out->inputs, outputs, output_count);
+    pthread_mutex_unlock(&m->lock);
+    if (status != DEPUTY_OK)
+        inference_close(out);
+    return status;
+}
+
+deputy_status deputy_model_run(deputy_model *model, const deputy_buffer *inputs, size_t input_count,
+                               deputy_buffer *outputs, size_t output_count)
+{
+    REQUIRE_MODEL(model);
+    inference call;
+    TRY(check_call(model, inputs, input_count, outputs, output_count, &call));
+    deputy_status status = inference_run(&call);
+    inference_close(&call);
+    return status;
+}
+
+static deputy_status find_pipeline(deputy_model *m, pipeline **out)
+{
+    pthread_mutex_lock(&m->lock);
+    deputy_status status = m->pipeline ? DEPUTY_OK : pipeline_create(&m->pipeline);
+    *out = m->pipeline;
+    pthread_mutex_unlock(&m->lock);
+    return status;
+}
+
+deputy_status deputy_model_submit(deputy_model *model, const deputy_buffer *inputs,
+                                  size_t input_count, deputy_buffer *outputs, size_t output_count,
+                                  deputy_request **out)
+{
+    REQUIRE_OUT(out);
+    REQUIRE_MODEL(model);
+    pipeline *p;
+    TRY(find_pipeline(model, &p));
+    version *v = versions_retain_serving(model->versions);
+    int width = version_width(v);
+    versions_release(model->versions, v);
+    inference call;
+    TRY(check_call(model, inputs, input_count, outputs, output_count, &call));
+    return pipeline_submit(p, &call, width, out);
+}
+
+deputy_status deputy_model_descriptor(deputy_model *model, int *out)
+{
+    REQUIRE(out);
+    *out = -1;
+    REQUIRE_MODEL(model);
+    pipeline *p;
+    TRY(find_pipeline(model, &p));
+    *out = pipeline_descriptor(p);
+    return DEPUTY_OK;
+}
+
+/* ---- Updates ---- */
+
+int deputy_model_version(deputy_model *model)
+{
+    return model && !is_inherited(model) ? versions_number(model->versions) : 0;
+}
+
+deputy_status deputy_model_update(deputy_model *model, const char *path,
+                                  const deputy_options *changes, const deputy_buffer *inputs,
+                                  size_t input_count, int timeout_ms)
+{
+    REQUIRE_MODEL(model);
+    REQUIRE(path);
+    deputy_buffer *checked = NULL;
+    pthread_mutex_lock(&model->lock);
+    deputy_status status = model->updating
+                               ? fail(DEPUTY_BUSY, "another update is under way")
+                               : ports_check_inputs(&model->ports, inputs, input_count, &checked);
+    model->updating |= status == DEPUTY_OK;
+    pthread_mutex_unlock(&model->lock);
+    TRY(status);
+    status = update_versions(model->versions, path, changes, checked, deadline_after(timeout_ms));
+    free(checked);
+    pthread_mutex_lock(&model->lock);
+    model->updating = false;
+    pthread_mutex_unlock(&model->lock);
+    return status;
 }

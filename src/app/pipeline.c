@@ -1,7 +1,8 @@
 /* Asynchronous runs. Each of a few threads makes whole calls, and the executor locks only devices,
  * so one request uses the NPU while the one before it finishes on the CPU. */
-#include "app/model.h"
+#include "app/pipeline.h"
 
+#include "app/arguments.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "os/system.h"
@@ -13,7 +14,7 @@
 typedef enum stage {
     STAGE_QUEUED,
     STAGE_RUNNING,
-    STAGE_ANSWERED, /* And waiting for an earlier request. */
+    STAGE_ANSWERED, /* It waits for an earlier request to finish. */
     STAGE_FINISHED,
     STAGE_COLLECTED,
 } stage;
@@ -22,14 +23,13 @@ struct deputy_request {
     pipeline *pipeline;
     deputy_request *next;
     stage stage;
-    job job;
+    inference call;
     deputy_status status;
     char message[MESSAGE_SIZE];
 };
 
 /* It lives until its model is closed and its last request is released. */
 struct pipeline {
-    deputy_model *model;
     unsigned fork_count;
     pthread_mutex_t lock; /* Guards the rest, and the requests. */
     pthread_cond_t has_work, has_finished;
@@ -111,7 +111,7 @@ static void *serve(void *argument)
         p->queued--;
         p->idle_threads--;
         pthread_mutex_unlock(&p->lock);
-        r->status = job_run(p->model, &r->job);
+        r->status = inference_run(&r->call);
         if (r->status != DEPUTY_OK)
             text_format(r->message, sizeof r->message, "%s", status_message());
         pthread_mutex_lock(&p->lock);
@@ -124,7 +124,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static deputy_status create(deputy_model *m)
+deputy_status pipeline_create(pipeline **out)
 {
     pipeline *p = calloc(1, sizeof *p);
     if (!p)
@@ -134,26 +134,14 @@ static deputy_status create(deputy_model *m)
         free(p);
         return status;
     }
-    p->model = m;
-    p->fork_count = m->fork_count;
+    p->fork_count = system_fork_count();
     p->references = 1;
     p->end = &p->unfinished;
     pthread_mutex_init(&p->lock, NULL);
     clock_init_condition(&p->has_work);
     clock_init_condition(&p->has_finished);
-    m->pipeline = p;
+    *out = p;
     return DEPUTY_OK;
-}
-
-/* `out_width` is how many requests may run at once. */
-static deputy_status pipeline_of(deputy_model *m, pipeline **out, int *out_width)
-{
-    pthread_mutex_lock(&m->lock);
-    deputy_status status = m->pipeline ? DEPUTY_OK : create(m);
-    *out = m->pipeline;
-    *out_width = version_width(m->serving);
-    pthread_mutex_unlock(&m->lock);
-    return status;
 }
 
 deputy_status pipeline_close(pipeline *p)
@@ -195,26 +183,18 @@ static deputy_status enqueue(pipeline *p, deputy_request *r, int width)
     return DEPUTY_OK;
 }
 
-deputy_status deputy_model_submit(deputy_model *model, const deputy_buffer *inputs,
-                                  size_t input_count, deputy_buffer *outputs, size_t output_count,
-                                  deputy_request **out)
+deputy_status pipeline_submit(pipeline *p, inference *call, int width, deputy_request **out)
 {
-    REQUIRE_OUT(out);
-    REQUIRE_MODEL(model);
-    pipeline *p;
-    int width;
-    TRY(pipeline_of(model, &p, &width));
     deputy_request *r = calloc(1, sizeof *r);
-    if (!r)
-        return fail_memory();
-    deputy_status status = job_open(model, inputs, input_count, outputs, output_count, &r->job);
-    if (status == DEPUTY_OK) {
+    deputy_status status = r ? DEPUTY_OK : fail_memory();
+    if (r) {
+        r->call = *call;
         pthread_mutex_lock(&p->lock);
         status = enqueue(p, r, width);
         pthread_mutex_unlock(&p->lock);
     }
     if (status != DEPUTY_OK) {
-        job_close(&r->job);
+        inference_close(call);
         free(r);
         return status;
     }
@@ -222,16 +202,9 @@ deputy_status deputy_model_submit(deputy_model *model, const deputy_buffer *inpu
     return DEPUTY_OK;
 }
 
-deputy_status deputy_model_descriptor(deputy_model *model, int *out)
+int pipeline_descriptor(const pipeline *p)
 {
-    REQUIRE(out);
-    *out = -1;
-    REQUIRE_MODEL(model);
-    pipeline *p;
-    int width;
-    TRY(pipeline_of(model, &p, &width));
-    *out = p->pipe[0];
-    return DEPUTY_OK;
+    return p->pipe[0];
 }
 
 /* Takes the pipeline's lock, unless it fails. */
@@ -282,7 +255,7 @@ int deputy_request_version(deputy_request *request)
 {
     if (lock_request(request) != DEPUTY_OK)
         return 0;
-    int number = request->stage >= STAGE_FINISHED ? request->job.version_number : 0;
+    int number = request->stage >= STAGE_FINISHED ? request->call.version_number : 0;
     pthread_mutex_unlock(&request->pipeline->lock);
     return number;
 }
@@ -295,6 +268,6 @@ void deputy_request_release(deputy_request *request)
         cancel(request->pipeline, request, "");
     wait_until(request, NEVER);
     unlock_and_release(request->pipeline);
-    job_close(&request->job);
+    inference_close(&request->call);
     free(request);
 }

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "os/shared_memory.h"
 
+#include <private/block.h>
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,26 +97,15 @@ static deputy_status fill_graph(const remote_link *l, graph *g)
     return graph_finish(g);
 }
 
-static size_t room_for(size_t bytes)
-{
-    return (bytes / HOST_ALIGNMENT + 2) * HOST_ALIGNMENT;
-}
-
 static deputy_status prepare(remote_link *l, const deputy_shape *shapes)
 {
     drop_slice(l);
-    size_t total = 0;
-    for (size_t i = 0; i < l->port_count; i++) {
-        l->buffers[i].shape = shapes[i];
-        l->buffers[i].bytes = shape_bytes(l->ports->inputs[i].type, &shapes[i]);
-        total += room_for(l->buffers[i].bytes);
-    }
-    TRY(shared_memory_create(total, false, &l->memory));
-    char *next = l->memory->data;
-    for (size_t i = 0; i < l->port_count; i++) {
-        l->buffers[i].data = next;
-        next += room_for(l->buffers[i].bytes);
-    }
+    for (size_t i = 0; i < l->port_count; i++)
+        l->buffers[i] = (deputy_buffer){.bytes = shape_bytes(l->ports->inputs[i].type, &shapes[i]),
+                                        .shape = shapes[i]};
+    TRY(shared_memory_create(block_bytes(l->buffers, l->port_count, BLOCK_ALIGNMENT), false,
+                             &l->memory));
+    block_pack(l->memory->data, l->buffers, l->port_count, BLOCK_ALIGNMENT);
     slice_request slice = {.threads = 1};
     TRY(graph_create(l->format, l->port_count, 1, l->ports->input_count, l->ports->output_count,
                      &slice.graph));

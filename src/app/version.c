@@ -160,6 +160,11 @@ session *version_session(const version *v)
     return v->source.session;
 }
 
+journal *version_journal(const version *v)
+{
+    return version_session(v) ? session_journal(version_session(v)) : NULL;
+}
+
 const model_ports *version_ports(const version *v)
 {
     return &v->ports;

@@ -21,6 +21,7 @@ bool version_release(version *v); /* Whether that was its last reference. NULL i
 
 deputy_format version_format(const version *v);
 session *version_session(const version *v); /* Borrowed; NULL for the host alone. */
+journal *version_journal(const version *v); /* The same goes for its journal. */
 const model_ports *version_ports(const version *v);
 /* The options that it was opened with, and a copy of them with every reconfiguration since. */
 const deputy_options *version_first_options(const version *v);
