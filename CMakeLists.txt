@@ -11,12 +11,18 @@ set(DEPUTY_PACKAGES "" CACHE PATH "A site-packages folder with the engines, for 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
+# The file readers and what they are made of: all that the command line shares with the library.
+file(GLOB reader_sources CONFIGURE_DEPENDS src/base/*.c src/files/*.c src/graph/tensor.c
+     src/journal/log.c src/os/file*.c src/os/system.c)
+add_library(deputy_readers STATIC ${reader_sources})
+target_include_directories(deputy_readers PUBLIC src)
+target_link_libraries(deputy_readers PUBLIC deputy_headers deputy_jansson Threads::Threads m)
+
 # The core is compiled once, for the library, the worker and the tests.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(REMOVE_ITEM core_sources ${reader_sources})
 add_library(deputy_core STATIC ${core_sources})
-target_include_directories(deputy_core PUBLIC src)
-target_link_libraries(deputy_core PUBLIC deputy_headers deputy_jansson Threads::Threads m
-                                         ${CMAKE_DL_LIBS})
+target_link_libraries(deputy_core PUBLIC deputy_readers ${CMAKE_DL_LIBS})
 
 add_library(deputy SHARED)
 target_sources(deputy PRIVATE $<TARGET_OBJECTS:deputy_core>)

@@ -12,6 +12,9 @@ add_compile_definitions(_GNU_SOURCE DEPUTY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 add_link_options(LINKER:--exclude-libs,ALL)
+if(DEPUTY_SELF_CONTAINED) # Unlike RUNPATH, RPATH also finds what a carried library needs.
+  add_link_options(LINKER:--disable-new-dtags)
+endif()
 if(DEPUTY_WERROR)
   add_compile_options(-Werror)
 endif()

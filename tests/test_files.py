@@ -242,12 +242,12 @@ def test_an_image_is_no_vector(through):
 TONE = np.round(np.sin(np.arange(50) / 3) * 100) / 128
 
 
-def wav(encoding, bits, body, channels=1, order="<", length=None, extension=b""):
-    block = channels * bits // 8
+def wav(encoding, bits, body, channels=1, order="<", length=None, extension=b"", block=None):
+    block = block or channels * bits // 8
     fmt = struct.pack(order + "HHIIHH", encoding, channels, 16000, 16000 * block, block, bits)
     chunks = [(b"LIST", b"odd"), (b"fmt ", fmt + extension)]
     head = b"".join(k + struct.pack(order + "I", len(c)) + c + bytes(len(c) % 2) for k, c in chunks)
-    data = b"data" + struct.pack(order + "I", length or len(body)) + body
+    data = b"data" + struct.pack(order + "I", len(body) if length is None else length) + body
     return (b"RIFF" if order == "<" else b"RIFX") + bytes(4) + b"WAVE" + head + data
 
 
@@ -261,7 +261,7 @@ def by_the_wave_module(stream):
         out.writeframes(pcm("<i2").tobytes())
 
 
-FLOAT_EXTENSION = struct.pack("<HHII", 22, 32, 4, 3) + bytes(12)
+FLOAT_EXTENSION = struct.pack("<HHII", 22, 32, 4, 3) + bytes.fromhex("00001000800000aa00389b71")
 SOUNDS = {
     "16-bit": saved(by_the_wave_module),
     "8-bit": wav(1, 8, (TONE * 128 + 128).astype("u1").tobytes()),
@@ -270,12 +270,24 @@ SOUNDS = {
     "stereo doubles": wav(3, 64, np.stack([TONE + 0.125, TONE - 0.125], 1).tobytes(), channels=2),
     "extensible floats": wav(0xFFFE, 32, TONE.astype("<f4").tobytes(), extension=FLOAT_EXTENSION),
     "from a pipe": wav(1, 16, pcm("<i2").tobytes(), length=0xFFFFFFFF),
+    "from a pipe, of no length": wav(1, 16, pcm("<i2").tobytes(), length=0),
+    "24 bits in the top of 4 bytes": wav(1, 24, pcm("<i4").tobytes(), block=4),
+    "24 bits in 4 bytes, stereo": wav(1, 24, pcm("<i4").repeat(2).tobytes(), channels=2, block=8),
 }
 
 
 @pytest.mark.parametrize("name", SOUNDS)
 def test_sounds(through, name):
     np.testing.assert_array_equal(through(SOUNDS[name], (1, 60))[0], np.pad(TONE, (0, 10)))
+
+
+@pytest.mark.parametrize("frames", [50, 5000])  # libsndfile guesses otherwise at a long one.
+@pytest.mark.parametrize("padding", ["low", "sign", "zeros"])
+def test_24_bits_in_4_byte_blocks(through, padding, frames):
+    values = np.random.default_rng(0).integers(-(2**23), 2**23, frames)
+    words = {"low": values << 8, "sign": values, "zeros": values & 0xFFFFFF}[padding]
+    sound = wav(1, 24, words.astype("<i4").tobytes(), block=4) + b"LIST\4\0\0\0INFO"
+    np.testing.assert_array_equal(through(sound, ("n",)), values / 2**23)
 
 
 def test_companded_sounds(through):
@@ -291,7 +303,7 @@ def test_companded_sounds(through):
 
 def test_bad_sounds(through):
     assert "truncated" in through(SOUNDS["16-bit"][:-10], (1, 60), refused=True)
-    assert "encoding 0x11" in through(wav(0x11, 4, bytes(64)), (1, 60), refused=True)
+    assert "16-bit PCM" in through(wav(0x161, 4, bytes(64)), (1, 60), refused=True)
     assert "no waveform" in through(SOUNDS["16-bit"], (1, 49, 10, 1), refused=True)
 
 

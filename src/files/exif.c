@@ -24,7 +24,7 @@ static int tiff_orientation(const uint8_t *tiff, size_t bytes)
     return 1;
 }
 
-size_t png_find_chunk(const uint8_t *data, size_t bytes, const char *type, size_t *out_length)
+size_t exif_find_png_chunk(const uint8_t *data, size_t bytes, const char *type, size_t *out_length)
 {
     if (bytes < 8 || memcmp(data, "\x89PNG", 4) != 0)
         return 0;
@@ -38,7 +38,7 @@ size_t png_find_chunk(const uint8_t *data, size_t bytes, const char *type, size_
 
 int exif_orientation(const uint8_t *data, size_t bytes)
 {
-    size_t length = 0, chunk = png_find_chunk(data, bytes, "eXIf", &length);
+    size_t length = 0, chunk = exif_find_png_chunk(data, bytes, "eXIf", &length);
     if (chunk)
         return tiff_orientation(data + chunk, length);
     for (size_t at = 2; lies_within(at, 4, bytes) && data[at] == 0xff; at += length) {

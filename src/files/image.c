@@ -3,7 +3,6 @@
 #include "files/bytes.h"
 #include "files/content.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,18 +12,6 @@
 
 /* No format here packs more pixels into a byte, so a file that claims to is refused unread. */
 #define MOST_PIXELS_A_BYTE 8300
-
-deputy_status image_check_size(int64_t width, int64_t height)
-{
-    if (width < 1 || height < 1)
-        return fail(DEPUTY_INVALID, "the image has no pixels");
-    if (width > MAX_IMAGE_SIDE || height > MAX_IMAGE_SIDE || width * height > MAX_IMAGE_PIXELS)
-        return fail(DEPUTY_INVALID,
-                    "an image of %" PRId64 "x%" PRId64 " is too large: the limit is %d megapixels, "
-                    "and %d pixels a side",
-                    width, height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
-    return DEPUTY_OK;
-}
 
 static deputy_status decode(const uint8_t *data, size_t bytes, bool scaled, image *out)
 {
@@ -107,11 +94,11 @@ deputy_status image_parse(const void *data, size_t bytes, int channels, image *o
 deputy_status image_parse_mask(void *data, size_t bytes, image *out)
 {
     /* With a palette of greys, each pixel decodes to its own index. */
-    size_t length = 0, palette = png_find_chunk(data, bytes, "PLTE", &length);
+    size_t length = 0, palette = exif_find_png_chunk(data, bytes, "PLTE", &length);
     for (size_t i = 0; palette && i < length; i++)
         ((uint8_t *)data)[palette + i] = (uint8_t)(i / 3);
     TRY(decode(data, bytes, false, out));
-    size_t header = png_find_chunk(data, bytes, "IHDR", &length);
+    size_t header = exif_find_png_chunk(data, bytes, "IHDR", &length);
     if (header && !palette && length > 8 && ((uint8_t *)data)[header + 8] != 8)
         return fail(DEPUTY_INVALID, "a grey PNG mask must have 8 bits for each pixel");
     size_t end = out->channels < 3 ? 0 : (size_t)out->width * out->height * out->channels;

@@ -29,6 +29,6 @@ MUST_CHECK deputy_status pnm_parse(const uint8_t *data, size_t bytes, bool scale
 /* A JPEG's or a PNG's, from 1 (upright, and the default) to 8. */
 int exif_orientation(const uint8_t *data, size_t bytes);
 /* Where the content of a PNG's first chunk of that type starts, or 0. */
-size_t png_find_chunk(const uint8_t *data, size_t bytes, const char *type, size_t *out_length);
+size_t exif_find_png_chunk(const uint8_t *data, size_t bytes, const char *type, size_t *out_length);
 
 #endif

@@ -223,30 +223,42 @@ static deputy_status parse_image(const void *data, size_t bytes, const input_req
 
 /* ---- Sounds ---- */
 
-static deputy_status parse_sound(const void *data, size_t bytes, const deputy_tensor *input,
-                                 deputy_buffer *out)
+static deputy_status fit_sound(const wav *w, const deputy_tensor *input, deputy_buffer *out)
 {
-    wav w;
-    TRY(wav_parse(data, bytes, &w));
     deputy_tensor t = *input;
     int32_t long_axes = 0;
     for (int32_t i = t.shape.rank - 1; i >= 0; i--) {
         if (t.shape.dims[i] == DEPUTY_OPEN)
-            t.shape.dims[i] = long_axes ? 1 : (int64_t)w.frame_count;
+            t.shape.dims[i] = long_axes ? 1 : (int64_t)w->frame_count;
         long_axes += t.shape.dims[i] != 1;
     }
     bool pcm = is_plain_integer(&t);
     if (long_axes != 1 || (pcm && t.type != DEPUTY_INT16) || t.type == DEPUTY_COMPLEX64)
         return refuse(input, "a sound", "that is no waveform, so give it an .npy array");
     static atomic_flag said = ATOMIC_FLAG_INIT;
-    if (w.rate != USUAL_RATE && !atomic_flag_test_and_set(&said))
+    if (w->rate != USUAL_RATE && !atomic_flag_test_and_set(&said))
         log_line(DEPUTY_LOG_WARNING,
-                 "a sound of %u Hz is used as it is; resample it if the model wants another rate",
-                 w.rate);
+                 "a sound of %d Hz is used as it is; resample it if the model wants another rate",
+                 w->rate);
     TRY(create_like(&t, out));
-    for (size_t i = 0, count = shape_elements(&t.shape); i < count; i++)
-        tensor_write(&t, out->data, i, 1, &(double){wav_frame(&w, i) * (pcm ? 32768 : 1)});
+    for (size_t i = 0, count = shape_elements(&t.shape); i < count; i++) {
+        double value = i < w->frame_count ? w->frames[i] * (pcm ? 32768 : 1) : 0;
+        tensor_write(&t, out->data, i, 1, &value);
+    }
     return DEPUTY_OK;
+}
+
+static deputy_status parse_sound(const void *data, size_t bytes, const deputy_tensor *input,
+                                 deputy_buffer *out)
+{
+    size_t most = shape_is_open(&input->shape) ? MAX_TENSOR_BYTES / sizeof(double)
+                                               : shape_elements(&input->shape);
+    wav w;
+    deputy_status status = wav_parse(data, bytes, most, &w);
+    if (status == DEPUTY_OK)
+        status = fit_sound(&w, input, out);
+    free(w.frames);
+    return status;
 }
 
 /* ---- Any of them ---- */

@@ -1,19 +1,17 @@
-/* WAV sounds: PCM of 8 to 32 bits, floats, A-law and mu-law. */
+/* WAV sounds, in any encoding that libsndfile reads. */
 #ifndef DEPUTY_FILES_WAV_H
 #define DEPUTY_FILES_WAV_H
 
 #include "base/status.h"
 
-/* A view of the file's bytes. */
+/* The caller frees `frames`, even after a failure. */
 typedef struct wav {
-    const uint8_t *frames;
+    double *frames; /* Each is the mean of the channels, from -1 to 1. */
     size_t frame_count;
-    uint32_t encoding, channels, sample_bytes, rate;
-    bool big_endian;
+    int rate;
 } wav;
 
-MUST_CHECK deputy_status wav_parse(const void *data, size_t bytes, wav *out);
-/* The mean of the channels, from -1 to 1. Past the end there is silence. */
-double wav_frame(const wav *w, size_t index);
+/* Reads the first `most_frames` frames, or all if there are fewer. */
+MUST_CHECK deputy_status wav_parse(const void *data, size_t bytes, size_t most_frames, wav *out);
 
 #endif
