@@ -249,11 +249,24 @@ static receipt receipt_for(const device *d, const deputy_slice *slice)
 {
     const deputy_graph *g = slice->graph;
     uint64_t digest = (uint64_t)slice->mode;
-    for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++) {
+    for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++)
         digest = digest_of(digest, node->op, strlen(node->op));
-        digest = digest_of(digest, &node->macs, sizeof node->macs);
-    }
-    return (receipt){"DPSIM 1", d->profile.digest, digest};
+    for (const deputy_tensor *t = g->tensors; t < g->tensors + g->tensor_count; t++)
+        digest = digest_of(digest, &t->bytes, sizeof t->bytes);
+    return (receipt){"DPSIM 2", d->profile.digest, digest};
+}
+
+/* The first format, which bundles still hold, has a digest of the work that its release counted.
+ * That cannot be computed again, so only its device is compared. */
+static bool receipt_fits(const void *blob, size_t bytes, receipt wanted)
+{
+    receipt saved;
+    if (bytes != sizeof saved)
+        return false;
+    memcpy(&saved, blob, bytes);
+    return memcmp(saved.magic, "DPSIM 1", sizeof saved.magic) == 0
+               ? saved.profile == wanted.profile
+               : memcmp(&saved, &wanted, bytes) == 0;
 }
 
 static deputy_status sim_save(void *compiled, void **out_blob, size_t *out_bytes)
@@ -276,8 +289,7 @@ static deputy_status sim_load(void *backend, const deputy_slice *slice, const vo
     const deputy_core *core = d->core;
     fault_set due;
     TRY(faults_strike(&d->injector, select_faults(d, IN_LOAD, slice), &due));
-    receipt wanted = receipt_for(d, slice);
-    if (bytes != sizeof wanted || memcmp(blob, &wanted, bytes) != 0)
+    if (!receipt_fits(blob, bytes, receipt_for(d, slice)))
         return FAIL(DEPUTY_INVALID, "this was saved for another slice or device: compile again");
     return make_program(d, slice, out_compiled);
 }

@@ -10,13 +10,14 @@
 #ifndef DEPUTY_BACKEND_H
 #define DEPUTY_BACKEND_H
 
+#include "op_info.h"
 #include "types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#define DEPUTY_BACKEND_VERSION 1
+#define DEPUTY_BACKEND_VERSION 2 /* Deputy also loads backends that were built for version 1. */
 
 /* ---- The graph view ------------------------------------------------------------------------- */
 
@@ -203,6 +204,13 @@ typedef struct deputy_call {
     deputy_status (*allocate)(struct deputy_call *call, uint32_t output, const deputy_shape *shape);
     void *owner;       /* Belongs to `allocate`. */
     int64_t device_ns; /* Set it if the device has its own clock: how long the run took there. */
+
+    /* The rest came with version 2. */
+
+    /* In an ONNX Runtime host's own process, the call's OrtRunOptions; else NULL. */
+    const void *host_run;
+    /* NULL, or a flag that the application may set to give up the call. */
+    const volatile bool *cancelled;
 } deputy_call;
 
 typedef struct deputy_readings {
@@ -256,6 +264,12 @@ typedef struct deputy_core {
     size_t (*bytes_of)(deputy_type type, const deputy_shape *shape); /* 0 while it is open. */
     /* For a buffer of the current call. False if it is plain memory. */
     bool (*find_shared)(const deputy_buffer *buffer, deputy_shared *out);
+
+    /* The rest came with version 2. */
+
+    /* What a node of any graph means, for the shapes that its tensors have now. */
+    deputy_op_info (*describe)(const deputy_graph *graph, const deputy_node *node);
+    const char *(*kind_name)(deputy_op_kind kind);
 } deputy_core;
 
 typedef struct deputy_option {

@@ -4,6 +4,7 @@
 #include "backend/scratch.h"
 #include "backend/shortage.h"
 #include "format/format.h"
+#include "format/op_info.h"
 #include "graph/graph.h"
 #include "journal/log.h"
 #include "os/paths.h"
@@ -115,4 +116,6 @@ const deputy_core core_services = {
     .type_name = type_name,
     .bytes_of = shape_bytes,
     .find_shared = find_shared,
+    .describe = op_describe,
+    .kind_name = op_kind_name,
 };

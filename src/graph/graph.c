@@ -129,12 +129,34 @@ deputy_status graph_finish(graph *g)
     return find_constant_nodes(g);
 }
 
+static const deputy_tensor *listed_tensor(const deputy_graph *view, const int32_t *list,
+                                          uint32_t count, int32_t i)
+{
+    return (uint32_t)i < count && list[i] != DEPUTY_NO_TENSOR ? &view->tensors[list[i]] : NULL;
+}
+
+const deputy_tensor *node_input(const deputy_graph *view, const deputy_node *node, int32_t i)
+{
+    return listed_tensor(view, node->inputs, node->input_count, i);
+}
+
+const deputy_tensor *node_output(const deputy_graph *view, const deputy_node *node, int32_t i)
+{
+    return listed_tensor(view, node->outputs, node->output_count, i);
+}
+
 const deputy_attribute *node_attribute(const deputy_node *node, const char *name)
 {
     for (uint32_t i = 0; i < node->attribute_count; i++)
         if (strcmp(node->attributes[i].name, name) == 0)
             return &node->attributes[i];
     return NULL;
+}
+
+int64_t node_int(const deputy_node *node, const char *name, int64_t otherwise)
+{
+    const deputy_attribute *a = node_attribute(node, name);
+    return a && a->kind == DEPUTY_ATTRIBUTE_INT ? *(const int64_t *)a->values : otherwise;
 }
 
 size_t attribute_bytes(const deputy_attribute *attribute)

@@ -68,7 +68,12 @@ hash graph_hash(const deputy_graph *view);
 /* Quick enough for start-up: ops, shapes and the first bytes of each constant. */
 hash graph_fingerprint(const deputy_graph *view);
 
-const deputy_attribute *node_attribute(const deputy_node *node, const char *name);
+/* Both give NULL for a tensor that the node leaves out, and for a position that it lacks. */
+const deputy_tensor *node_input(const deputy_graph *view, const deputy_node *node, int32_t i);
+const deputy_tensor *node_output(const deputy_graph *view, const deputy_node *node, int32_t i);
+const deputy_attribute *node_attribute(const deputy_node *node, const char *name); /* Or NULL. */
+/* An attribute that is one integer, or `otherwise` if the node has no such attribute. */
+int64_t node_int(const deputy_node *node, const char *name, int64_t otherwise);
 size_t attribute_bytes(const deputy_attribute *attribute); /* Without a text's NUL. */
 /* The node's own name, or else its first output's. */
 const char *node_label(const deputy_graph *view, const deputy_node *node);

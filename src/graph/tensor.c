@@ -253,3 +253,12 @@ void tensor_convert(const deputy_tensor *from, const void *data, const deputy_te
         tensor_write(to, out, first, length, values);
     }
 }
+
+int64_t tensor_length(const deputy_tensor *tensor, int32_t axis)
+{
+    if (!tensor)
+        return 0;
+    const deputy_shape *shape = &tensor->shape;
+    int32_t at = axis < 0 ? shape->rank + axis : axis;
+    return at >= 0 && at < shape->rank && shape->dims[at] > 0 ? shape->dims[at] : 0;
+}

@@ -21,6 +21,10 @@ size_t shape_bytes(deputy_type type, const deputy_shape *shape);
 char *shape_format(const deputy_shape *shape, char out[SHAPE_TEXT_SIZE]); /* "[1,?,3]" */
 json_t *shape_json(const deputy_shape *shape); /* null for an open rank */
 
+/* The length of an axis, which counts from the end if it is negative. It is 0 if the axis is open
+ * or does not exist, and if `tensor` is NULL. */
+int64_t tensor_length(const deputy_tensor *tensor, int32_t axis);
+
 /* Elements [first, first + count) as real numbers, dequantised. A complex element counts as two. */
 void tensor_read(const deputy_tensor *tensor, const void *data, size_t first, size_t count,
                  double *out);

@@ -1,7 +1,7 @@
 #include "probe/recipe.h"
 
 #include "base/words.h"
-#include "format/format.h"
+#include "format/op_info.h"
 #include "format/tflite/ops.h"
 #include "probe/operand.h"
 
@@ -27,7 +27,6 @@ typedef struct builder {
 /* A node on its way into the graph. */
 typedef struct draft {
     const char *op;
-    uint32_t flags;
     int32_t inputs[MAX_OPERANDS], outputs[MAX_OPERANDS];
     deputy_attribute attributes[MAX_ATTRIBUTES + TFLITE_MAX_FIELDS];
     uint32_t input_count, output_count, attribute_count;
@@ -54,7 +53,6 @@ static deputy_status add_node(builder *b, const draft *d)
         .op = pool_text(&g->pool, d->op),
         .index = (int32_t)n,
         .version = b->maker.recipe->version ? b->maker.recipe->version : usual_version,
-        .flags = d->flags,
         .input_count = d->input_count,
         .output_count = d->output_count,
         .attribute_count = d->attribute_count,
@@ -103,7 +101,6 @@ static deputy_status add_conversion(builder *b, int32_t from, int32_t to)
                    zero_data);
     zero.data = zero_data;
     draft d = {.op = quantizes ? "QuantizeLinear" : "DequantizeLinear",
-               .flags = quantizes ? DEPUTY_NODE_JOINS_PRODUCER : DEPUTY_NODE_JOINS_CONSUMER,
                .inputs = {from},
                .outputs = {to},
                .input_count = 3,
@@ -155,7 +152,6 @@ static deputy_status add_tflite_node(builder *b, draft *d)
                          strstr(f->name, "_multiplier");
         TRY(add_attribute(b, d, pool_format(&b->g->pool, "%s=%d", f->name, is_factor)));
     }
-    d->flags = op->flags;
     return add_node(b, d);
 }
 
@@ -243,7 +239,7 @@ static deputy_status build(builder *b)
             g->outputs[g->view.output_count++] = (int32_t)t;
     TRY(graph_finish(g));
     for (uint32_t n = 0; n < g->view.node_count; n++)
-        g->nodes[n].macs = format_of(g->view.format)->count_macs(&g->view, &g->nodes[n]);
+        op_annotate(&g->view, &g->nodes[n]);
     return DEPUTY_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "backend/backend.h"
 #include "backend/services.h"
 #include "format/format.h"
+#include "format/op_info.h"
 #include "hosts/litert/delegate.h"
 #include "litert/slice.h"
 
@@ -277,8 +278,7 @@ static void work_is_counted_from_shapes(void **state)
                                          {.shape = rows[r].third},
                                          {.shape = rows[r].output}};
         const deputy_node one = node(rows[r].op, positions, 3, 3);
-        assert_int_equal(tflite_format.count_macs(&(deputy_graph){.tensors = tensors}, &one),
-                         rows[r].macs);
+        assert_int_equal(op_count_macs(&(deputy_graph){.tensors = tensors}, &one), rows[r].macs);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "backend/backend.h"
 #include "format/format.h"
+#include "format/op_info.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -123,7 +124,7 @@ static void work_is_counted_once_shapes_are_known(void **state)
 {
     (void)state;
     graph *g = convolution(RECTIFIED);
-    assert_int_equal(onnx_format.count_macs(&g->view, &g->nodes[0]), 0);
+    assert_int_equal(op_count_macs(&g->view, &g->nodes[0]), 0);
     g->tensors[FILTERED].shape = g->tensors[RECTIFIED].shape = result_shape;
     const int64_t outputs = CHANNELS * (SIDE - 2) * (SIDE - 2);
     const struct {
@@ -137,7 +138,7 @@ static void work_is_counted_once_shapes_are_known(void **state)
                  {"Reshape", 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         g->nodes[0].op = cases[i].op;
-        assert_int_equal(onnx_format.count_macs(&g->view, &g->nodes[0]), cases[i].macs);
+        assert_int_equal(op_count_macs(&g->view, &g->nodes[0]), cases[i].macs);
     }
     graph_release(g);
 }

@@ -8,6 +8,7 @@
 
 #include "base/pool.h"
 #include "format/format.h"
+#include "format/op_info.h"
 
 /* These fill in all of the attribute but its name, from the pool. */
 MUST_CHECK deputy_status onnx_tensor_attribute(pool *p, const deputy_tensor *tensor,
@@ -16,6 +17,6 @@ MUST_CHECK deputy_status onnx_tensor_attribute(pool *p, const deputy_tensor *ten
 MUST_CHECK deputy_status onnx_texts_attribute(pool *p, const char *texts, size_t bytes,
                                               deputy_attribute *out);
 
-int64_t onnx_count_macs(const deputy_graph *view, const deputy_node *node);
+#define onnx_count_macs op_count_macs
 
 #endif

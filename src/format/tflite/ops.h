@@ -1,11 +1,13 @@
-/* What Deputy knows of TFLite's ops. One row drives both the reading of a host's option struct and
- * the writing of the schema's options table. */
+/* What Deputy knows of TFLite's ops. One row gives an op's meaning, and drives both the reading of
+ * a host's option struct and the writing of the schema's options table. */
 #ifndef DEPUTY_FORMAT_TFLITE_OPS_H
 #define DEPUTY_FORMAT_TFLITE_OPS_H
 
-#include <deputy/backend.h>
+#include "format/op_info.h"
+#include "format/op_table.h"
 
 #define TFLITE_MAX_FIELDS 8
+#define TFLITE_ACTIVATION "fused_activation_function"
 #define TFLITE_CUSTOM_OPTIONS "custom_options" /* A custom op's own bytes, as an attribute. */
 /* A precompiled op may count on its tensors' places in an arena, which the model's metadata gives:
  * three int32 of header, and then one for each tensor. The attribute has those of the op's inputs,
@@ -40,23 +42,12 @@ typedef struct tflite_options {
     tflite_field fields[TFLITE_MAX_FIELDS + 1]; /* Until one without a name. */
 } tflite_options;
 
-typedef enum tflite_work {
-    WORK_NONE,    /* It only moves data. */
-    WORK_OUTPUT,  /* One operation for each element of its output. */
-    WORK_INPUT,   /* One for each element of its input. */
-    WORK_WINDOW,  /* A pool. */
-    WORK_FILTER,  /* Each output element meets one output channel's weights. */
-    WORK_SCATTER, /* Each input element meets one input channel's weights. */
-    WORK_MATRIX,
-} tflite_work;
-
 typedef struct tflite_op {
     const char *name;
     uint8_t max_version; /* The latest whose options are known; 0 if it cannot be written out. */
-    uint8_t shape_inputs;
-    tflite_work work;
+    op_meaning meaning;
+    uint32_t flags, shape_inputs;  /* Until the host calls op_annotate. */
     const tflite_options *options; /* Or NULL. */
-    uint32_t flags;                /* deputy_node_flags */
     const char *refusal; /* Why not, where there is more to say than that it is unknown. */
 } tflite_op;
 
@@ -67,6 +58,6 @@ const tflite_op *tflite_custom_op(const char *name); /* One that comes with Lite
 
 int tflite_schema_type(deputy_type type); /* The schema's TensorType, or -1. */
 
-int64_t tflite_count_macs(const deputy_graph *view, const deputy_node *node);
+#define tflite_count_macs op_count_macs
 
 #endif

@@ -1,0 +1,22 @@
+/* What Deputy knows of ONNX's ops, in the standard domains and in ONNX Runtime's own. */
+#ifndef DEPUTY_FORMAT_ONNX_OPS_H
+#define DEPUTY_FORMAT_ONNX_OPS_H
+
+#include "format/op_table.h"
+
+#define ONNX_CONTRIBUTED_DOMAIN "com.microsoft"
+
+typedef struct onnx_op {
+    const char *name; /* One that ends in '*' is a prefix. */
+    op_meaning meaning;
+    /* Bit i: input i is the scale of the first input, or of the output. A zero point follows it. */
+    uint32_t input_scale, output_scale;
+    const char *refusal; /* Why the op must stay with the host, or NULL. */
+} onnx_op;
+
+/* Whether ONNX Runtime has the kernels of this domain without an application's help. */
+bool onnx_knows_domain(const char *domain);
+/* Gives NULL for an op that is not in the table. */
+const onnx_op *onnx_find_op(const deputy_node *node);
+
+#endif
