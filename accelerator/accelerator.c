@@ -6,6 +6,7 @@
 
 tflite_plugin_create tflite_plugin_create_delegate;
 tflite_plugin_destroy tflite_plugin_destroy_delegate;
+deputy_status deputy_delegate_follow_host(TfLiteDelegate *delegate, const char *settings);
 
 /* Until it is called with NULL, the models that this thread compiles get this delegate, which must
  * outlive them. Otherwise each gets its own, with options from the environment and the config. */
@@ -25,15 +26,30 @@ static int get_hardware(void *accelerator, int *out)
     return LITERT_SUCCESS;
 }
 
+/* LiteRT 2.3 keeps them under the second name. */
+static const char *find_cpu_options(const litert_runtime *runtime, void *options)
+{
+    void *list = NULL, *text = NULL;
+    if (!options || runtime->get_opaque_options(options, &list) != LITERT_SUCCESS || !list)
+        return "";
+    bool is_found =
+        runtime->find_opaque_options_data(list, "cpu_options", &text) == LITERT_SUCCESS ||
+        runtime->find_opaque_options_data(list, "xnnpack", &text) == LITERT_SUCCESS;
+    return is_found && text ? text : "";
+}
+
 static int create_delegate(const litert_runtime *runtime, void *environment, void *accelerator,
                            void *options, void **out_wrapper)
 {
-    (void)environment, (void)accelerator, (void)options;
-    if (lent)
-        return runtime->wrap_delegate(lent, litert_keep_delegate, out_wrapper);
-    TfLiteDelegate *own = tflite_plugin_create_delegate(NULL, NULL, 0, NULL);
-    return own ? runtime->wrap_delegate(own, tflite_plugin_destroy_delegate, out_wrapper)
-               : LITERT_RUNTIME_FAILURE;
+    (void)environment, (void)accelerator;
+    TfLiteDelegate *delegate = lent ? lent : tflite_plugin_create_delegate(NULL, NULL, 0, NULL);
+    tflite_plugin_destroy *release = lent ? litert_keep_delegate : tflite_plugin_destroy_delegate;
+    if (!delegate)
+        return LITERT_RUNTIME_FAILURE;
+    if (deputy_delegate_follow_host(delegate, find_cpu_options(runtime, options)) == DEPUTY_OK)
+        return runtime->wrap_delegate(delegate, release, out_wrapper);
+    release(delegate);
+    return LITERT_RUNTIME_FAILURE;
 }
 
 DEPUTY_EXPORT const litert_accelerator LiteRtAcceleratorImpl = {

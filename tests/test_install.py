@@ -20,6 +20,7 @@ ENTRY_POINTS = {
     "ReleaseEpFactory",
     "tflite_plugin_create_delegate",
     "tflite_plugin_destroy_delegate",
+    "deputy_delegate_follow_host",
 }
 C_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
 ON_OPENVINO = ["--backends", "openvino", "--policy", "coverage", "--strict"]

@@ -58,5 +58,26 @@ def run(library, model, calls, report):
         np.savez(path, *(host.get_tensor(each["index"]) for each in host.get_output_details()))
 
 
+def preserve(model, tensor):
+    """An inner tensor's values after a call, with the Python package's delegate and without."""
+    from tflite_runtime.interpreter import Interpreter
+
+    import npu_deputy
+
+    # The package prefers this name to the old host's.
+    sys.modules["ai_edge_litert.interpreter"] = sys.modules[Interpreter.__module__]
+
+    found = []
+    for delegates in ([npu_deputy.delegate(policy="cpu")], []):
+        host = Interpreter(
+            model, experimental_delegates=delegates, experimental_preserve_all_tensors=True
+        )
+        host.allocate_tensors()
+        host.tensor(0)()[...] = 1
+        host.invoke()
+        found.append(host.get_tensor(tensor).ravel().tolist())
+    return found
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -3,6 +3,8 @@
 #include "cpu.h"
 #include "litert/slice.h"
 
+#include <private/tflite_sparse.h>
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 enum { MODE_CHOSEN, MODE_NOISE_FLOOR };
 
 typedef struct engine {
+    const deputy_core *core;
     litert *library;
     bool is_builtin; /* The option `kernels` has chosen the built-in kernels. */
     litert_custom_ops *custom_ops;
@@ -55,6 +58,7 @@ static deputy_status tflite_open(const deputy_open_arguments *arguments, void **
     engine *e = calloc(1, sizeof *e);
     if (!e)
         return arguments->core->fail(DEPUTY_NO_MEMORY, "out of memory");
+    e->core = arguments->core;
     deputy_status status = read_options(arguments, e);
     if (status == DEPUTY_OK)
         status = litert_open(arguments->core, arguments->litert_library, &e->library);
@@ -119,7 +123,8 @@ static deputy_status tflite_compile(void *backend, const deputy_slice *slice, vo
     bool unpacks = false;
     for (uint32_t n = 0; n < slice->graph->node_count; n++) {
         const deputy_node *node = &slice->graph->nodes[n];
-        unpacks |= litert_reads_only_constants(slice->graph, node);
+        unpacks |= litert_reads_only_constants(slice->graph, node) ||
+                   e->core->attribute(node, TFLITE_DENSIFIED_INPUTS);
         /* With no second kernel set the floor is nil, which makes the budget no looser. */
         builtin &= !is_floor || strcmp(node->op, LITERT_XNNPACK_ONLY_OP) != 0;
     }

@@ -10,7 +10,10 @@ enum { LITERT_SUCCESS = 0, LITERT_RUNTIME_FAILURE = 3 };
 /* The start of the functions that the library offers an accelerator. */
 typedef struct litert_runtime {
     uint16_t header[4];
-    void *unused[17];
+    void *unused[9];
+    int (*get_opaque_options)(void *options, void **out_list);
+    int (*find_opaque_options_data)(void *list, const char *name, void **out_text);
+    void *more_unused[6];
     /* `release` is called with the delegate when its model goes, or fails to compile. */
     int (*wrap_delegate)(TfLiteDelegate *delegate, void (*release)(TfLiteDelegate *),
                          void **out_wrapper);

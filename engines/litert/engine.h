@@ -74,9 +74,11 @@ bool litert_has_shape(const TfLiteTensor *tensor, const deputy_shape *shape);
 bool litert_is_ready_for(const litert_model *model, const deputy_buffer *inputs);
 
 /* Writes the graph out. `shapes` is NULL, or has a shape for each tensor in place of the graph's.
+ * With `for_cpu`, weights that were sparse are so again, and nodes may not keep their positions.
  * The caller frees the bytes. */
 deputy_status litert_write(const litert *library, const deputy_graph *given,
-                           const deputy_shape *shapes, void **out_bytes, size_t *out_size);
+                           const deputy_shape *shapes, bool for_cpu, void **out_bytes,
+                           size_t *out_size);
 
 typedef struct litert_symbol {
     const char *name;

@@ -12,6 +12,8 @@
 deputy_type litert_type(int tflite_type);
 /* A rank above the limit comes out as an open one. */
 deputy_shape litert_shape(const TfLiteIntArray *dims);
+/* The reverse, in which an open rank counts as 0. The caller frees it. NULL if memory is short. */
+TfLiteIntArray *litert_dims(const deputy_shape *shape);
 /* Borrows the name, the quantisation and a constant's data. `index` is left at 0. Any quantisation
  * but a scale and a zero point for the tensor, or for each channel, is left out. */
 deputy_tensor litert_describe(const TfLiteTensor *tensor);

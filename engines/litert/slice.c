@@ -47,7 +47,10 @@ static void unload(litert_slice *slice)
 static deputy_status write_anew(litert_slice *slice, const deputy_shape *shapes)
 {
     unload(slice);
-    return litert_write(slice->library, slice->graph, shapes, &slice->bytes, &slice->size);
+    const litert_settings *settings = &slice->settings;
+    bool for_cpu = !settings->delegate &&
+                   (settings->kernels == LITERT_XNNPACK || settings->kernels == LITERT_BUILTIN);
+    return litert_write(slice->library, slice->graph, shapes, for_cpu, &slice->bytes, &slice->size);
 }
 
 /* The caller frees the probe's `claimed`, after a failure too. */
@@ -64,7 +67,7 @@ static deputy_status load_probed(const litert_slice *slice, const litert_setting
 deputy_status litert_accept(litert *library, const deputy_graph *graph,
                             const litert_settings *settings, const char *who, deputy_verdict *out)
 {
-    litert_slice slice = {.library = library, .graph = graph};
+    litert_slice slice = {.library = library, .graph = graph, .settings = *settings};
     litert_probe probe = {.only_asks = true};
     deputy_status status = write_anew(&slice, NULL);
     if (status == DEPUTY_OK)
@@ -121,18 +124,22 @@ static deputy_status check_output_types(const litert_model *model, const deputy_
 }
 
 /* LiteRT's own kernel for this op prepares without complaint, and fails only when it is run. */
-static deputy_status check_stubs(const litert_model *model, const deputy_graph *graph)
+static deputy_status check_stubs(const litert_model *model)
 {
     const litert_probe *probe = &model->probe;
     TfLiteIntArray *plan = NULL;
     if (probe->get_plan(probe->context, &plan) != TFLITE_OK)
         return litert_fail(model->library, DEPUTY_FAILED, "LiteRT did not give its plan");
-    for (int i = 0; i < plan->size; i++)
-        if ((uint32_t)plan->data[i] < graph->node_count &&
-            strcmp(graph->nodes[plan->data[i]].op, LITERT_XNNPACK_ONLY_OP) == 0)
+    for (int i = 0; i < plan->size; i++) {
+        TfLiteNode *node = NULL;
+        TfLiteRegistration *kernel = NULL;
+        if (probe->get_node(probe->context, plan->data[i], &node, &kernel) == TFLITE_OK &&
+            kernel->builtin_code == TFLITE_CUSTOM_CODE && kernel->custom_name &&
+            strcmp(kernel->custom_name, LITERT_XNNPACK_ONLY_OP) == 0)
             return litert_fail(model->library, DEPUTY_UNSUPPORTED,
                                "XNNPACK does not take this " LITERT_XNNPACK_ONLY_OP
                                ", and LiteRT has no other kernel for it");
+    }
     return DEPUTY_OK;
 }
 
@@ -147,7 +154,7 @@ static deputy_status load(const litert_slice *slice, litert_kernels kernels, lit
         status = check_claim(*out, slice->graph, probe.claimed);
     free(probe.claimed);
     if (status == DEPUTY_OK)
-        status = check_stubs(*out, slice->graph);
+        status = check_stubs(*out);
     if (status == DEPUTY_OK)
         status = prepare(*out, NULL);
     if (status == DEPUTY_OK)

@@ -1,6 +1,8 @@
 /* LiteRT's tensors in Deputy's terms. */
 #include "litert/litert.h"
 
+#include <stdlib.h>
+
 static const deputy_type types[] = {
     [1] = DEPUTY_FLOAT32,  [2] = DEPUTY_INT32,    [3] = DEPUTY_UINT8,     [4] = DEPUTY_INT64,
     [6] = DEPUTY_BOOL,     [7] = DEPUTY_INT16,    [8] = DEPUTY_COMPLEX64, [9] = DEPUTY_INT8,
@@ -22,6 +24,17 @@ deputy_shape litert_shape(const TfLiteIntArray *dims)
     for (int d = 0; d < dims->size; d++)
         shape.dims[d] = dims->data[d] < 0 ? DEPUTY_OPEN : dims->data[d];
     return shape;
+}
+
+TfLiteIntArray *litert_dims(const deputy_shape *shape)
+{
+    TfLiteIntArray *dims = malloc(sizeof *dims + DEPUTY_MAX_RANK * sizeof(int));
+    if (!dims)
+        return NULL;
+    dims->size = shape->rank > 0 ? shape->rank : 0;
+    for (int d = 0; d < dims->size; d++)
+        dims->data[d] = (int)shape->dims[d];
+    return dims;
 }
 
 static deputy_quantization quantization_of(const TfLiteTensor *tensor)

@@ -14,6 +14,7 @@ enum { TFLITE_DENSE = 0, TFLITE_SPARSE_CSR = 1 }; /* A dimension's format */
 enum { TFLITE_RESOURCE = 14 };                    /* A tensor's type */
 enum {
     TFLITE_CONSTANT = 1,
+    TFLITE_IN_ARENA = 2,
     TFLITE_DYNAMIC = 4,
     TFLITE_PERSISTENT_CONSTANT = 5
 };                                                    /* A tensor's allocation_type */
@@ -115,7 +116,7 @@ struct TfLiteContext {
     TfLiteStatus (*ResizeTensor)(TfLiteContext *context, TfLiteTensor *tensor,
                                  TfLiteIntArray *dims);
     void (*ReportError)(TfLiteContext *context, const char *format, ...);
-    void *AddTensors;
+    TfLiteStatus (*AddTensors)(TfLiteContext *context, int count, int *out_first);
     TfLiteStatus (*GetNodeAndRegistration)(TfLiteContext *context, int index, TfLiteNode **out_node,
                                            TfLiteRegistration **out_registration);
     tflite_replace *ReplaceNodeSubsetsWithDelegateKernels;

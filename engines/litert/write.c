@@ -2,8 +2,9 @@
 #include "litert/engine.h"
 #include "litert/slice.h"
 
+#include <private/tflite_sparse.h>
+
 #include <stdlib.h>
-#include <string.h>
 
 bool litert_reads_only_constants(const deputy_graph *graph, const deputy_node *node)
 {
@@ -13,19 +14,57 @@ bool litert_reads_only_constants(const deputy_graph *graph, const deputy_node *n
     return node->input_count > 0;
 }
 
-/* A graph with room to add nodes, each with one input and one output of its own. */
+/* A graph with room to add nodes, each with one input, one output and one new tensor. */
 typedef struct draft {
     deputy_graph graph;
     deputy_tensor *tensors;
     deputy_node *nodes;
-    int32_t *outputs, *edges;
+    int32_t *outputs;
+    int32_t *edges, *next_edge; /* The added nodes' inputs and outputs. */
 } draft;
+
+static int32_t copy_tensor(draft *d, int32_t t)
+{
+    d->tensors[d->graph.tensor_count] = d->tensors[t];
+    return (int32_t)d->graph.tensor_count++;
+}
+
+static void add_node(draft *d, const char *op, int32_t input, int32_t output)
+{
+    int32_t *edge = d->next_edge;
+    edge[0] = input;
+    edge[1] = output;
+    d->next_edge += 2;
+    d->nodes[d->graph.node_count++] = (deputy_node){.name = "",
+                                                    .op = op,
+                                                    .domain = "",
+                                                    .input_count = 1,
+                                                    .output_count = 1,
+                                                    .inputs = edge,
+                                                    .outputs = edge + 1};
+}
+
+/* Adds one of the given nodes, with its weights sparse again if they were so in the model. */
+static void add_with_sparse_weights(const deputy_core *core, const deputy_node *node, draft *d)
+{
+    const deputy_attribute *densified = core->attribute(node, TFLITE_DENSIFIED_INPUTS);
+    for (uint32_t i = 0; densified && i < node->input_count && i < 32; i++) {
+        int32_t t = node->inputs[i];
+        if (!(*(const int64_t *)densified->values >> i & 1) || !d->tensors[t].data)
+            continue;
+        add_node(d, "DENSIFY", copy_tensor(d, t), t);
+        d->tensors[t].data = NULL;
+    }
+    deputy_node *added = &d->nodes[d->graph.node_count++];
+    *added = *node;
+    if (core->attribute(node, TFLITE_SPARSE_BLOCK))
+        added->version = TFLITE_SPARSE_VERSION;
+}
 
 /* LiteRT computes a node of constants once, or XNNPACK absorbs it, so an output that comes from one
  * would go unwritten. A BITCAST, which neither does away with, copies it in every run. */
 static void copy_constant_outputs(const deputy_graph *given, draft *d)
 {
-    int32_t *edge = d->edges;
     for (uint32_t n = 0; n < given->node_count; n++) {
         const deputy_node *node = &given->nodes[n];
         if (node->output_count != 1 || !litert_reads_only_constants(given, node))
@@ -33,43 +72,44 @@ static void copy_constant_outputs(const deputy_graph *given, draft *d)
         for (uint32_t o = 0; o < given->output_count; o++) {
             if (given->outputs[o] != node->outputs[0])
                 continue;
-            edge[0] = given->outputs[o];
-            edge[1] = d->outputs[o] = (int32_t)d->graph.tensor_count++;
-            d->tensors[edge[1]] = d->tensors[edge[0]];
-            d->nodes[d->graph.node_count++] = (deputy_node){.name = "",
-                                                            .op = "BITCAST",
-                                                            .domain = "",
-                                                            .input_count = 1,
-                                                            .output_count = 1,
-                                                            .inputs = edge,
-                                                            .outputs = edge + 1};
-            edge += 2;
+            d->outputs[o] = copy_tensor(d, given->outputs[o]);
+            add_node(d, "BITCAST", given->outputs[o], d->outputs[o]);
         }
     }
 }
 
-static void *copy_with_room(const void *items, size_t count, size_t room, size_t size)
+static void fill_draft(const deputy_core *core, const deputy_graph *given,
+                       const deputy_shape *shapes, bool for_cpu, draft *d)
 {
-    void *copy = calloc(count + room + 1, size);
-    return copy && count ? memcpy(copy, items, count * size) : copy;
+    for (uint32_t t = 0; t < given->tensor_count; t++) {
+        d->tensors[t] = given->tensors[t];
+        d->tensors[t].shape = shapes ? shapes[t] : given->tensors[t].shape;
+    }
+    for (uint32_t o = 0; o < given->output_count; o++)
+        d->outputs[o] = given->outputs[o];
+    d->graph.node_count = 0;
+    for (uint32_t n = 0; n < given->node_count; n++) {
+        if (for_cpu)
+            add_with_sparse_weights(core, &given->nodes[n], d);
+        else
+            d->nodes[d->graph.node_count++] = given->nodes[n];
+    }
+    copy_constant_outputs(given, d);
 }
 
 deputy_status litert_write(const litert *library, const deputy_graph *given,
-                           const deputy_shape *shapes, void **out_bytes, size_t *out_size)
+                           const deputy_shape *shapes, bool for_cpu, void **out_bytes,
+                           size_t *out_size)
 {
-    size_t room = given->output_count;
+    size_t room = (size_t)given->output_count + given->tensor_count + 1;
     draft d = {.graph = *given};
-    d.graph.tensors = d.tensors =
-        copy_with_room(given->tensors, given->tensor_count, room, sizeof *d.tensors);
-    d.graph.nodes = d.nodes =
-        copy_with_room(given->nodes, given->node_count, room, sizeof *d.nodes);
-    d.graph.outputs = d.outputs = copy_with_room(given->outputs, room, 2 * room, sizeof *d.outputs);
+    d.graph.tensors = d.tensors = calloc(given->tensor_count + room, sizeof *d.tensors);
+    d.graph.nodes = d.nodes = calloc(given->node_count + room, sizeof *d.nodes);
+    d.graph.outputs = d.outputs = calloc(given->output_count + 1, sizeof *d.outputs);
+    d.next_edge = d.edges = calloc(2 * room, sizeof *d.edges);
     deputy_status status = DEPUTY_OK;
-    if (d.tensors && d.nodes && d.outputs) {
-        for (uint32_t t = 0; shapes && t < given->tensor_count; t++)
-            d.tensors[t].shape = shapes[t];
-        d.edges = d.outputs + room;
-        copy_constant_outputs(given, &d);
+    if (d.tensors && d.nodes && d.outputs && d.edges) {
+        fill_draft(library->core, given, shapes, for_cpu, &d);
         status = library->core->write_model(&d.graph, out_bytes, out_size);
     } else {
         status = litert_fail_memory(library);
@@ -77,5 +117,6 @@ deputy_status litert_write(const litert *library, const deputy_graph *given,
     free(d.tensors);
     free(d.nodes);
     free(d.outputs);
+    free(d.edges);
     return status;
 }

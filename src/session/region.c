@@ -235,6 +235,45 @@ static void forgive_backends(region *r, const shape_state *state)
             tuned_plan_forget_faults(&env, state->tuned, b);
 }
 
+/* Called with the lock. The caller destroys the states. */
+static shape_state *take_states(region *r)
+{
+    for (shape_state *state = r->states; state; state = state->next)
+        state->cancelled = true;
+    while (is_in_use(r))
+        pthread_cond_wait(&r->session->changed, &r->session->lock);
+    shape_state *states = r->states;
+    r->states = NULL;
+    r->state_count = 0;
+    r->calls = 0;
+    pthread_cond_broadcast(&r->session->changed);
+    return states;
+}
+
+deputy_status region_renew(region *r, int threads)
+{
+    session *s = r->session;
+    if (s->options->threads)
+        threads = s->options->threads;
+    if (!session_is_inherited(s)) {
+        pthread_mutex_lock(&s->lock);
+        shape_state *states = take_states(r);
+        r->threads = threads;
+        pthread_mutex_unlock(&s->lock);
+        for (shape_state *next; states; states = next) {
+            next = states->next;
+            shape_state_destroy(states);
+        }
+        region_close(r->shadow);
+        r->shadow = NULL;
+    }
+    compiled *standby = NULL;
+    TRY(backend_compile(s->cpu, &(slice_request){r->graph, 0, threads}, NO_LIMIT, &standby));
+    compiled_release(r->standby);
+    r->standby = standby;
+    return DEPUTY_OK;
+}
+
 void region_close(region *r)
 {
     if (!r || session_is_inherited(r->session))

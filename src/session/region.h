@@ -17,6 +17,10 @@ MUST_CHECK deputy_status region_shapes(region *r, deputy_call *call);
  * or under `strict`. */
 MUST_CHECK deputy_status region_run(region *r, deputy_call *call);
 
+/* The host has overwritten constants that the graph borrows, or now has this many threads. This
+ * drops every plan and compiles the standby again. No call of the region may be in flight. */
+MUST_CHECK deputy_status region_renew(region *r, int threads);
+
 /* Stops its tuning, after which the host's constants are not read again. NULL is allowed. */
 void region_close(region *r);
 

@@ -209,6 +209,18 @@ deputy_status session_given(session *s, deputy_options **out)
     return status;
 }
 
+deputy_status session_add_option(session *s, const char *key, const char *value)
+{
+    if (s->cpu)
+        return DEPUTY_OK;
+    pthread_mutex_lock(&s->lock);
+    deputy_status status = given_set(s->given, key, value, false);
+    if (status == DEPUTY_OK)
+        status = resolve_options(s);
+    pthread_mutex_unlock(&s->lock);
+    return status;
+}
+
 deputy_status session_identify_as(session *s, const char *fingerprint)
 {
     pthread_mutex_lock(&s->lock);

@@ -38,6 +38,10 @@ const options *session_options(session *s);
 /* A copy of the options given so far, with every reconfiguration. */
 MUST_CHECK deputy_status session_given(session *s, deputy_options **out);
 
+/* Gives one more option, as if the program had given it at the start. That is for a host's setting
+ * which shows only later. It does nothing once a subgraph has been claimed. */
+MUST_CHECK deputy_status session_add_option(session *s, const char *key, const char *value);
+
 /* Waits until nothing is being tuned or loaded: DEPUTY_TIMEOUT if `deadline` comes first. A
  * region is tuned only after its first call. */
 MUST_CHECK deputy_status session_wait(session *s, int64_t deadline);

@@ -2,6 +2,7 @@
 #include "tune/tuning.h"
 
 #include "format/format.h"
+#include "format/tflite/sparse.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -163,6 +164,23 @@ static deputy_status fold_shape_arithmetic(shaping *s)
     return status;
 }
 
+/* A graph's sparse weights are dense already, so backends are spared the DENSIFY. */
+static void fold_densify_nodes(shaping *s)
+{
+    graph *g = s->shaped;
+    for (uint32_t n = 0; g->view.format == DEPUTY_TFLITE && n < g->view.node_count; n++) {
+        const deputy_node *node = &g->nodes[n];
+        if (!tflite_is_densify(node))
+            continue;
+        const deputy_tensor *stored = &g->tensors[node->inputs[0]];
+        deputy_tensor *made = &g->tensors[node->outputs[0]];
+        made->shape = stored->shape;
+        made->data = stored->data;
+        made->bytes = stored->bytes;
+        s->folded[n] = true;
+    }
+}
+
 static deputy_status keep_unfolded_nodes(shaping *s)
 {
     graph *g = s->shaped;
@@ -194,6 +212,7 @@ static deputy_status shape(shaping *s, const sample *inputs)
     TRY(graph_copy(s->region, 0, &s->shaped));
     TRY(learn_shapes(s));
     TRY(fold_shape_arithmetic(s));
+    fold_densify_nodes(s);
     return keep_unfolded_nodes(s);
 }
 

@@ -1,9 +1,12 @@
 """Attaching Deputy to LiteRT and to ONNX Runtime."""
 
 import ctypes
+import functools
 import importlib
+import inspect
 import os
 import threading
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +14,7 @@ from . import _library
 from ._options import Value, as_text
 
 _PROVIDER = "Deputy"
+_KERNEL_MODES = {"BUILTIN_WITHOUT_DEFAULT_DELEGATES": "builtin", "BUILTIN_REF": "reference"}
 _registering = threading.Lock()
 
 
@@ -30,10 +34,45 @@ def delegate_path() -> str:
     return str(_library.PATH)
 
 
+def _interpreter_settings(arguments: Mapping[str, Any]) -> str:
+    """An Interpreter's arguments, in the words of a CompiledModel's CPU options."""
+    lines = []
+    resolver = getattr(arguments.get("experimental_op_resolver_type"), "name", "")
+    # With the latest features, the host ignores the resolver that it is given.
+    if resolver in _KERNEL_MODES and not arguments.get(
+        "experimental_default_delegate_latest_features"
+    ):
+        lines.append(f"kernel_mode = {_KERNEL_MODES[resolver]}")
+    if arguments.get("experimental_preserve_all_tensors"):
+        lines.append("preserve_all_tensors = true")
+    return "\n".join(lines)
+
+
+@functools.cache
+def _observant(host_delegate: Any) -> Any:
+    """The host's Delegate class, extended to learn how its Interpreter was asked to run.
+
+    LiteRT shows a delegate neither its op resolver nor, in 2.14, preserve_all_tensors, and keeps
+    neither. But the Interpreter's constructor, which has them as arguments, calls this method.
+    """
+
+    class Delegate(host_delegate):  # type: ignore[misc]
+        def _get_native_delegate_pointer(self) -> int:
+            pointer: int = super()._get_native_delegate_pointer()
+            caller = getattr(inspect.currentframe(), "f_back", None)
+            if caller and "experimental_op_resolver_type" in caller.f_code.co_varnames:
+                _library.follow_host(pointer, _interpreter_settings(caller.f_locals))
+            return pointer
+
+    return Delegate
+
+
 def delegate(**options: Value) -> Any:
     """A delegate for one `Interpreter`'s `experimental_delegates`."""
     host = _import_engine("litert", "ai_edge_litert.interpreter", "tflite_runtime.interpreter")
-    return host.load_delegate(delegate_path(), as_text(options))
+    loaded = host.load_delegate(delegate_path(), as_text(options))
+    loaded.__class__ = _observant(type(loaded))
+    return loaded
 
 
 def compiled_model(

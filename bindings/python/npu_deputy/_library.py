@@ -60,6 +60,11 @@ def check_options(options: dict[str, str]) -> None:
         pass
 
 
+def follow_host(delegate: int, settings: str) -> None:
+    """Tells a LiteRT delegate those settings of its host that it cannot see for itself."""
+    _check(load().deputy_delegate_follow_host(c_void_p(delegate), settings.encode()))
+
+
 def render(report_json: str, form: Literal["json", "text", "html"]) -> str:
     return _text_from("deputy_report_render", report_json.encode(), _FORMS[form])
 

@@ -12,39 +12,34 @@ enum { LEVEL_INDEXES = 5, LEVEL_SLOTS };
 enum { VECTOR_VALUES, VECTOR_SLOTS };
 enum { FORMAT_COMPRESSED = 1, VECTOR_OF_INT32 = 1 };
 
-int tflite_sparse_input(const deputy_node *node)
+bool tflite_is_densify(const deputy_node *node)
 {
-    if (node->flags & DEPUTY_NODE_CUSTOM)
-        return -1;
-    int input = strcmp(node->op, "DENSIFY") == 0           ? 0
-                : strcmp(node->op, "FULLY_CONNECTED") == 0 ? 1
-                                                           : -1;
-    return input >= 0 && (uint32_t)input < node->input_count &&
-                   node->inputs[input] != DEPUTY_NO_TENSOR
-               ? input
-               : -1;
+    return !(node->flags & DEPUTY_NODE_CUSTOM) && strcmp(node->op, "DENSIFY") == 0 &&
+           node->input_count == 1 && node->inputs[0] != DEPUTY_NO_TENSOR &&
+           node->output_count == 1 && node->outputs[0] != DEPUTY_NO_TENSOR;
 }
 
-static bool divides_into_blocks(const deputy_tensor *tensor, int64_t block)
+static void raise_block(const deputy_graph *view, int32_t t, int64_t block, uint32_t *blocks)
 {
+    const deputy_tensor *tensor = &view->tensors[t];
     const deputy_shape *shape = &tensor->shape;
-    return tensor->data && tensor->bytes > 0 && type_bits(tensor->type) >= 8 && shape->rank > 0 &&
-           tensor->bytes == shape_bytes(tensor->type, shape) && block > 0 &&
-           shape->dims[shape->rank - 1] % block == 0;
+    if (tensor->data && tensor->bytes > 0 && type_bits(tensor->type) >= 8 && shape->rank > 0 &&
+        tensor->bytes == shape_bytes(tensor->type, shape) && block > blocks[t] &&
+        shape->dims[shape->rank - 1] % block == 0)
+        blocks[t] = (uint32_t)block;
 }
 
 void tflite_find_sparse_blocks(const deputy_graph *view, uint32_t *blocks)
 {
     for (uint32_t n = 0; n < view->node_count; n++) {
         const deputy_node *node = &view->nodes[n];
-        const deputy_attribute *attribute = node_attribute(node, TFLITE_SPARSE_BLOCK);
-        int input = attribute ? tflite_sparse_input(node) : -1;
-        if (input < 0 || attribute->kind != DEPUTY_ATTRIBUTE_INT)
-            continue;
-        int32_t t = node->inputs[input];
-        int64_t block = *(const int64_t *)attribute->values;
-        if (divides_into_blocks(&view->tensors[t], block) && block > blocks[t])
-            blocks[t] = (uint32_t)block;
+        const deputy_attribute *block = node_attribute(node, TFLITE_SPARSE_BLOCK);
+        if (tflite_is_densify(node))
+            raise_block(view, node->inputs[0], 1, blocks);
+        else if (block && block->kind == DEPUTY_ATTRIBUTE_INT &&
+                 node->version == TFLITE_SPARSE_VERSION && node->input_count > 1 &&
+                 node->inputs[1] != DEPUTY_NO_TENSOR)
+            raise_block(view, node->inputs[1], *(const int64_t *)block->values, blocks);
     }
 }
 

@@ -1,10 +1,14 @@
 #include "hosts/litert/delegate.h"
 
+#include "backend/services.h"
 #include "base/text.h"
 #include "hosts/litert/import.h"
+#include "hosts/litert/inference.h"
+#include "hosts/litert/settings.h"
 #include "hosts/litert/sparse.h"
 #include "hosts/litert/split.h"
 #include "hosts/litert/weights.h"
+#include "litert/litert.h"
 #include "os/paths.h"
 
 #include <deputy/deputy.h>
@@ -29,6 +33,7 @@ typedef struct delegate {
     TfLiteDelegate host;
     session *session;
     delegate_model model;
+    const char *refusal; /* A setting for which the host must keep every node, or NULL. */
     subgraph *subgraphs; /* The latest first. */
     bool saw_loop;
     split *replacing;
@@ -102,24 +107,25 @@ static hash identify(const graph *g)
 }
 
 /* The host shows its subgraphs in order, the main one first. */
-static deputy_status find_subgraph(delegate *d, const TfLiteContext *context, graph *g, int *out)
+static deputy_status find_subgraph(delegate *d, const TfLiteContext *context, graph *g,
+                                   subgraph **out)
 {
     hash identity = identify(g);
     subgraph *seen = d->subgraphs;
     while (seen && !(seen->context == context && hash_equal(seen->identity, identity)))
         seen = seen->next;
     if (seen) {
-        *out = seen->number;
+        *out = seen;
         return import_reshape(g, seen->shapes, seen->shape_count);
     }
     seen = malloc(sizeof *seen + g->view.tensor_count * sizeof *seen->shapes);
     if (!seen)
         return fail_memory();
-    *out = d->subgraphs ? d->subgraphs->number + 1 : 0;
-    *seen = (subgraph){d->subgraphs, *out, context, identity, g->view.tensor_count};
+    int number = d->subgraphs ? d->subgraphs->number + 1 : 0;
+    *seen = (subgraph){d->subgraphs, number, context, identity, g->view.tensor_count};
     for (uint32_t t = 0; t < g->view.tensor_count; t++)
         seen->shapes[t] = g->tensors[t].shape;
-    d->subgraphs = seen;
+    *out = d->subgraphs = seen;
     return DEPUTY_OK;
 }
 
@@ -138,12 +144,13 @@ static const void *locked_library(const TfLiteContext *context)
     return locked;
 }
 
-static bool standby_has_custom_ops(const options *o)
+static const char *backend_option(session *s, const char *key)
 {
+    const options *o = session_options(s);
     for (uint32_t i = 0; i < o->backend_option_count; i++)
-        if (strcmp(o->backend_options[i].key, "cpu.custom_ops") == 0)
-            return true;
-    return false;
+        if (strcmp(o->backend_options[i].key, key) == 0)
+            return o->backend_options[i].value;
+    return NULL;
 }
 
 static bool has_loop(const graph *g)
@@ -161,39 +168,68 @@ static weights_memory locate_weights(const delegate *d, const TfLiteContext *con
     return d->model == DELEGATE_COPY_OF_FILE ? WEIGHTS_IN_FILE : WEIGHTS_READ_ONLY;
 }
 
-static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *in,
-                                bool *out_may_loop, claim **out)
+static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *in, int number,
+                                split_settings *out_settings, claim **out)
 {
-    TRY(import_subgraph(context, standby_has_custom_ops(session_options(d->session)), in));
+    for (uint32_t n = 0; d->refusal && n < in->graph->view.node_count; n++)
+        in->refusals[n] = d->refusal;
+    weights_memory memory = locate_weights(d, context);
     claim_offer offer = {
+        .subgraph = number,
         .graph = in->graph,
         .refusals = in->refusals,
-        .threads = context->recommended_num_threads > 0 ? context->recommended_num_threads : 1,
-        .weights_are_from_file = locate_weights(d, context) == WEIGHTS_IN_FILE,
+        .threads = kernel_host_threads(context),
+        .weights_are_from_file = memory == WEIGHTS_IN_FILE,
     };
-    TRY(find_subgraph(d, context, in->graph, &offer.subgraph));
     d->saw_loop |= has_loop(in->graph);
-    *out_may_loop = d->saw_loop && offer.subgraph > 0;
+    *out_settings = (split_settings){.may_loop = d->saw_loop && number > 0,
+                                     .weights_may_change = memory == WEIGHTS_WRITABLE};
     TRY(claim_open(d->session, &offer, out));
     /* The claim has taken the model's fingerprint, which must be that of the host's own bytes. */
     return sparse_expand(context, in->graph, in->refusals);
 }
 
-static deputy_status make_split(delegate *d, TfLiteContext *context, split *out)
+static deputy_status claim_subgraph(delegate *d, TfLiteContext *context, imported *in, int number,
+                                    split *out)
 {
-    imported in = {0};
     claim *c = NULL;
-    bool may_loop = false;
-    deputy_status status = open_claim(d, context, &in, &may_loop, &c);
+    split_settings settings = {0};
+    deputy_status status = open_claim(d, context, in, number, &settings, &c);
     if (status == DEPUTY_OK)
-        status = split_claim(context, &in, may_loop, c, out);
-    for (int32_t n = 0; c && status != DEPUTY_OK && n < (int32_t)in.graph->view.node_count; n++)
+        status = split_claim(context, in, settings, c, out);
+    for (int32_t n = 0; c && status != DEPUTY_OK && n < (int32_t)in->graph->view.node_count; n++)
         if (claim_wants(c, n))
             claim_refuse(c, n, status_message());
-    if (c)
-        claim_close(c);
+    claim_close(c);
+    return status;
+}
+
+/* A standby may fail only because the file declares a wrong shape for one of its region's inputs.
+ * If so, the subgraph's shapes are corrected, and `out_try_again` is set. */
+static deputy_status try_split(delegate *d, TfLiteContext *context, bool *out_try_again, split *out)
+{
+    imported in = {0};
+    subgraph *seen = NULL;
+    TRY(import_subgraph(context, backend_option(d->session, "cpu.custom_ops") != NULL, &in));
+    const subgraph *latest = d->subgraphs;
+    deputy_status status = find_subgraph(d, context, in.graph, &seen);
+    bool is_new = d->subgraphs != latest;
+    if (status == DEPUTY_OK)
+        status = claim_subgraph(d, context, &in, seen->number, out);
+    if (status == DEPUTY_OK && is_new && out->standby_refused) {
+        status = inference_correct_shapes(context, in.graph, seen->shapes, out_try_again);
+        if (status != DEPUTY_OK || *out_try_again)
+            split_free(out);
+    }
     graph_release(in.graph);
     return status;
+}
+
+static deputy_status make_split(delegate *d, TfLiteContext *context, split *out)
+{
+    bool try_again = false;
+    TRY(try_split(d, context, &try_again, out));
+    return try_again ? try_split(d, context, &try_again, out) : DEPUTY_OK;
 }
 
 static TfLiteStatus prepare_subgraph(TfLiteContext *context, TfLiteDelegate *host)
@@ -222,6 +258,10 @@ static TfLiteStatus prepare_subgraph(TfLiteContext *context, TfLiteDelegate *hos
 deputy_status delegate_create(session *s, delegate_model model, TfLiteDelegate **out)
 {
     *out = NULL;
+    /* Left to the standby, a wrong value would only keep the model with the host. */
+    const char *kernels = backend_option(s, "cpu.kernels");
+    if (kernels)
+        TRY(litert_read_kernels(&core_services, kernels, &(bool){false}));
     delegate *d = calloc(1, sizeof *d);
     if (!d)
         return fail_memory();
@@ -253,6 +293,16 @@ deputy_status delegate_take_failure(TfLiteDelegate *host)
     deputy_status failure = d->failure;
     d->failure = DEPUTY_OK;
     return failure == DEPUTY_OK ? DEPUTY_OK : fail(failure, "%s", d->message);
+}
+
+deputy_status deputy_delegate_follow_host(TfLiteDelegate *host, const char *settings)
+{
+    delegate *d = host->data;
+    litert_host_settings read = litert_read_host_settings(settings);
+    d->refusal = read.refusal;
+    if (!read.has_no_xnnpack || backend_option(d->session, "cpu.kernels"))
+        return DEPUTY_OK;
+    return session_add_option(d->session, "cpu.kernels", "builtin");
 }
 
 int deputy_delegate_session(void *host)

@@ -21,6 +21,11 @@ void delegate_destroy(TfLiteDelegate *delegate);
  * message, and forgets it: DEPUTY_OK if there has been none. */
 MUST_CHECK deputy_status delegate_take_failure(TfLiteDelegate *delegate);
 
+/* The Python package and the accelerator call this before the host applies the delegate, with the
+ * settings that only they can see. `settings` is what litert_read_host_settings reads. */
+DEPUTY_EXPORT deputy_status deputy_delegate_follow_host(TfLiteDelegate *delegate,
+                                                        const char *settings);
+
 /* What load_delegate looks for. Each such delegate has a session of its own. */
 DEPUTY_EXPORT tflite_plugin_create tflite_plugin_create_delegate;
 DEPUTY_EXPORT tflite_plugin_destroy tflite_plugin_destroy_delegate;

@@ -1,7 +1,10 @@
 #include "hosts/litert/import.h"
 
+#include "format/op_info.h"
+#include "hosts/litert/settings.h"
 #include "litert/litert.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 static const char unknown_custom_op[] = "it is a custom op, whose kernel only the host has";
@@ -64,14 +67,27 @@ static const char *import_node(pool *p, const TfLiteNode *host, const TfLiteRegi
                : custom ? pool_text(p, custom_name)
                         : pool_format(p, "BUILTIN_%d", kernel->builtin_code);
     node->version = kernel->version;
-    node->flags = (op ? op->flags : 0) | (custom ? DEPUTY_NODE_CUSTOM : 0);
-    node->shape_inputs = op ? op->shape_inputs : 0;
+    node->flags = custom ? DEPUTY_NODE_CUSTOM : 0;
     node->input_count = (uint32_t)host->inputs->size;
     node->output_count = (uint32_t)host->outputs->size;
     node->inputs = pool_copy(p, host->inputs->data, node->input_count * sizeof(int32_t));
     node->outputs = pool_copy(p, host->outputs->data, node->output_count * sizeof(int32_t));
     const char *refusal = refuse_op(p, op, node, host);
     return refusal ? refusal : attributes_read_builtin(p, host, op, node);
+}
+
+static const void *library_of(const void *function)
+{
+    Dl_info where;
+    return dladdr(function, &where) ? where.dli_fbase : NULL;
+}
+
+/* LiteRT's own kernels are classic registrations, and lie in the same library as its interpreter.
+ */
+static bool is_programs_kernel(const TfLiteRegistration *kernel, const void *host_library)
+{
+    return kernel->registration_external ||
+           (kernel->invoke && library_of((const void *)kernel->invoke) != host_library);
 }
 
 static deputy_status import_nodes(TfLiteContext *context, const TfLiteIntArray *plan,
@@ -82,6 +98,7 @@ static deputy_status import_nodes(TfLiteContext *context, const TfLiteIntArray *
     in->host_lacks = POOL_NEW(&g->pool, bool, plan->size);
     if (g->pool.failed)
         return fail_memory();
+    const void *host_library = library_of((const void *)context->GetExecutionPlan);
     for (int n = 0; n < plan->size; n++) {
         TfLiteNode *host = NULL;
         TfLiteRegistration *kernel = NULL;
@@ -89,6 +106,8 @@ static deputy_status import_nodes(TfLiteContext *context, const TfLiteIntArray *
             return fail_host("one of its nodes");
         g->nodes[n].index = plan->data[n];
         in->refusals[n] = import_node(&g->pool, host, kernel, &g->nodes[n]);
+        if (!in->refusals[n] && is_programs_kernel(kernel, host_library))
+            in->refusals[n] = "the program has registered a kernel of its own for this op";
         if (g->nodes[n].flags & DEPUTY_NODE_CUSTOM)
             attributes_read_custom(&g->pool, context, host, &g->nodes[n]);
         if (in->refusals[n] != unknown_custom_op)
@@ -106,13 +125,17 @@ static int compare_indexes(const void *a, const void *b)
 }
 
 /* A context does not tell a subgraph's inputs and outputs, but those of the whole of it, taken as
- * one partition, are the same. They come in the order of their indexes. */
-static deputy_status import_edges(TfLiteContext *context, const TfLiteIntArray *plan, graph *g)
+ * one partition, are the same. They come in the order of their indexes. A host that will
+ * not make one partition of it wants to see the result of every node. */
+static deputy_status import_edges(TfLiteContext *context, const TfLiteIntArray *plan, imported *in)
 {
+    graph *g = in->graph;
     TfLiteDelegateParams *whole = NULL;
     int count = 0;
     if (context->PreviewDelegatePartitioning(context, plan, &whole, &count) != TFLITE_OK)
         return fail_host("its inputs and outputs");
+    for (int n = 0; count > 1 && n < plan->size; n++)
+        in->refusals[n] = LITERT_REFUSAL_OF_SINGLE_NODES;
     g->view.input_count = g->view.output_count = 0;
     for (int i = 0; count == 1 && i < whole->input_tensors->size; i++) {
         int t = whole->input_tensors->data[i];
@@ -129,7 +152,7 @@ static deputy_status finish(graph *g)
 {
     TRY(graph_finish(g));
     for (uint32_t n = 0; n < g->view.node_count; n++)
-        g->nodes[n].macs = tflite_count_macs(&g->view, &g->nodes[n]);
+        op_annotate(&g->view, &g->nodes[n]);
     return DEPUTY_OK;
 }
 
@@ -152,7 +175,7 @@ deputy_status import_subgraph(TfLiteContext *context, bool offer_custom_ops, imp
     import_tensors(context, out->graph);
     deputy_status status = import_nodes(context, plan, offer_custom_ops, out);
     if (status == DEPUTY_OK)
-        status = import_edges(context, plan, out->graph);
+        status = import_edges(context, plan, out);
     if (status == DEPUTY_OK)
         status = finish(out->graph);
     if (status == DEPUTY_OK)

@@ -21,6 +21,13 @@ MUST_CHECK deputy_status import_subgraph(TfLiteContext *context, bool offer_cust
 /* Gives the first `count` tensors, constants apart, these shapes in place of the host's. */
 MUST_CHECK deputy_status import_reshape(graph *g, const deputy_shape *shapes, size_t count);
 
+/* The node that makes one of this node's inputs, or NO_NODE. */
+static inline int32_t producer_of(const graph *g, const deputy_node *node, uint32_t input)
+{
+    bool has_input = input < node->input_count && node->inputs[input] != DEPUTY_NO_TENSOR;
+    return has_input ? g->producer[node->inputs[input]] : NO_NODE;
+}
+
 /* attributes.c: gives the node its attributes. NULL, or why they cannot be read. */
 const char *attributes_read_builtin(pool *p, const TfLiteNode *host, const tflite_op *op,
                                     deputy_node *node);

@@ -1,5 +1,6 @@
 #include "hosts/litert/kernel.h"
 
+#include "hosts/litert/weights.h"
 #include "litert/litert.h"
 
 #include <stdlib.h>
@@ -8,20 +9,53 @@ struct kernel {
     region *region;
     direct *direct;
     const deputy_graph *view;
+    int threads;          /* The host had this many when the standby was compiled. */
+    weights_watch *watch; /* NULL if the constants cannot change. */
+    bool has_run;
     deputy_buffer buffers[]; /* The inputs, and then the outputs. */
 };
 
-deputy_status kernel_create(region *r, direct *d, kernel **out)
+int kernel_host_threads(const TfLiteContext *context)
 {
-    const deputy_graph *view = r ? region_graph(r) : direct_graph(d);
+    return context->recommended_num_threads > 0 ? context->recommended_num_threads : 1;
+}
+
+static kernel *allocate(const deputy_graph *view)
+{
     size_t count = (size_t)view->input_count + view->output_count;
-    kernel *k = *out = calloc(1, sizeof *k + count * sizeof *k->buffers);
+    kernel *k = calloc(1, sizeof *k + count * sizeof *k->buffers);
+    if (k)
+        k->view = view;
+    return k;
+}
+
+deputy_status kernel_create_region(const TfLiteContext *context, region *r, bool weights_may_change,
+                                   kernel **out)
+{
+    kernel *k = *out = allocate(region_graph(r));
     if (!k) {
         region_close(r);
+        return fail_memory();
+    }
+    k->region = r;
+    k->threads = kernel_host_threads(context);
+    deputy_status status =
+        weights_may_change ? weights_watch_create(k->view, &k->watch) : DEPUTY_OK;
+    if (status != DEPUTY_OK) {
+        kernel_destroy(k);
+        *out = NULL;
+    }
+    return status;
+}
+
+deputy_status kernel_create_direct(direct *d, kernel **out)
+{
+    *out = allocate(direct_graph(d));
+    if (!*out) {
         direct_close(d);
         return fail_memory();
     }
-    *k = (kernel){.region = r, .direct = d, .view = view};
+    (*out)->direct = d;
     return DEPUTY_OK;
 }
 
@@ -29,6 +63,7 @@ void kernel_destroy(kernel *k)
 {
     if (!k)
         return;
+    weights_watch_destroy(k->watch);
     region_close(k->region);
     direct_close(k->direct);
     free(k);
@@ -54,12 +89,9 @@ static deputy_call describe_call(kernel *k, const TfLiteContext *context, bool w
 
 static deputy_status resize(TfLiteContext *context, TfLiteTensor *tensor, const deputy_shape *shape)
 {
-    TfLiteIntArray *dims = malloc(sizeof *dims + DEPUTY_MAX_RANK * sizeof(int));
+    TfLiteIntArray *dims = litert_dims(shape);
     if (!dims)
         return fail_memory();
-    dims->size = shape->rank;
-    for (int d = 0; d < shape->rank; d++)
-        dims->data[d] = (int)shape->dims[d];
     if (context->ResizeTensor(context, tensor, dims) != TFLITE_OK)
         return fail(DEPUTY_FAILED, "LiteRT could not resize tensor \"%s\"",
                     tensor->name ? tensor->name : "");
@@ -76,8 +108,24 @@ static void hide_uncomputed_inputs(const kernel *k, TfLiteNode *node)
             node->inputs->data[i] = DEPUTY_NO_TENSOR;
 }
 
+/* The standby has a copy of the constants and a pool of threads, so a change to either means a new
+ * standby. `is_thorough` reads every byte of the constants. */
+static deputy_status follow_host(kernel *k, const TfLiteContext *context, bool is_thorough)
+{
+    int threads = kernel_host_threads(context);
+    bool is_rewritten = k->watch && weights_have_changed(k->watch, is_thorough);
+    if (!k->region || (threads == k->threads && !is_rewritten))
+        return DEPUTY_OK;
+    TRY(region_renew(k->region, threads));
+    k->threads = threads;
+    if (k->watch)
+        weights_watch_restart(k->watch);
+    return DEPUTY_OK;
+}
+
 deputy_status kernel_prepare(kernel *k, TfLiteContext *context, TfLiteNode *node)
 {
+    TRY(follow_host(k, context, false));
     if (k->direct)
         hide_uncomputed_inputs(k, node);
     deputy_call call = describe_call(k, context, false);
@@ -90,6 +138,8 @@ deputy_status kernel_prepare(kernel *k, TfLiteContext *context, TfLiteNode *node
 
 deputy_status kernel_invoke(kernel *k, const TfLiteContext *context)
 {
+    TRY(follow_host(k, context, !k->has_run));
+    k->has_run = true;
     deputy_call call = describe_call(k, context, true);
     return k->direct ? direct_run(k->direct, &call) : region_run(k->region, &call);
 }

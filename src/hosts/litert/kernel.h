@@ -8,9 +8,14 @@
 
 typedef struct kernel kernel;
 
-/* One of the two is NULL. The kernel takes the other, and closes it at once if it fails. */
-MUST_CHECK deputy_status kernel_create(region *r, direct *d, kernel **out);
+/* The kernel takes the region or the direct node, and closes it at once if it fails. A region's
+ * kernel follows the host's number of threads and, if they may change, its constants. */
+MUST_CHECK deputy_status kernel_create_region(const TfLiteContext *context, region *r,
+                                              bool weights_may_change, kernel **out);
+MUST_CHECK deputy_status kernel_create_direct(direct *d, kernel **out);
 void kernel_destroy(kernel *k); /* NULL is allowed. */
+
+int kernel_host_threads(const TfLiteContext *context); /* At least 1. */
 
 /* Gives the host's output tensors their shapes. */
 MUST_CHECK deputy_status kernel_prepare(kernel *k, TfLiteContext *context, TfLiteNode *node);

@@ -42,11 +42,6 @@ static const char *refuse_tensors(const TfLiteContext *context, graph *g, const 
     return NULL;
 }
 
-static int32_t producer_of(const graph *g, const deputy_node *node, uint32_t input)
-{
-    return node->inputs[input] == DEPUTY_NO_TENSOR ? NO_NODE : g->producer[node->inputs[input]];
-}
-
 static bool is_computed(const graph *g, const deputy_node *node, uint32_t input)
 {
     return node->inputs[input] != DEPUTY_NO_TENSOR && !g->tensors[node->inputs[input]].data;

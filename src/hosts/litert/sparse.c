@@ -3,13 +3,13 @@
  * values. */
 #include "hosts/litert/sparse.h"
 
+#include "format/op_info.h"
 #include "format/tflite/sparse.h"
+#include "hosts/litert/import.h"
 
 #include <string.h>
 
 #define MAX_LEVELS (2 * DEPUTY_MAX_RANK)
-/* XNNPACK would take any other version of FULLY_CONNECTED, and read its weights as dense. */
-#define SPARSE_DENSE_LAYER_VERSION 8
 
 typedef struct walk {
     const TfLiteSparsity *sparsity;
@@ -108,9 +108,12 @@ static bool decode(const TfLiteTensor *host, const deputy_tensor *tensor, void *
     return measure_levels(&w, &tensor->shape) && visit(&w, 0, 0, 0);
 }
 
-static bool is_dense_layer(const deputy_node *node)
+/* LiteRT takes sparse weights as a DENSIFY's input and as a dense layer's weights. */
+static bool takes_sparse(const graph *g, const deputy_node *node, uint32_t input)
 {
-    return tflite_sparse_input(node) == 1;
+    deputy_op_info info = op_describe(&g->view, node);
+    return tflite_is_densify(node) ||
+           (info.kind == DEPUTY_OP_DENSE && info.weights == (int32_t)input);
 }
 
 /* LiteRT's dense layer takes compressed rows, of single values or of blocks along the row. This
@@ -132,50 +135,65 @@ const char *sparse_refusal(const TfLiteContext *context, const graph *g, const d
     const TfLiteTensor *host = &context->tensors[node->inputs[input]];
     const deputy_tensor *tensor = &g->tensors[node->inputs[input]];
     size_t bytes = shape_bytes(tensor->type, &tensor->shape);
-    if (tflite_sparse_input(node) != (int)input || !tensor->data || type_bits(tensor->type) < 8)
+    if (!takes_sparse(g, node, input) || !tensor->data || type_bits(tensor->type) < 8)
         return "is sparse, and LiteRT has no sparse kernel for it here";
     if (bytes == 0 || bytes > INT32_MAX)
         return "is sparse, and would be empty or over 2 GiB if it were dense";
     if (!decode(host, tensor, NULL))
         return "is sparse, and its indexes do not fit its shape or its values";
-    if (is_dense_layer(node) && row_block(host->sparsity, tensor->shape.rank) == 0)
+    if (!tflite_is_densify(node) && row_block(host->sparsity, tensor->shape.rank) == 0)
         return "is sparse in a layout that LiteRT's dense layer does not take";
     return NULL;
 }
 
-static void mark_reader(pool *p, deputy_node *node, int64_t block)
+static void add_attribute(pool *p, deputy_node *node, const char *name, int64_t value)
 {
     deputy_attribute *attributes = POOL_NEW(p, deputy_attribute, node->attribute_count + 1);
     if (!attributes)
         return;
     for (uint32_t i = 0; i < node->attribute_count; i++)
         attributes[i] = node->attributes[i];
-    attributes[node->attribute_count++] = (deputy_attribute){
-        TFLITE_SPARSE_BLOCK, DEPUTY_ATTRIBUTE_INT, 1, pool_copy(p, &block, sizeof block)};
+    attributes[node->attribute_count++] =
+        (deputy_attribute){name, DEPUTY_ATTRIBUTE_INT, 1, pool_copy(p, &value, sizeof value)};
     node->attributes = attributes;
-    if (is_dense_layer(node))
-        node->version = SPARSE_DENSE_LAYER_VERSION;
+}
+
+static void expand_tensor(pool *p, const TfLiteTensor *host, deputy_tensor *tensor)
+{
+    size_t bytes = shape_bytes(tensor->type, &tensor->shape);
+    /* Another of its readers may have had it expanded already. */
+    char *dense = tensor->data == host->data ? POOL_NEW(p, char, bytes) : NULL;
+    if (dense && decode(host, tensor, dense)) {
+        tensor->data = dense;
+        tensor->bytes = bytes;
+    }
+}
+
+static void expand_inputs(const TfLiteContext *context, graph *g, deputy_node *node)
+{
+    int64_t densified = 0;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        int32_t t = node->inputs[i];
+        int32_t from = producer_of(g, node, i);
+        if (i < 32 && from != NO_NODE && tflite_is_densify(&g->nodes[from]))
+            densified |= INT64_C(1) << i;
+        if (t == DEPUTY_NO_TENSOR || !context->tensors[t].sparsity)
+            continue;
+        expand_tensor(&g->pool, &context->tensors[t], &g->tensors[t]);
+        if (tflite_is_densify(node))
+            continue;
+        add_attribute(&g->pool, node, TFLITE_SPARSE_BLOCK,
+                      row_block(context->tensors[t].sparsity, g->tensors[t].shape.rank));
+        node->version = 1;
+    }
+    if (densified)
+        add_attribute(&g->pool, node, TFLITE_DENSIFIED_INPUTS, densified);
 }
 
 deputy_status sparse_expand(const TfLiteContext *context, graph *g, const char *const *refusals)
 {
-    for (uint32_t n = 0; n < g->view.node_count && !g->pool.failed; n++) {
-        deputy_node *node = &g->nodes[n];
-        int input = refusals[n] ? -1 : tflite_sparse_input(node);
-        if (input < 0 || !context->tensors[node->inputs[input]].sparsity)
-            continue;
-        const TfLiteTensor *host = &context->tensors[node->inputs[input]];
-        deputy_tensor *tensor = &g->tensors[node->inputs[input]];
-        mark_reader(&g->pool, node,
-                    is_dense_layer(node) ? row_block(host->sparsity, tensor->shape.rank) : 1);
-        if (tensor->data != host->data)
-            continue;
-        size_t bytes = shape_bytes(tensor->type, &tensor->shape);
-        char *dense = POOL_NEW(&g->pool, char, bytes);
-        if (dense && decode(host, tensor, dense)) {
-            tensor->data = dense;
-            tensor->bytes = bytes;
-        }
-    }
+    for (uint32_t n = 0; n < g->view.node_count; n++)
+        if (!refusals[n])
+            expand_inputs(context, g, &g->nodes[n]);
     return g->pool.failed ? fail_memory() : DEPUTY_OK;
 }

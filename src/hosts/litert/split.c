@@ -1,5 +1,7 @@
 #include "hosts/litert/split.h"
 
+#include "format/tflite/sparse.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +13,7 @@ typedef struct splitter {
     const graph *graph;
     claim *claim;
     split *split;
-    bool may_loop;
+    split_settings settings;
     pool pool;
     int32_t *position;        /* For each of the host's node indexes. */
     bool *host_reads;         /* For each tensor. */
@@ -30,12 +32,27 @@ static void mark(bool *marks, const int32_t *tensors, size_t count)
 static bool can_copy(const splitter *s, const deputy_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
-        int32_t t = node->inputs[i];
-        int32_t from = t == DEPUTY_NO_TENSOR ? NO_NODE : s->graph->producer[t];
+        int32_t from = producer_of(s->graph, node, i);
         if (from != NO_NODE && !claim_wants(s->claim, from))
             return false;
     }
     return true;
+}
+
+/* The host's XNNPACK absorbs a DENSIFY even if it leaves the DEQUANTIZE after it, which then reads
+ * memory that nothing has written. So such weights are right only for XNNPACK's own nodes. */
+static bool reads_hosts_sparse_weights(const splitter *s, const deputy_node *node)
+{
+    const graph *g = s->graph;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        int32_t from = producer_of(g, node, i);
+        if (from == NO_NODE || !g->constant[from] || claim_wants(s->claim, from))
+            continue;
+        int32_t before = producer_of(g, &g->nodes[from], 0);
+        if (before != NO_NODE && tflite_is_densify(&g->nodes[before]))
+            return true;
+    }
+    return false;
 }
 
 /* Regions copy the nodes that make their constants. Such a node is taken from the host only if the
@@ -43,9 +60,14 @@ static bool can_copy(const splitter *s, const deputy_node *node)
 static void choose_nodes(splitter *s)
 {
     const graph *g = s->graph;
-    for (int32_t n = 0; n < (int32_t)g->view.node_count; n++)
-        if (g->constant[n] && claim_wants(s->claim, n) && !can_copy(s, &g->nodes[n]))
+    for (int32_t n = 0; n < (int32_t)g->view.node_count; n++) {
+        if (!claim_wants(s->claim, n))
+            continue;
+        if (g->constant[n] && !can_copy(s, &g->nodes[n]))
             claim_refuse(s->claim, n, "it makes a constant from one that stays with the host");
+        else if (reads_hosts_sparse_weights(s, &g->nodes[n]))
+            claim_refuse(s->claim, n, "its weights come from a node that stays with the host");
+    }
     memset(s->host_reads, 0, g->view.tensor_count * sizeof *s->host_reads);
     mark(s->host_reads, g->outputs, g->view.output_count);
     for (int32_t n = (int32_t)g->view.node_count; n-- > 0;) {
@@ -187,21 +209,23 @@ static bool make_kernel(splitter *s, const TfLiteDelegateParams *partition, kern
         refuse_part(s, &part, "nothing reads what it computes");
         return false;
     }
-    if (s->may_loop && work_of(s, &part) < LEAST_WORK_IN_A_LOOP) {
+    if (s->settings.may_loop && work_of(s, &part) < LEAST_WORK_IN_A_LOOP) {
         refuse_part(s, &part,
                     "its region is too small to repay being entered in each turn of a loop");
         return false;
     }
     region *r = NULL;
     if (claim_region(s->claim, part.nodes, part.node_count, part.outputs, part.output_count, &r) !=
-        DEPUTY_OK)
+        DEPUTY_OK) {
+        s->split->standby_refused = true;
         return false;
+    }
     if (!host_provides_inputs(r, partition->input_tensors)) {
         region_close(r);
         refuse_part(s, &part, "its weights come from a node that stays with the host");
         return false;
     }
-    if (kernel_create(r, NULL, out) == DEPUTY_OK)
+    if (kernel_create_region(s->context, r, s->settings.weights_may_change, out) == DEPUTY_OK)
         return true;
     refuse_part(s, &part, status_message());
     return false;
@@ -255,7 +279,7 @@ static void add_direct(splitter *s, int32_t node)
     *added = (piece){.first_node = s->graph->nodes[node].index, .is_direct = true};
     if (claim_direct(s->claim, node, &d) != DEPUTY_OK)
         return;
-    if (kernel_create(NULL, d, &added->kernel) == DEPUTY_OK)
+    if (kernel_create_direct(d, &added->kernel) == DEPUTY_OK)
         result->piece_count++;
     else
         claim_refuse(s->claim, node, status_message());
@@ -280,12 +304,12 @@ static deputy_status set_up(splitter *s)
     return DEPUTY_OK;
 }
 
-deputy_status split_claim(TfLiteContext *context, const imported *in, bool may_loop, claim *c,
-                          split *out)
+deputy_status split_claim(TfLiteContext *context, const imported *in, split_settings settings,
+                          claim *c, split *out)
 {
     const graph *g = in->graph;
     *out = (split){0};
-    splitter s = {.context = context, .graph = g, .claim = c, .split = out, .may_loop = may_loop};
+    splitter s = {.context = context, .graph = g, .claim = c, .split = out, .settings = settings};
     deputy_status status = set_up(&s);
     /* Each attempt but the last refuses at least one more node. */
     for (bool refused = true; refused && status == DEPUTY_OK;)

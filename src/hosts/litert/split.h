@@ -19,13 +19,18 @@ typedef struct split {
     TfLiteIntArray *nodes; /* Those of the regions. */
     piece *pieces;
     size_t piece_count;
+    bool standby_refused; /* Some region's standby could not be compiled. */
 } split;
 
+typedef struct split_settings {
+    bool may_loop;           /* A loop may run this subgraph many times a call. */
+    bool weights_may_change; /* The program can overwrite the constants. */
+} split_settings;
+
 /* Everything is made before the host is told, since it cannot take a node back. Nodes for which no
- * standby can be compiled are refused, and the rest divided again. `may_loop`: a loop may run this
- * subgraph many times a call. */
-MUST_CHECK deputy_status split_claim(TfLiteContext *context, const imported *in, bool may_loop,
-                                     claim *c, split *out);
+ * standby can be compiled are refused, and the rest divided again. */
+MUST_CHECK deputy_status split_claim(TfLiteContext *context, const imported *in,
+                                     split_settings settings, claim *c, split *out);
 /* Tells the host, once. It calls `init` for each partition meanwhile. */
 TfLiteStatus split_replace(const split *s, TfLiteContext *context,
                            const TfLiteRegistration *kernels, TfLiteDelegate *delegate);

@@ -2,6 +2,13 @@
 
 #include "os/system_mapping.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+/* A sample is made of runs of one cache line, and has about this many bytes for a whole region. */
+#define RUN_BYTES 64
+#define SAMPLE_BYTES 16384
+
 static weights_memory kind_of(system_mapping mapping)
 {
     return mapping.is_file       ? WEIGHTS_IN_FILE
@@ -28,4 +35,90 @@ weights_memory weights_locate(const TfLiteContext *context)
         return system_find_mapping(context->tensors[0].name).is_file ? WEIGHTS_IN_FILE
                                                                      : WEIGHTS_READ_ONLY;
     return found;
+}
+
+/* ---- Watching ------------------------------------------------------------------------------- */
+
+typedef struct sampled_run {
+    const char *place;
+    size_t bytes;
+    char values[RUN_BYTES];
+} sampled_run;
+
+struct weights_watch {
+    const deputy_graph *view;
+    hash whole;
+    size_t run_count;
+    sampled_run runs[];
+};
+
+static size_t runs_in(const deputy_tensor *tensor)
+{
+    return tensor->data ? (tensor->bytes + RUN_BYTES - 1) / RUN_BYTES : 0;
+}
+
+/* Spreads up to `most` runs evenly over each constant, and gives their number. `out` may be NULL.
+ */
+static size_t place_runs(const deputy_graph *view, size_t most, sampled_run *out)
+{
+    size_t total = 0;
+    for (uint32_t t = 0; t < view->tensor_count; t++) {
+        const deputy_tensor *tensor = &view->tensors[t];
+        size_t all = runs_in(tensor);
+        size_t count = all < most ? all : most;
+        for (size_t i = 0; out && i < count; i++) {
+            size_t offset = (2 * i + 1) * all / (2 * count) * RUN_BYTES;
+            size_t left = tensor->bytes - offset;
+            out[total + i] = (sampled_run){.place = (const char *)tensor->data + offset,
+                                           .bytes = left < RUN_BYTES ? left : RUN_BYTES};
+        }
+        total += count;
+    }
+    return total;
+}
+
+static hash hash_constants(const deputy_graph *view)
+{
+    hash h = HASH_START;
+    for (uint32_t t = 0; t < view->tensor_count; t++)
+        if (view->tensors[t].data)
+            h = hash_bytes(h, view->tensors[t].data, view->tensors[t].bytes);
+    return h;
+}
+
+deputy_status weights_watch_create(const deputy_graph *view, weights_watch **out)
+{
+    size_t most = SAMPLE_BYTES / RUN_BYTES;
+    while (most > 1 && place_runs(view, most, NULL) > SAMPLE_BYTES / RUN_BYTES)
+        most /= 2;
+    weights_watch *watch = *out =
+        malloc(sizeof *watch + place_runs(view, most, NULL) * sizeof *watch->runs);
+    if (!watch)
+        return fail_memory();
+    watch->view = view;
+    watch->run_count = place_runs(view, most, watch->runs);
+    weights_watch_restart(watch);
+    return DEPUTY_OK;
+}
+
+void weights_watch_destroy(weights_watch *watch)
+{
+    free(watch);
+}
+
+void weights_watch_restart(weights_watch *watch)
+{
+    watch->whole = hash_constants(watch->view);
+    for (sampled_run *run = watch->runs; run < watch->runs + watch->run_count; run++)
+        memcpy(run->values, run->place, run->bytes);
+}
+
+bool weights_have_changed(const weights_watch *watch, bool is_thorough)
+{
+    if (is_thorough)
+        return !hash_equal(watch->whole, hash_constants(watch->view));
+    for (const sampled_run *run = watch->runs; run < watch->runs + watch->run_count; run++)
+        if (memcmp(run->values, run->place, run->bytes) != 0)
+            return true;
+    return false;
 }
