@@ -1,19 +1,18 @@
-/* How far one model's outputs are from another's, pooled over the samples and dequantised. */
+/* How far one model's outputs are from another's, pooled over the samples. */
 #ifndef DEPUTY_CLI_AGREEMENT_H
 #define DEPUTY_CLI_AGREEMENT_H
 
-#include <deputy/backend.h>
+#include "model.h"
 
-/* For one output. Zero it first. */
+/* Each output has one. Zero it first. */
 typedef struct agreement {
-    double error_squares, wanted_squares, got_squares, products;
-    double max_abs;            /* Infinite once a shape, a NaN or an infinity has differed. */
-    size_t places, same_class; /* Samples, or for a map pixels. */
+    deputy_difference difference;
+    size_t places, same_class; /* A place is a sample, or in a map a pixel. */
 } agreement;
 
-void agreement_add(agreement *a, const deputy_tensor *got, const deputy_tensor *wanted);
-double agreement_error(const agreement *a); /* Relative L2. */
-double agreement_cosine(const agreement *a);
+/* Adds the two models' latest answers to `each_output`. */
+MUST_CHECK deputy_status agreement_add(agreement *each_output, const model *got,
+                                       const model *wanted);
 double agreement_top1(const agreement *a); /* NaN unless the output holds classes. */
 
 #endif

@@ -1,9 +1,7 @@
-/* From the words after a command's name to its operands, flags and options. */
-#include "command.h"
-#include "terminal.h"
+#include "arguments.h"
 
-#include "journal/log.h"
-#include "options/option_table.h"
+#include "help.h"
+#include "terminal.h"
 
 #include <string.h>
 
@@ -19,7 +17,7 @@ static const flag *find_own_flag(const command *c, const char *name)
     return NULL;
 }
 
-static deputy_status refuse_flag(invocation *call, const char *typed, const char *name)
+static deputy_status refuse_flag(command_line *call, const char *typed, const char *name)
 {
     const command *c = call->command;
     nearest meant = {0};
@@ -27,8 +25,9 @@ static deputy_status refuse_flag(invocation *call, const char *typed, const char
     EACH_FLAG (f, c)
         nearest_offer(&meant, name, f->name);
     char spelled[FLAG_NAME_SIZE];
-    for (size_t i = 0; c->takes_options && i < option_row_count; i++) {
-        const char *candidate = pool_text(&call->pool, option_flag(i, spelled).name);
+    deputy_option_info option;
+    for (size_t i = 0; c->takes_options && deputy_option_describe(i, &option) == DEPUTY_OK; i++) {
+        const char *candidate = pool_text(&call->pool, help_option_flag(&option, spelled).name);
         nearest_offer(&meant, name, candidate ? candidate : "help");
     }
     return fail(DEPUTY_INVALID, "unknown option %s for `deputy %s`; did you mean --%s?", typed,
@@ -44,7 +43,7 @@ static deputy_status take_value(cursor *words, const char *name, const char **va
     return DEPUTY_OK;
 }
 
-static deputy_status add_flag(invocation *call, const flag *f, const char *value, cursor *words)
+static deputy_status add_flag(command_line *call, const flag *f, const char *value, cursor *words)
 {
     if (f->value)
         TRY(take_value(words, f->name, &value));
@@ -54,30 +53,41 @@ static deputy_status add_flag(invocation *call, const flag *f, const char *value
     return DEPUTY_OK;
 }
 
-static deputy_status add_setting(invocation *call, const char *name, const char *value,
-                                 cursor *words)
+static deputy_status check_option(const char *key, const char *value)
 {
-    const option_row *row = option_find(name);
-    if (row && row->kind == OPTION_SWITCH && !value) {
+    deputy_options *scratch = NULL;
+    TRY(library_call(deputy_options_create(&scratch)));
+    deputy_status status = library_call(deputy_options_set(scratch, key, value));
+    deputy_options_destroy(scratch);
+    return status;
+}
+
+/* `option` is NULL for one of a backend's own. */
+static deputy_status add_option(command_line *call, const char *name,
+                                const deputy_option_info *option, const char *value, cursor *words)
+{
+    if (option && option->kind == DEPUTY_OPTION_SWITCH && !value) {
         bool follows = words->next < words->end && (*words->next)[0] &&
-                       option_check(name, *words->next) == DEPUTY_OK;
+                       check_option(name, *words->next) == DEPUTY_OK;
         value = follows ? *words->next++ : "true";
     }
     TRY(take_value(words, name, &value));
-    TRY(option_check(name, value));
+    TRY(check_option(name, value));
     /* A list that is given twice is one longer list. */
-    for (size_t i = 0; row && row->kind >= OPTION_BACKENDS && i < call->setting_count; i++) {
-        deputy_option *earlier = &call->settings[i];
-        if (earlier->key == row->key) {
+    bool is_list = option && option->kind == DEPUTY_OPTION_LIST;
+    for (size_t i = 0; is_list && i < call->option_flag_count; i++) {
+        deputy_option *earlier = &call->option_flags[i];
+        if (earlier->key == option->key) {
             earlier->value = pool_format(&call->pool, "%s,%s", earlier->value, value);
             return earlier->value ? DEPUTY_OK : fail_memory();
         }
     }
-    call->settings[call->setting_count++] = (deputy_option){row ? row->key : name, value};
+    call->option_flags[call->option_flag_count++] =
+        (deputy_option){option ? option->key : name, value};
     return DEPUTY_OK;
 }
 
-static deputy_status parse_flag(invocation *call, const char *word, cursor *words)
+static deputy_status parse_flag(command_line *call, const char *word, cursor *words)
 {
     char *typed = pool_text(&call->pool, word);
     if (!typed)
@@ -89,12 +99,14 @@ static deputy_status parse_flag(invocation *call, const char *word, cursor *word
     const flag *own = find_own_flag(call->command, name);
     if (typed[1] == '-' && own)
         return add_flag(call, own, value, words);
-    if (typed[1] == '-' && call->command->takes_options && (option_find(name) || strchr(name, '.')))
-        return add_setting(call, name, value, words);
+    deputy_option_info option;
+    bool is_listed = settings_find_option(name, &option);
+    if (typed[1] == '-' && call->command->takes_options && (is_listed || strchr(name, '.')))
+        return add_option(call, name, is_listed ? &option : NULL, value, words);
     return refuse_flag(call, typed, name);
 }
 
-static deputy_status add_operand(invocation *call, size_t position, const char *word)
+static deputy_status add_operand(command_line *call, size_t position, const char *word)
 {
     const command *c = call->command;
     if (position >= MAX_OPERANDS || !c->operands[position])
@@ -102,20 +114,20 @@ static deputy_status add_operand(invocation *call, size_t position, const char *
                     c->name);
     int choice = 0;
     if (strchr(c->operands[position], '|'))
-        TRY(status_context(option_choose(&call->pool, c->operands[position], word, &choice), "%s",
+        TRY(status_context(words_choose(&call->pool, c->operands[position], word, &choice), "%s",
                            c->name));
     call->operands[position] = word;
     return DEPUTY_OK;
 }
 
-deputy_status arguments_parse(invocation *call, int count, char **words)
+deputy_status arguments_parse(command_line *call, int count, char **words)
 {
     for (int i = 0; i < count && strcmp(words[i], "--") != 0; i++)
         call->wants_help |= strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0;
     if (call->wants_help)
         return DEPUTY_OK;
     call->flags = POOL_NEW(&call->pool, deputy_option, count);
-    call->settings = POOL_NEW(&call->pool, deputy_option, count);
+    call->option_flags = POOL_NEW(&call->pool, deputy_option, count);
     if (call->pool.failed)
         return fail_memory();
     size_t operands = 0;
@@ -135,13 +147,13 @@ deputy_status arguments_parse(invocation *call, int count, char **words)
     return DEPUTY_OK;
 }
 
-void arguments_free(invocation *call)
+void arguments_free(command_line *call)
 {
-    options_destroy(call->options);
+    pool_free(&call->settings.pool);
     pool_free(&call->pool);
 }
 
-const char *flag_text(const invocation *call, const char *name)
+const char *flag_text(const command_line *call, const char *name)
 {
     for (size_t i = call->flag_count; i-- > 0;)
         if (strcmp(call->flags[i].key, name) == 0)
@@ -149,7 +161,7 @@ const char *flag_text(const invocation *call, const char *name)
     return NULL;
 }
 
-deputy_status flag_number(const invocation *call, const char *name, double least, double most,
+deputy_status flag_number(const command_line *call, const char *name, double least, double most,
                           double *value)
 {
     const char *text = flag_text(call, name);
@@ -161,58 +173,54 @@ deputy_status flag_number(const invocation *call, const char *name, double least
 
 /* ---- Options ---- */
 
-static deputy_status give_settings(const invocation *call, deputy_options *given)
+static deputy_status give_flags(const command_line *call, deputy_options *given)
 {
     const char *operand = call->command->operands[0];
     if (operand && strcmp(operand, "MODEL") == 0) {
         const char *slash = strrchr(call->operands[0], '/');
-        TRY(given_set(given, "model_name", slash ? slash + 1 : call->operands[0], false));
+        TRY(library_call(
+            deputy_options_set(given, "model_name", slash ? slash + 1 : call->operands[0])));
     }
-    for (size_t i = 0; i < call->setting_count; i++)
-        TRY(given_set(given, call->settings[i].key, call->settings[i].value, true));
+    for (size_t i = 0; i < call->option_flag_count; i++)
+        TRY(library_call(
+            deputy_options_force(given, call->option_flags[i].key, call->option_flags[i].value)));
     if (operand && strcmp(operand, "BACKEND") == 0)
-        TRY(given_set(given, "backends", call->operands[0], true));
+        TRY(library_call(deputy_options_force(given, "backends", call->operands[0])));
     return DEPUTY_OK;
 }
 
-/* The command reads files itself, so it needs its own view of the options. */
-deputy_status resolve_options(invocation *call, const char *fingerprint)
+deputy_status arguments_resolve(command_line *call)
 {
-    deputy_options *given = NULL;
-    options *resolved = NULL;
-    TRY(given_create(&given));
-    log_set_level(DEPUTY_LOG_OFF); /* The library will make the same remarks. */
-    deputy_status status = give_settings(call, given);
+    deputy_options *given = NULL, *in_force = NULL;
+    TRY(library_call(deputy_options_create(&given)));
+    deputy_status status = give_flags(call, given);
     if (status == DEPUTY_OK)
-        status = options_resolve(given, fingerprint, &resolved);
-    given_destroy(given);
-    TRY(status);
-    options_destroy(call->options);
-    call->options = resolved;
-    log_set_level(resolved->log_level);
-    return DEPUTY_OK;
+        status = library_call(deputy_options_resolve(given, &in_force));
+    deputy_options_destroy(given);
+    return status == DEPUTY_OK ? settings_read(&call->settings, in_force) : status;
 }
 
-static deputy_status fill_options(const invocation *call, const deputy_option *changes,
+static deputy_status fill_options(const command_line *call, const deputy_option *changes,
                                   deputy_options *out)
 {
-    if (call->options->planning == PLANNING_BACKGROUND)
-        TRY(api(deputy_options_set(out, "planning", "wait")));
-    for (const deputy_option *s = call->settings; s < call->settings + call->setting_count; s++) {
+    if (call->settings.plans_in_background)
+        TRY(library_call(deputy_options_set(out, "planning", "wait")));
+    for (const deputy_option *s = call->option_flags;
+         s < call->option_flags + call->option_flag_count; s++) {
         /* Set as well as forced, so that its names are still known if `changes` replace it. */
         if (strcmp(s->key, "backends") == 0)
-            TRY(api(deputy_options_set(out, s->key, s->value)));
-        TRY(api(deputy_options_force(out, s->key, s->value)));
+            TRY(library_call(deputy_options_set(out, s->key, s->value)));
+        TRY(library_call(deputy_options_force(out, s->key, s->value)));
     }
     for (; changes && changes->key; changes++)
-        TRY(api(deputy_options_force(out, changes->key, changes->value)));
+        TRY(library_call(deputy_options_force(out, changes->key, changes->value)));
     return DEPUTY_OK;
 }
 
-deputy_status make_options(const invocation *call, const deputy_option *changes,
-                           deputy_options **out)
+deputy_status arguments_options(const command_line *call, const deputy_option *changes,
+                                deputy_options **out)
 {
-    TRY(api(deputy_options_create(out)));
+    TRY(library_call(deputy_options_create(out)));
     deputy_status status = fill_options(call, changes, *out);
     if (status != DEPUTY_OK) {
         deputy_options_destroy(*out);

@@ -2,9 +2,11 @@
  * is compared with the host's time in the same round. */
 #include "bench.h"
 
+#include "listings.h"
+#include "peak_memory.h"
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "os/system.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,7 +33,7 @@ static size_t add_changes(deputy_option *changes, size_t count, const deputy_opt
     return count;
 }
 
-static deputy_status open_entrant(invocation *call, const lineup *l, size_t which, purpose why,
+static deputy_status open_entrant(command_line *call, const lineup *l, size_t which, purpose why,
                                   model *out)
 {
     static const deputy_option quiet[] = {{"report", ""}, {"trace", ""}, {"metrics", ""}, {0}};
@@ -50,7 +52,7 @@ static deputy_status open_entrant(invocation *call, const lineup *l, size_t whic
         changes[count++] = (deputy_option){"retune", "false"};
     if (why != TO_RACE)
         changes[count++] = (deputy_option){"log_level", "off"}; /* The race will say the same. */
-    if (why == TO_START && call->options->planning == PLANNING_BACKGROUND)
+    if (why == TO_START && call->settings.plans_in_background)
         changes[count++] = (deputy_option){"planning", "background"};
     return model_open(call, changes, which == HOST_ALONE ? DEPUTY_HOST_ALONE : 0, out);
 }
@@ -63,9 +65,9 @@ static deputy_status warm_up(model *m)
 
 /* ---- In child processes, which load no engine into this one ---- */
 
-typedef deputy_status errand(invocation *call, lineup *l, size_t which);
+typedef deputy_status child_task(command_line *call, lineup *l, size_t which);
 
-static deputy_status in_child(errand *run, invocation *call, lineup *l, size_t which)
+static deputy_status in_child(child_task *run, command_line *call, lineup *l, size_t which)
 {
     fflush(NULL);
     pid_t child = fork();
@@ -83,38 +85,44 @@ static deputy_status in_child(errand *run, invocation *call, lineup *l, size_t w
     return fail(l->status, "%s", l->message);
 }
 
-static void enter_backend(lineup *l, const char *name, const char *kind, const char *argument)
+/* `spec` is [NAME=]KIND[:ARGUMENT]. */
+static void enter_backend(lineup *l, const char *spec)
 {
-    if (l->count == MAX_CONTENDERS || strcmp(name, "cpu") == 0)
+    char name[40];
+    text_format(name, sizeof name, "%.*s", (int)strcspn(spec, "=:"), spec);
+    if (l->count == MAX_CONTENDERS || words_equal(name, "cpu"))
         return;
     struct entrant *e = &l->entrants[l->count++];
     text_format(e->name, sizeof e->name, "all on %s", name);
-    char *end = e->spec + strlen(text_format(e->spec, sizeof e->spec, "%s=%s:", name, kind));
-    for (; *argument && end + 2 < e->spec + sizeof e->spec; *end++ = *argument++)
-        if (*argument == ',')
+    for (char *end = e->spec; *spec && end + 2 < e->spec + sizeof e->spec; *end++ = *spec++)
+        if (*spec == ',')
             *end++ = '\\';
 }
 
-static deputy_status enter_backends(invocation *call, lineup *l, size_t unused)
+static deputy_status enter_backends(command_line *call, lineup *l, size_t unused)
 {
     (void)unused;
-    const options *o = call->options;
-    for (uint32_t i = 0; i < o->backend_count; i++)
-        enter_backend(l, o->backends[i].name, o->backends[i].kind, o->backends[i].argument);
-    if (o->backends_named)
-        return DEPUTY_OK;
+    if (call->settings.backends) {
+        uint32_t count = 0;
+        char **specs = words_split(&call->pool, call->settings.backends, &count);
+        for (uint32_t i = 0; specs && i < count; i++)
+            enter_backend(l, specs[i]);
+        return specs ? DEPUTY_OK : fail_memory();
+    }
     json_t *list = NULL, *b = NULL;
     size_t i = 0;
-    TRY(fetch_list(call, deputy_list_backends, &list));
-    json_array_foreach (json_object_get(list, "backends"), i, b)
-        if (json_is_true(json_object_get(b, "usable")) &&
-            json_is_true(json_object_get(b, "default")))
-            enter_backend(l, text_at(b, "name"), text_at(b, "kind"), text_at(b, "argument"));
+    TRY(listings_fetch(call, deputy_list_backends, &list));
+    json_array_foreach (json_object_get(list, "backends"), i, b) {
+        char spec[PATH_MAX];
+        if (json_is_true(json_object_get(b, "default")))
+            enter_backend(l, text_format(spec, sizeof spec, "%s=%s:%s", reply_text(b, "name"),
+                                         reply_text(b, "kind"), reply_text(b, "argument")));
+    }
     json_decref(list);
     return DEPUTY_OK;
 }
 
-static deputy_status tune(invocation *call, lineup *l, size_t which)
+static deputy_status tune(command_line *call, lineup *l, size_t which)
 {
     model m;
     deputy_status status = open_entrant(call, l, which, TO_TUNE, &m);
@@ -136,12 +144,12 @@ static deputy_status time_start(model *m, int64_t opening, struct entrant *e)
     e->first_answer_ms = (double)(opening + clock_now() - start) / MILLISECOND;
     TRY(warm_up(m));
     TRY(warm_up(m));
-    size_t bytes = system_family_peak_bytes(getpid());
+    size_t bytes = peak_memory_bytes(getpid());
     e->peak_memory_mb = bytes ? (double)bytes / (1024 * 1024) : NAN;
     return DEPUTY_OK;
 }
 
-static deputy_status start_afresh(invocation *call, lineup *l, size_t which)
+static deputy_status start_afresh(command_line *call, lineup *l, size_t which)
 {
     model m;
     int64_t start = clock_now();
@@ -152,11 +160,11 @@ static deputy_status start_afresh(invocation *call, lineup *l, size_t which)
     return status;
 }
 
-static deputy_status line_up(invocation *call, lineup *l)
+static deputy_status line_up(command_line *call, lineup *l)
 {
     *l = (lineup){.count = 2, .entrants = {{.name = "host alone"}, {.name = "plan"}}};
     TRY(in_child(enter_backends, call, l, THE_PLAN));
-    for (size_t i = THE_PLAN; i < l->count && call->options->cache_dir; i++)
+    for (size_t i = THE_PLAN; i < l->count && call->settings.has_cache; i++)
         TRY(in_child(tune, call, l, i));
     for (size_t i = 0; i < l->count; i++)
         TRY(in_child(start_afresh, call, l, i));
@@ -172,27 +180,22 @@ static deputy_status compare_answers(void *user, const char *name, const deputy_
     r->samples++;
     for (contender *c = r->contenders; c < r->contenders + r->count; c++) {
         TRY(model_run(&c->model, inputs));
-        for (uint32_t i = 0; i < c->model.output_count; i++)
-            agreement_add(&c->agreements[i], &c->model.outputs[i],
-                          &r->contenders[HOST_ALONE].model.outputs[i]);
+        TRY(agreement_add(c->agreements, &c->model, &r->contenders[HOST_ALONE].model));
     }
     return DEPUTY_OK;
 }
 
-/* The clock would time a simulator or an emulator, and not the device that it stands for. */
-static deputy_status read_source(contender *c)
+static deputy_status summarize(contender *c)
 {
-    c->source = "measured";
-    if (!c->model.session)
-        return DEPUTY_OK;
-    json_decref(c->report);
-    TRY(model_report(&c->model, &c->report));
-    const char *source = text_at(json_object_get(c->report, "summary"), "source");
-    c->source = source[0] ? source : c->source;
+    c->summary = (model_summary){.fallbacks = NAN};
+    if (c->model.session)
+        TRY(model_summarize(&c->model, &c->summary, NULL));
+    if (!c->summary.source[0])
+        text_format(c->summary.source, sizeof c->summary.source, "measured");
     return DEPUTY_OK;
 }
 
-static deputy_status prepare(invocation *call, const lineup *l, race *r)
+static deputy_status prepare(command_line *call, const lineup *l, race *r)
 {
     for (size_t i = 0; i < l->count; i++) {
         contender *c = &r->contenders[r->count++];
@@ -210,7 +213,7 @@ static deputy_status prepare(invocation *call, const lineup *l, race *r)
     for (contender *c = r->contenders; c < r->contenders + r->count; c++) {
         TRY(warm_up(&c->model));
         TRY(warm_up(&c->model));
-        TRY(read_source(c));
+        TRY(summarize(c));
     }
     return DEPUTY_OK;
 }
@@ -225,25 +228,26 @@ static deputy_status take_turn(contender *c, size_t round)
     for (int64_t now = clock_now(), end = now + TURN; now < end && count < MAX_CALLS_A_TURN;
          cold = false) {
         int64_t start = now;
-        TRY(api(
+        TRY(library_call(
             deputy_model_run(m->handle, m->first, m->input_count, m->answers, m->output_count)));
         now = clock_now();
         if (!cold || now >= end)
             times[count++] = (double)(now - start) / MILLISECOND;
     }
     c->call_count += count;
-    c->round_ms[round] = median_of(times, count);
+    c->round_ms[round] = bench_median(times, count);
     return DEPUTY_OK;
 }
 
 static deputy_status run_rounds(race *r, double seconds)
 {
-    bool threaded = number_at(r->contenders[THE_PLAN].report, "threads") != 1;
+    bool threaded = r->contenders[THE_PLAN].summary.threads != 1;
     int64_t end = clock_now() + (int64_t)(seconds * SECOND);
     for (; r->rounds < MIN_ROUNDS || (clock_now() < end && r->rounds < MAX_ROUNDS); r->rounds++) {
         for (size_t turn = 0; turn < r->count; turn++) {
             contender *c = &r->contenders[(turn + r->rounds) % r->count];
-            if (strcmp(c->source, "measured") != 0)
+            /* The clock would time a simulator, and not the device that it stands for. */
+            if (strcmp(c->summary.source, "measured") != 0)
                 continue;
             if (threaded)
                 clock_sleep(SETTLING);
@@ -251,38 +255,30 @@ static deputy_status run_rounds(race *r, double seconds)
         }
     }
     for (contender *c = r->contenders; c < r->contenders + r->count; c++)
-        TRY(read_source(c));
+        TRY(summarize(c));
     return DEPUTY_OK;
 }
 
-static deputy_status compete(invocation *call, lineup *l, race *r)
+static deputy_status compete(command_line *call, lineup *l, race *r)
 {
     double seconds = 5;
     TRY(flag_number(call, "seconds", 0, 3600, &seconds));
     TRY(line_up(call, l));
     TRY(prepare(call, l, r));
     TRY(run_rounds(r, seconds));
-    json_t *figures = bench_figures(r);
-    if (!figures || flag_text(call, "json")) {
-        TRY(print_json(figures));
-    } else {
-        bench_print(figures);
-        json_decref(figures);
-    }
-    return api(deputy_session_check_limits(r->contenders[THE_PLAN].model.session));
+    TRY(bench_print(r, flag_text(call, "json") != NULL));
+    return library_call(deputy_session_check_limits(r->contenders[THE_PLAN].model.session));
 }
 
-static deputy_status bench(invocation *call)
+static deputy_status bench(command_line *call)
 {
     lineup *l = mmap(NULL, sizeof *l, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (l == MAP_FAILED)
         return fail_memory();
     race *r = POOL_NEW(&call->pool, race, 1);
     deputy_status status = r ? compete(call, l, r) : fail_memory();
-    for (size_t i = 0; r && i < r->count; i++) {
+    for (size_t i = 0; r && i < r->count; i++)
         model_close(&r->contenders[i].model);
-        json_decref(r->contenders[i].report);
-    }
     munmap(l, sizeof *l);
     return status;
 }

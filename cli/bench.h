@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#define MAX_CONTENDERS (MAX_BACKENDS + 1)
+#define MAX_CONTENDERS 9 /* The host, the plan, and the most backends that can be named. */
 #define MAX_ROUNDS 4096
 
 enum { HOST_ALONE, THE_PLAN }; /* The first two contenders. Greedy plans follow. */
@@ -27,8 +27,7 @@ typedef struct lineup {
 typedef struct contender {
     const struct entrant *entrant;
     model model;
-    json_t *report;     /* NULL for the host alone. */
-    const char *source; /* Only "measured" contenders are timed. */
+    model_summary summary; /* Only a contender whose source is "measured" is timed. */
     agreement *agreements;
     double round_ms[MAX_ROUNDS]; /* Each round's median. */
     double *call_ms;
@@ -40,9 +39,8 @@ typedef struct race {
     size_t count, rounds, samples;
 } race;
 
-double median_of(double *values, size_t count); /* Sorts them. */
-/* The figures of docs/command-line.md. NULL if out of memory. */
-json_t *bench_figures(race *r);
-void bench_print(const json_t *figures);
+double bench_median(double *values, size_t count); /* It sorts the values. */
+/* Prints the figures of docs/command-line.md. */
+MUST_CHECK deputy_status bench_print(race *r, bool as_json);
 
 #endif

@@ -1,7 +1,6 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
 add_executable(deputy_cli ${cli_sources})
-# In this order, deputy.h comes from the library, and only the readers of files from the archive.
-target_link_libraries(deputy_cli PRIVATE deputy deputy_core)
+target_link_libraries(deputy_cli PRIVATE deputy deputy_readers)
 set_target_properties(deputy_cli PROPERTIES OUTPUT_NAME deputy)
 install(TARGETS deputy_cli RUNTIME DESTINATION bin)
 

@@ -11,7 +11,8 @@ typedef struct checker {
     agreement *agreements; /* One for each output. */
     marking marking;
     size_t sample_count;
-    json_t *report;
+    model_summary summary;
+    json_t *counters;
 } checker;
 
 static deputy_status check_sample(void *user, const char *name, const deputy_buffer *inputs)
@@ -23,14 +24,8 @@ static deputy_status check_sample(void *user, const char *name, const deputy_buf
         TRY(model_run(&c->models[side], inputs));
     TRY(model_wait(&c->models[PLAN]));
     c->sample_count++;
-    for (uint32_t i = 0; i < c->models[PLAN].output_count; i++)
-        agreement_add(&c->agreements[i], &c->models[PLAN].outputs[i], &c->models[HOST].outputs[i]);
+    TRY(agreement_add(c->agreements, &c->models[PLAN], &c->models[HOST]));
     return c->marking.path ? marking_add(&c->marking, name, c->models) : DEPUTY_OK;
-}
-
-static double counter(const checker *c, const char *name)
-{
-    return number_at(json_object_get(c->report, "counters"), name);
 }
 
 static json_t *results_json(const checker *c)
@@ -40,10 +35,10 @@ static json_t *results_json(const checker *c)
         const agreement *a = &c->agreements[i];
         json_array_append_new(outputs, json_pack("{so so so so so}", "name",
                                                  text_json(c->models[PLAN].outputs[i].name),
-                                                 "error", number_json(agreement_error(a)), "cosine",
-                                                 number_json(agreement_cosine(a)), "max_abs",
-                                                 number_json(a->max_abs), "top1_agreement",
-                                                 number_json(agreement_top1(a))));
+                                                 "error", number_json(a->difference.error),
+                                                 "cosine", number_json(a->difference.cosine),
+                                                 "max_abs", number_json(a->difference.max_abs),
+                                                 "top1_agreement", number_json(agreement_top1(a))));
     }
     const marking *k = &c->marking;
     if (k->path)
@@ -51,8 +46,7 @@ static json_t *results_json(const checker *c)
                           (json_int_t)k->marked, "host", number_json(marking_score(k, HOST)),
                           "plan", number_json(marking_score(k, PLAN)));
     return json_pack("{si sI so so? sO?}", "schema", 1, "samples", (json_int_t)c->sample_count,
-                     "outputs", outputs, "truth", marks, "counters",
-                     json_object_get(c->report, "counters"));
+                     "outputs", outputs, "truth", marks, "counters", c->counters);
 }
 
 static void print_results(const checker *c)
@@ -62,8 +56,8 @@ static void print_results(const checker *c)
     printf("%10s %10s %10s %12s  %s\n", "error", "cosine", "max abs", "same top-1", "output");
     for (uint32_t i = 0; i < c->models[PLAN].output_count; i++) {
         const agreement *a = &c->agreements[i];
-        printf("%10s %10.6f %10s %12s  %s\n", FIGURE(agreement_error(a), ""), agreement_cosine(a),
-               FIGURE(a->max_abs, ""), FIGURE(100 * agreement_top1(a), "%"),
+        printf("%10s %10.6f %10s %12s  %s\n", FIGURE(a->difference.error, ""), a->difference.cosine,
+               FIGURE(a->difference.max_abs, ""), FIGURE(100 * agreement_top1(a), "%"),
                SAFE(c->models[PLAN].outputs[i].name));
     }
     const marking *k = &c->marking;
@@ -72,14 +66,14 @@ static void print_results(const checker *c)
         printf("\n%s on %zu with ground truth: host %.2f%%, plan %.2f%%, change %+.2f points\n",
                k->masks ? "mIoU" : "Top-1 accuracy", k->marked, host, plan, plan - host);
     }
-    if (counter(c, "planned_runs") == 0)
+    if (c->summary.planned_runs == 0)
         puts("\nEvery answer came from cpu; `deputy plan` says why.");
-    else if (counter(c, "fallbacks") > 0)
-        printf("\n%.0f answers fell back to cpu.\n", counter(c, "fallbacks"));
+    else if (c->summary.fallbacks > 0)
+        printf("\n%.0f answers fell back to cpu.\n", c->summary.fallbacks);
 }
 
 /* The session holds each region to these limits. Here they are held against the final outputs. */
-static deputy_status check_limits(const checker *c, const options *o)
+static deputy_status check_limits(const checker *c, const settings *o)
 {
     for (uint32_t i = 0; i < c->models[PLAN].output_count; i++) {
         const agreement *a = &c->agreements[i];
@@ -87,8 +81,8 @@ static deputy_status check_limits(const checker *c, const options *o)
             const char *name;
             double value, limit, sign;
         } limits[] = {
-            {"max_error", agreement_error(a), o->max_error, 1},
-            {"min_cosine", agreement_cosine(a), o->min_cosine, -1},
+            {"max_error", a->difference.error, o->max_error, 1},
+            {"min_cosine", a->difference.cosine, o->min_cosine, -1},
             {"min_top1_agreement", agreement_top1(a), o->min_top1_agreement, -1},
         };
         for (size_t n = 0; n < COUNT_OF(limits); n++)
@@ -97,10 +91,10 @@ static deputy_status check_limits(const checker *c, const options *o)
                             limits[n].name, limits[n].limit, c->models[PLAN].outputs[i].name,
                             limits[n].value);
     }
-    return api(deputy_session_check_limits(c->models[PLAN].session));
+    return library_call(deputy_session_check_limits(c->models[PLAN].session));
 }
 
-static deputy_status compare(invocation *call, checker *c)
+static deputy_status compare(command_line *call, checker *c)
 {
     model *plan = &c->models[PLAN];
     const char *truth_path = flag_text(call, "truth");
@@ -109,7 +103,7 @@ static deputy_status compare(invocation *call, checker *c)
     if (truth_path)
         TRY(marking_open(&c->marking, truth_path, (int)offset));
     TRY(model_open(call, NULL, 0, plan));
-    if (!call->options->samples)
+    if (!call->settings.samples)
         return fail(DEPUTY_INVALID, "--samples DIR is missing; see `deputy check --help`");
     TRY(model_open(call, NULL, DEPUTY_HOST_ALONE, &c->models[HOST]));
     TRY(model_load_inputs(plan, STAND_IN_ZEROS));
@@ -117,22 +111,22 @@ static deputy_status compare(invocation *call, checker *c)
     TRY(c->agreements ? model_each_sample(plan, SIZE_MAX, check_sample, c) : fail_memory());
     if (truth_path)
         TRY(marking_finish(&c->marking));
-    TRY(model_report(plan, &c->report));
+    TRY(model_summarize(plan, &c->summary, &c->counters));
     if (flag_text(call, "json"))
-        TRY(print_json(results_json(c)));
+        TRY(terminal_print_json(results_json(c)));
     else
         print_results(c);
-    return check_limits(c, call->options);
+    return check_limits(c, &call->settings);
 }
 
-static deputy_status check(invocation *call)
+static deputy_status check(command_line *call)
 {
     checker c = {0};
     deputy_status status = compare(call, &c);
     for (int side = 0; side < SIDES; side++)
         model_close(&c.models[side]);
     marking_close(&c.marking);
-    json_decref(c.report);
+    json_decref(c.counters);
     return status;
 }
 

@@ -13,17 +13,17 @@
 /* A case is named ROW/TYPE. */
 static const char *type_of(const json_t *result)
 {
-    return strrchr(text_at(result, "case"), '/') + 1;
+    return strrchr(reply_text(result, "case"), '/') + 1;
 }
 
 static int row_length(const json_t *result)
 {
-    return (int)(type_of(result) - 1 - text_at(result, "case"));
+    return (int)(type_of(result) - 1 - reply_text(result, "case"));
 }
 
 static bool same_row(const json_t *a, const json_t *b)
 {
-    return strncmp(text_at(a, "case"), text_at(b, "case"), (size_t)row_length(a) + 1) == 0;
+    return strncmp(reply_text(a, "case"), reply_text(b, "case"), (size_t)row_length(a) + 1) == 0;
 }
 
 static bool is_fault(const json_t *result)
@@ -33,10 +33,10 @@ static bool is_fault(const json_t *result)
 
 static const char *cell_text(const json_t *result, char *out, size_t size)
 {
-    const char *outcome = text_at(result, "outcome");
-    double error = number_at(result, "error");
+    const char *outcome = reply_text(result, "outcome");
+    double error = reply_number(result, "error");
     if (is_fault(result))
-        return text_format(out, size, "%s%s", outcome, text_at(result, "known")[0] ? "*" : "!");
+        return text_format(out, size, "%s%s", outcome, reply_text(result, "known")[0] ? "*" : "!");
     if (strcmp(outcome, "right") != 0)
         return outcome;
     return error == 0 ? "exact" : text_format(out, size, "%.1e", error);
@@ -61,7 +61,7 @@ static size_t column_of(matrix *m, const json_t *result)
 
 static bool is_on(const json_t *result, const char *target)
 {
-    return strcmp(text_at(result, "target"), target) == 0;
+    return strcmp(reply_text(result, "target"), target) == 0;
 }
 
 /* Prints the row that starts at result `first`, and returns where the next may start. */
@@ -74,12 +74,12 @@ static size_t print_row(matrix *m, size_t first)
         if (!is_on(r, m->target))
             continue;
         cells[column_of(m, r)] = r;
-        if (!refusal[0] && strcmp(text_at(r, "outcome"), "refused") == 0)
-            refusal = text_at(r, "text");
+        if (!refusal[0] && strcmp(reply_text(r, "outcome"), "refused") == 0)
+            refusal = reply_text(r, "text");
     }
     for (size_t i = 0; i < m->type_count; i++)
         width = cells[i] || refusal[0] ? i + 1 : width;
-    printf("%-*.*s", NAME_WIDTH, row_length(head), text_at(head, "case"));
+    printf("%-*.*s", NAME_WIDTH, row_length(head), reply_text(head, "case"));
     for (size_t i = 0; i < width; i++) {
         char text[32];
         printf("%*s", CELL_WIDTH, cells[i] ? cell_text(cells[i], text, sizeof text) : "");
@@ -107,8 +107,8 @@ static void print_matrix(const json_t *results, const char *target)
 static bool is_first(const json_t *results, size_t at, const char *key)
 {
     for (size_t i = 0; i < at; i++)
-        if (strcmp(text_at(json_array_get(results, i), key),
-                   text_at(json_array_get(results, at), key)) == 0)
+        if (strcmp(reply_text(json_array_get(results, i), key),
+                   reply_text(json_array_get(results, at), key)) == 0)
             return false;
     return true;
 }
@@ -119,12 +119,12 @@ static void print_faults(const json_t *results, const char *reason)
     size_t i, count = 0;
     const json_t *r;
     json_array_foreach (results, i, r) {
-        if (!is_fault(r) || strcmp(text_at(r, "known"), reason) != 0)
+        if (!is_fault(r) || strcmp(reply_text(r, "known"), reason) != 0)
             continue;
         if (count++ == 0)
             printf("\n%s%s\n", reason[0] ? "* Known: " : "! Not listed:", SAFE(reason));
-        printf("  %s on %s: %s\n", text_at(r, "case"), SAFE(text_at(r, "target")),
-               SAFE(text_at(r, "text")));
+        printf("  %s on %s: %s\n", reply_text(r, "case"), SAFE(reply_text(r, "target")),
+               SAFE(reply_text(r, "text")));
     }
 }
 
@@ -138,9 +138,9 @@ static void print_totals(const json_t *found)
             continue;
         size_t count = 0;
         for (size_t k = i; k < json_array_size(results); k++)
-            count +=
-                !strcmp(text_at(json_array_get(results, k), "outcome"), text_at(item, "outcome"));
-        printf("%s %zu %s", i ? "," : ":", count, text_at(item, "outcome"));
+            count += !strcmp(reply_text(json_array_get(results, k), "outcome"),
+                             reply_text(item, "outcome"));
+        printf("%s %zu %s", i ? "," : ":", count, reply_text(item, "outcome"));
     }
     json_array_foreach (json_object_get(found, "features"), i, item)
         printf("%s%s", i ? ", " : ".\nOptional features that worked: ", json_string_value(item));
@@ -154,37 +154,37 @@ static void print_findings(const json_t *found)
     const json_t *results = json_object_get(found, "results"), *item;
     size_t i;
     printf("%s: %s; %s\nA number is the relative error against cpu.\n",
-           SAFE(text_at(found, "backend")), SAFE(text_at(found, "device")),
-           SAFE(text_at(found, "version")));
+           SAFE(reply_text(found, "backend")), SAFE(reply_text(found, "device")),
+           SAFE(reply_text(found, "version")));
     json_array_foreach (results, i, item)
         if (is_first(results, i, "target"))
-            print_matrix(results, text_at(item, "target"));
+            print_matrix(results, reply_text(item, "target"));
     json_array_foreach (results, i, item)
-        if (text_at(item, "known")[0] && is_first(results, i, "known"))
-            print_faults(results, text_at(item, "known"));
+        if (reply_text(item, "known")[0] && is_first(results, i, "known"))
+            print_faults(results, reply_text(item, "known"));
     print_faults(results, "");
     json_array_foreach (json_object_get(found, "stale"), i, item)
         printf("%sStale: %s is listed as %s, which was not seen: %s\n", i ? "" : "\n",
-               SAFE(text_at(item, "cases")), text_at(item, "outcome"),
-               SAFE(text_at(item, "reason")));
+               SAFE(reply_text(item, "cases")), reply_text(item, "outcome"),
+               SAFE(reply_text(item, "reason")));
     print_totals(found);
 }
 
-static deputy_status conform(invocation *call)
+static deputy_status conform(command_line *call)
 {
     const deputy_option changes[] = {{"backends", call->operands[0]}, {NULL, NULL}};
     deputy_options *given = NULL;
     char *text = NULL;
     json_t *found = NULL;
-    TRY(make_options(call, changes, &given));
-    deputy_status status =
-        api(deputy_conform(given, flag_text(call, "cases"), flag_text(call, "known"), &text));
+    TRY(arguments_options(call, changes, &given));
+    deputy_status status = library_call(
+        deputy_conform(given, flag_text(call, "cases"), flag_text(call, "known"), &text));
     deputy_options_destroy(given);
     TRY(status);
-    TRY(parse_json(text, &found));
-    double unlisted = number_at(found, "unlisted_faults");
+    TRY(reply_parse(text, &found));
+    double unlisted = reply_number(found, "unlisted_faults");
     if (flag_text(call, "json")) {
-        TRY(print_json(found));
+        TRY(terminal_print_json(found));
     } else {
         print_findings(found);
         json_decref(found);

@@ -1,7 +1,5 @@
 /* deputy generate: the man page and the shells' completions, from the same tables as --help. */
-#include "command.h"
-
-#include "options/option_table.h"
+#include "help.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -15,8 +13,9 @@ static void each_flag(const command *c, flag_printer *print)
     EACH_FLAG (f, c)
         if (f->help)
             print(c, *f);
-    for (size_t i = 0; c->takes_options && i < option_row_count; i++)
-        print(c, option_flag(i, name));
+    deputy_option_info option;
+    for (size_t i = 0; c->takes_options && deputy_option_describe(i, &option) == DEPUTY_OK; i++)
+        print(c, help_option_flag(&option, name));
     print(c, (flag){"help", NULL, "Describe the command"});
 }
 
@@ -69,7 +68,7 @@ static void man_command(const command *c)
         roff(" ", c->operands[i], "");
     roff("\n", c->description, "\n");
     EACH_FLAG (f, c)
-        man_flag(complete_flag(f, name));
+        man_flag(help_complete_flag(f, name));
     puts(".PP\n.EX");
     for (size_t i = 0; i < MAX_EXAMPLES && c->examples[i]; i++) {
         printf("deputy %s", c->name);
@@ -78,20 +77,21 @@ static void man_command(const command *c)
     puts(".EE");
 }
 
-static void print_man_page(void)
+static void print_man_page(const command *const *commands)
 {
     char name[FLAG_NAME_SIZE];
     printf(".TH DEPUTY 1 \"\" \"Deputy %s\"\n", deputy_version());
     puts(".SH NAME\ndeputy \\- run TFLite and ONNX models on NPUs, with CPU fallback\n"
          ".SH SYNOPSIS\n\\fBdeputy\\fR \\fICOMMAND\\fR [\\fIARGUMENT\\fR]...");
     roff(".SH DESCRIPTION\n", ABOUT_DEPUTY, "\n.SH COMMANDS\n");
-    for (size_t i = 0; i < command_count; i++)
+    for (size_t i = 0; commands[i]; i++)
         man_command(commands[i]);
     roff(".SH OPTIONS\n", ABOUT_OPTIONS, "\n");
-    for (size_t i = 0; i < option_row_count; i++) {
-        man_flag(option_flag(i, name));
-        if (option_rows[i].initial)
-            roff("The default is ", option_rows[i].initial, ".\n");
+    deputy_option_info option;
+    for (size_t i = 0; deputy_option_describe(i, &option) == DEPUTY_OK; i++) {
+        man_flag(help_option_flag(&option, name));
+        if (option.initial)
+            roff("The default is ", option.initial, ".\n");
     }
     man_flag(BACKEND_FLAG);
     roff(".SH EXIT STATUS\n", EXIT_STATUSES, "\n");
@@ -114,16 +114,16 @@ static void bash_choices(const command *c, flag f)
     }
 }
 
-static void print_bash(void)
+static void print_bash(const command *const *commands)
 {
     printf("_deputy() {\n"
            "    local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}\n"
            "    local words='' flags=''\n"
            "    ((COMP_CWORD == 1)) && words='help --help --version");
-    for (size_t i = 0; i < command_count; i++)
+    for (size_t i = 0; commands[i]; i++)
         printf(" %s", commands[i]->name);
     puts("'\n    ((COMP_CWORD > 1)) && case ${COMP_WORDS[1]} in");
-    for (size_t i = 0; i < command_count; i++) {
+    for (size_t i = 0; commands[i]; i++) {
         const command *c = commands[i];
         printf("    %s)\n        flags='", c->name);
         each_flag(c, bash_name);
@@ -168,17 +168,17 @@ static void zsh_flag(const command *c, flag f)
     putchar('\'');
 }
 
-static void print_zsh(void)
+static void print_zsh(const command *const *commands)
 {
     puts("#compdef deputy\nif ((CURRENT == 2)); then\n    local -a names=(");
-    for (size_t i = 0; i < command_count; i++) {
+    for (size_t i = 0; commands[i]; i++) {
         printf("        '%s:", commands[i]->name);
         zsh_text(commands[i]->summary);
         puts("'");
     }
     puts("    )\n    _describe command names\n    return\nfi\nshift words\n((CURRENT--))\n"
          "case $words[1] in");
-    for (size_t i = 0; i < command_count; i++) {
+    for (size_t i = 0; commands[i]; i++) {
         printf("%s)\n    _arguments", commands[i]->name);
         for (size_t n = 0; n < MAX_OPERANDS && commands[i]->operands[n]; n++) {
             fputs(" '", stdout);
@@ -210,9 +210,9 @@ static void fish_flag(const command *c, flag f)
     fish_description(f.help);
 }
 
-static void print_fish(void)
+static void print_fish(const command *const *commands)
 {
-    for (size_t i = 0; i < command_count; i++) {
+    for (size_t i = 0; commands[i]; i++) {
         const command *c = commands[i];
         printf("complete -c deputy -n __fish_use_subcommand -f -a %s", c->name);
         fish_description(c->summary);
@@ -224,12 +224,13 @@ static void print_fish(void)
     }
 }
 
-static deputy_status generate(invocation *call)
+static deputy_status generate(command_line *call)
 {
-    static void (*const printers[])(void) = {print_man_page, print_bash, print_zsh, print_fish};
+    static void (*const printers[])(const command *const *) = {print_man_page, print_bash,
+                                                               print_zsh, print_fish};
     int choice = 0;
-    TRY(option_choose(&call->pool, call->command->operands[0], call->operands[0], &choice));
-    printers[choice]();
+    TRY(words_choose(&call->pool, call->command->operands[0], call->operands[0], &choice));
+    printers[choice](call->commands);
     return DEPUTY_OK;
 }
 

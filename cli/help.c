@@ -1,8 +1,6 @@
-/* --help, from the tables of commands and of options. */
-#include "command.h"
+#include "help.h"
 
 #include "base/text.h"
-#include "options/option_table.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -10,17 +8,19 @@
 #define WIDTH 80
 #define HELP_COLUMN 28
 
-flag option_flag(size_t row, char name[FLAG_NAME_SIZE])
+flag help_option_flag(const deputy_option_info *option, char name[FLAG_NAME_SIZE])
 {
-    text_format(name, FLAG_NAME_SIZE, "%s", option_rows[row].key);
+    text_format(name, FLAG_NAME_SIZE, "%s", option->key);
     for (char *c = name; (c = strchr(c, '_'));)
         *c = '-';
-    return (flag){name, option_rows[row].values, option_rows[row].help};
+    return (flag){name, option->values, option->help};
 }
 
-flag complete_flag(const flag *f, char name[FLAG_NAME_SIZE])
+flag help_complete_flag(const flag *f, char name[FLAG_NAME_SIZE])
 {
-    return f->help ? *f : option_flag((size_t)(option_find(f->name) - option_rows), name);
+    deputy_option_info option;
+    return !f->help && settings_find_option(f->name, &option) ? help_option_flag(&option, name)
+                                                              : *f;
 }
 
 /* The line already has `indent` characters. */
@@ -47,12 +47,12 @@ static void print_flag(flag f, const char *initial)
     print_wrapped(text, HELP_COLUMN);
 }
 
-void help_overview(void)
+void help_overview(const command *const *commands)
 {
     puts("usage: deputy COMMAND [ARGUMENT]...\n");
     print_wrapped(ABOUT_DEPUTY, 0);
     puts("\nCommands:");
-    for (size_t i = 0; i < command_count; i++)
+    for (size_t i = 0; commands[i]; i++)
         printf("  %-10s%s\n", commands[i]->name, commands[i]->summary);
     puts("\nExamples:\n"
          "  deputy plan model.tflite --samples photos/\n"
@@ -72,8 +72,11 @@ void help_command(const command *c)
     if (c->flags[0].name)
         puts("\nFlags:");
     char name[FLAG_NAME_SIZE];
-    EACH_FLAG (f, c)
-        print_flag(complete_flag(f, name), f->help ? NULL : option_find(f->name)->initial);
+    EACH_FLAG (f, c) {
+        deputy_option_info option;
+        bool is_option = !f->help && settings_find_option(f->name, &option);
+        print_flag(help_complete_flag(f, name), is_option ? option.initial : NULL);
+    }
     if (c->takes_options)
         puts("\nEvery option is a flag too: `deputy help options` lists them.");
     puts("\nExamples:");
@@ -86,7 +89,8 @@ void help_options(void)
     print_wrapped(ABOUT_OPTIONS, 0);
     putchar('\n');
     char name[FLAG_NAME_SIZE];
-    for (size_t i = 0; i < option_row_count; i++)
-        print_flag(option_flag(i, name), option_rows[i].initial);
+    deputy_option_info option;
+    for (size_t i = 0; deputy_option_describe(i, &option) == DEPUTY_OK; i++)
+        print_flag(help_option_flag(&option, name), option.initial);
     print_flag(BACKEND_FLAG, NULL);
 }

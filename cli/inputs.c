@@ -11,11 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static pixel_scale scale_of(const model *m)
-{
-    return (pixel_scale){m->call->options->mean, m->call->options->std};
-}
-
 /* ---- Flags that are given once for each input ---- */
 
 static deputy_status refuse_name(const model *m, const char *name, const char *text)
@@ -94,7 +89,7 @@ static deputy_status apply_shapes(model *m)
         if (!texts[i])
             continue;
         TRY(parse_shape(texts[i], &m->inputs[i].shape));
-        TRY(status_context(api(deputy_model_set_shape(m->handle, i, &m->inputs[i].shape)),
+        TRY(status_context(library_call(deputy_model_set_shape(m->handle, i, &m->inputs[i].shape)),
                            "--shape"));
     }
     return DEPUTY_OK;
@@ -117,7 +112,7 @@ static deputy_status read_files(model *m)
         if (!shared && !paths[i])
             return fail(DEPUTY_INVALID, "the input \"%s\", %s%s, has no file; add --input %s=FILE",
                         t->name, type_name(t->type), shape_format(&t->shape, shape), t->name);
-        input_request request = {t, scale_of(m), i, shared};
+        input_request request = {t, m->call->settings.scale, i, shared};
         deputy_status status = input_read(paths[shared ? 0 : i], &request, &m->first[i]);
         TRY(status == DEPUTY_FAILED ? DEPUTY_INVALID : status);
     }
@@ -153,7 +148,7 @@ static double noise(const deputy_tensor *t, uint64_t *seed)
 static deputy_status make_up(model *m, uint32_t input, stand_in kind)
 {
     deputy_port port;
-    TRY(api(deputy_model_input(m->handle, input, &port)));
+    TRY(library_call(deputy_model_input(m->handle, input, &port)));
     deputy_tensor t = {.type = port.type, .shape = port.shape};
     if (t.shape.rank > 1 && t.shape.dims[0] == DEPUTY_OPEN)
         t.shape.dims[0] = 1;
@@ -177,7 +172,7 @@ deputy_status model_load_inputs(model *m, stand_in otherwise)
     TRY(apply_shapes(m));
     if (flag_text(m->call, "input"))
         TRY(read_files(m));
-    else if (m->call->options->samples)
+    else if (m->call->settings.samples)
         TRY(model_each_sample(m, 1, keep_sample, m));
     else
         m->made_up = true;
@@ -214,9 +209,9 @@ static bool visit_sample(void *user, const char *name, const deputy_buffer *inpu
 deputy_status model_each_sample(const model *m, size_t most, sample_user *use, void *user)
 {
     visit v = {.use = use, .user = user, .left = most};
-    if (!m->call->options->samples)
+    if (!m->call->settings.samples)
         return DEPUTY_OK;
-    TRY(samples_read(m->call->options->samples, m->inputs, m->input_count, scale_of(m),
+    TRY(samples_read(m->call->settings.samples, m->inputs, m->input_count, m->call->settings.scale,
                      visit_sample, &v));
     return v.status == DEPUTY_OK ? DEPUTY_OK : fail(v.status, "%s", v.message);
 }

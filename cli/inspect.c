@@ -19,12 +19,12 @@ static deputy_status inspect_model(model *m)
         TRY(model_load_inputs(m, STAND_IN_ZEROS));
         TRY(model_run(m, m->first));
     }
-    TRY(api(deputy_session_inspect(m->session)));
+    TRY(library_call(deputy_session_inspect(m->session)));
     char *text = NULL;
     bool json = flag_text(m->call, "json");
-    TRY(api(
+    TRY(library_call(
         deputy_session_report(m->session, json ? DEPUTY_AS_JSON : DEPUTY_AS_INSPECTION, &text)));
-    print_text(text);
+    terminal_print_text(text);
     if (!json) {
         print_scales("input", m->inputs, m->input_count);
         print_scales("output", m->outputs, m->output_count);
@@ -32,7 +32,7 @@ static deputy_status inspect_model(model *m)
     return DEPUTY_OK;
 }
 
-static deputy_status inspect(invocation *call)
+static deputy_status inspect(command_line *call)
 {
     static const deputy_option changes[] = {
         {"planning", "off"}, {"estimates", "true"}, {NULL, NULL}};

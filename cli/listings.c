@@ -1,8 +1,9 @@
 /* deputy backends and deputy cache, which print what the library lists. */
+#include "listings.h"
+
 #include "model.h"
 
 #include "base/words.h"
-#include "os/system_device.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -10,22 +11,23 @@
 
 #define MEGABYTE (1024.0 * 1024)
 
-deputy_status fetch_list(const invocation *call, lister *list, json_t **out)
+deputy_status listings_fetch(const command_line *call, lister *list, json_t **out)
 {
     deputy_options *given = NULL;
     char *text = NULL;
-    TRY(make_options(call, NULL, &given));
-    deputy_status status = api(list(given, &text));
+    TRY(arguments_options(call, NULL, &given));
+    deputy_status status = library_call(list(given, &text));
     deputy_options_destroy(given);
-    return status == DEPUTY_OK ? parse_json(text, out) : status;
+    return status == DEPUTY_OK ? reply_parse(text, out) : status;
 }
 
-static deputy_status show_list(const invocation *call, lister *list, void (*print)(const json_t *))
+static deputy_status show_list(const command_line *call, lister *list,
+                               void (*print)(const json_t *))
 {
     json_t *found = NULL;
-    TRY(fetch_list(call, list, &found));
+    TRY(listings_fetch(call, list, &found));
     if (flag_text(call, "json"))
-        return print_json(found);
+        return terminal_print_json(found);
     print(found);
     json_decref(found);
     return DEPUTY_OK;
@@ -37,19 +39,21 @@ static void print_backend(const json_t *b, int width)
     const char *state = !usable                                       ? "unusable"
                         : json_is_true(json_object_get(b, "default")) ? "default"
                                                                       : "if named";
-    printf("%-*s  %-8s  %s\n", width, SAFE(text_at(b, "name")), state, SAFE(text_at(b, "summary")));
+    printf("%-*s  %-8s  %s\n", width, SAFE(reply_text(b, "name")), state,
+           SAFE(reply_text(b, "summary")));
     printf("%*s", width + 12, "");
     if (!usable) {
         char problem[2 * MESSAGE_SIZE];
-        puts(escaped(problem, sizeof problem, text_at(b, "problem")));
+        puts(terminal_escaped(problem, sizeof problem, reply_text(b, "problem")));
         return;
     }
-    printf("%s; %s", SAFE(text_at(b, "device")), SAFE(text_at(b, "version")));
-    if (strcmp(text_at(b, "source"), "measured") != 0)
-        printf("; %s", SAFE(text_at(b, "source")));
+    printf("%s; %s", SAFE(reply_text(b, "device")), SAFE(reply_text(b, "version")));
+    if (strcmp(reply_text(b, "source"), "measured") != 0)
+        printf("; %s", SAFE(reply_text(b, "source")));
     const json_t *targets = json_object_get(b, "targets");
     for (size_t i = 0; json_array_size(targets) > 1 && i < json_array_size(targets); i++)
-        printf("%s%s", i ? ", " : "; targets ", SAFE(text_at(json_array_get(targets, i), "name")));
+        printf("%s%s", i ? ", " : "; targets ",
+               SAFE(reply_text(json_array_get(targets, i), "name")));
     putchar('\n');
 }
 
@@ -58,18 +62,17 @@ static void print_backends(const json_t *list)
     const json_t *backends = json_object_get(list, "backends");
     int width = 0;
     for (size_t i = 0; i < json_array_size(backends); i++) {
-        int length = (int)strlen(SAFE(text_at(json_array_get(backends, i), "name")));
+        int length = (int)strlen(SAFE(reply_text(json_array_get(backends, i), "name")));
         width = length > width ? length : width;
     }
     for (int usable = 1; usable >= 0; usable--)
         for (size_t i = 0; i < json_array_size(backends); i++)
             if (json_is_true(json_object_get(json_array_get(backends, i), "usable")) == usable)
                 print_backend(json_array_get(backends, i), width);
-    char names[DEVICE_NAMES_SIZE];
-    printf("\nA config file can know this device as: %s\n", SAFE(system_device_names(names)));
+    printf("\nA config file can know this device as: %s\n", SAFE(reply_text(list, "device_names")));
 }
 
-static deputy_status backends(invocation *call)
+static deputy_status backends(command_line *call)
 {
     return show_list(call, deputy_list_backends, print_backends);
 }
@@ -87,24 +90,24 @@ static void print_cache(const json_t *list)
         char when[32] = "";
         if (localtime_r(&used, &local))
             strftime(when, sizeof when, "%Y-%m-%d %H:%M", &local);
-        printf("%-8s  %10.0f  %-16s  %s\n", SAFE(text_at(entry, "kind")), number_at(entry, "bytes"),
-               when, SAFE(text_at(entry, "label")));
+        printf("%-8s  %10.0f  %-16s  %s\n", SAFE(reply_text(entry, "kind")),
+               reply_number(entry, "bytes"), when, SAFE(reply_text(entry, "label")));
     }
-    if (text_at(list, "folder")[0])
+    if (reply_text(list, "folder")[0])
         printf("%zu %s in %s: %.1f MB of at most %.0f\n", count, count == 1 ? "entry" : "entries",
-               SAFE(text_at(list, "folder")), number_at(list, "bytes") / MEGABYTE,
-               number_at(list, "max_bytes") / MEGABYTE);
+               SAFE(reply_text(list, "folder")), reply_number(list, "bytes") / MEGABYTE,
+               reply_number(list, "max_bytes") / MEGABYTE);
     else
         puts("The cache is off.");
 }
 
-static deputy_status cache(invocation *call)
+static deputy_status cache(command_line *call)
 {
     if (words_equal(call->operands[0], "list"))
         return show_list(call, deputy_cache_list, print_cache);
     deputy_options *given = NULL;
-    TRY(make_options(call, NULL, &given));
-    deputy_status status = api(deputy_cache_clear(given));
+    TRY(arguments_options(call, NULL, &given));
+    deputy_status status = library_call(deputy_cache_clear(given));
     deputy_options_destroy(given);
     return status == DEPUTY_OK ? show_list(call, deputy_cache_list, print_cache) : status;
 }

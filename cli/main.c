@@ -1,5 +1,7 @@
-/* The `deputy` command. Like any application, it reaches the library only through deputy.h. */
-#include "command.h"
+/* The `deputy` command. Like any application, it reaches the library only through deputy.h. It
+ * reads the files that it is given with a copy of its own of the library's file readers. */
+#include "arguments.h"
+#include "help.h"
 #include "terminal.h"
 
 #include "base/words.h"
@@ -10,17 +12,16 @@
 
 enum { EXIT_WORK_FAILED = 1, EXIT_WRONG_USAGE = 2 };
 
-const command *const commands[] = {
-    &backends_command, &inspect_command,  &run_command,     &plan_command,
-    &check_command,    &bench_command,    &report_command,  &diff_command,
-    &cache_command,    &generate_command, &conform_command, &profile_command,
+static const command *const commands[] = {
+    &backends_command, &inspect_command, &run_command,  &plan_command,  &check_command,
+    &bench_command,    &report_command,  &diff_command, &cache_command, &generate_command,
+    &conform_command,  &profile_command, NULL,
 };
-const size_t command_count = COUNT_OF(commands);
 
 static deputy_status find_command(const char *name, const command **out)
 {
     nearest meant = {0};
-    for (size_t i = 0; i < command_count; i++) {
+    for (size_t i = 0; commands[i]; i++) {
         *out = commands[i];
         if (strcmp(name, commands[i]->name) == 0)
             return DEPUTY_OK;
@@ -36,7 +37,7 @@ static deputy_status show_help(const char *topic)
 {
     const command *c = NULL;
     if (!topic) {
-        help_overview();
+        help_overview(commands);
     } else if (strcmp(topic, "options") == 0) {
         help_options();
     } else {
@@ -46,7 +47,7 @@ static deputy_status show_help(const char *topic)
     return DEPUTY_OK;
 }
 
-static deputy_status dispatch(invocation *call, int count, char **words)
+static deputy_status dispatch(command_line *call, int count, char **words)
 {
     if (count == 0)
         return fail(DEPUTY_INVALID, "a command is needed; `deputy --help` lists them");
@@ -61,15 +62,15 @@ static deputy_status dispatch(invocation *call, int count, char **words)
     if (call->wants_help)
         return show_help(call->command->name);
     if (call->command->takes_options)
-        TRY(resolve_options(call, NULL));
+        TRY(arguments_resolve(call));
     return call->command->run(call);
 }
 
 int main(int argc, char **argv)
 {
     setenv("ORT_DISABLE_TELEMETRY", "1", 0);
-    hush_engines();
-    invocation call = {0};
+    terminal_hush_engines();
+    command_line call = {.commands = commands};
     deputy_status status = dispatch(&call, argc - 1, argv + 1);
     arguments_free(&call);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == DEPUTY_OK)
@@ -77,7 +78,7 @@ int main(int argc, char **argv)
     if (status == DEPUTY_OK)
         return EXIT_SUCCESS;
     char message[4 * MESSAGE_SIZE];
-    fprintf(stderr, "deputy: %s\n", escaped(message, sizeof message, status_message()));
+    fprintf(stderr, "deputy: %s\n", terminal_escaped(message, sizeof message, status_message()));
     return status == DEPUTY_INVALID || status == DEPUTY_NOT_FOUND ? EXIT_WRONG_USAGE
                                                                   : EXIT_WORK_FAILED;
 }

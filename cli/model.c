@@ -1,8 +1,12 @@
 #include "model.h"
 
+#include "progress.h"
+
+#include "base/text.h"
 #include "graph/tensor.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static deputy_tensor tensor_of(const deputy_port *port)
 {
@@ -18,49 +22,50 @@ static deputy_status read_ports(model *m)
     m->output_count = (uint32_t)deputy_model_output_count(m->handle);
     m->inputs = POOL_NEW(&m->pool, deputy_tensor, m->input_count);
     m->outputs = POOL_NEW(&m->pool, deputy_tensor, m->output_count);
+    m->output_ports = POOL_NEW(&m->pool, deputy_port, m->output_count);
     m->first = POOL_NEW(&m->pool, deputy_buffer, m->input_count);
     m->answers = POOL_NEW(&m->pool, deputy_buffer, m->output_count);
     if (m->pool.failed)
         return fail_memory();
     deputy_port port;
     for (uint32_t i = 0; i < m->input_count; i++) {
-        TRY(api(deputy_model_input(m->handle, i, &port)));
+        TRY(library_call(deputy_model_input(m->handle, i, &port)));
         m->inputs[i] = tensor_of(&port);
     }
     for (uint32_t i = 0; i < m->output_count; i++) {
-        TRY(api(deputy_model_output(m->handle, i, &port)));
-        m->outputs[i] = tensor_of(&port);
+        TRY(library_call(deputy_model_output(m->handle, i, &m->output_ports[i])));
+        m->outputs[i] = tensor_of(&m->output_ports[i]);
     }
     return DEPUTY_OK;
 }
 
-/* A section of the config file that is chosen by fingerprint may set mean, std or samples. */
-static deputy_status resolve_for_fingerprint(const model *m)
+/* A section of the config file that is chosen by fingerprint applies only once the model is open.
+ */
+static deputy_status follow_session(const model *m)
 {
-    json_t *report = NULL;
-    TRY(model_report(m, &report));
-    deputy_status status =
-        resolve_options(m->call, text_at(json_object_get(report, "model"), "fingerprint"));
-    json_decref(report);
-    return status;
+    deputy_options *in_force = NULL;
+    TRY(library_call(deputy_session_options(m->session, &in_force)));
+    return settings_follow_session(&m->call->settings, in_force);
 }
 
-deputy_status model_open(invocation *call, const deputy_option *changes, uint32_t flags, model *out)
+deputy_status model_open(command_line *call, const deputy_option *changes, uint32_t flags,
+                         model *out)
 {
     *out = (model){.call = call};
-    TRY(check_writable(call->options->report));
-    TRY(check_writable(call->options->trace));
-    TRY(check_writable(call->options->metrics));
+    TRY(terminal_check_writable(call->settings.report));
+    TRY(terminal_check_writable(call->settings.trace));
+    TRY(terminal_check_writable(call->settings.metrics));
     deputy_options *given = NULL;
-    TRY(make_options(call, changes, &given));
-    deputy_status status = api(deputy_model_open(call->operands[0], given, flags, &out->handle));
+    TRY(arguments_options(call, changes, &given));
+    deputy_status status =
+        library_call(deputy_model_open(call->operands[0], given, flags, &out->handle));
     deputy_options_destroy(given);
     TRY(status);
     TRY(read_ports(out));
     if (flags & DEPUTY_HOST_ALONE)
         return DEPUTY_OK;
-    TRY(api(deputy_model_session(out->handle, &out->session)));
-    return call->options->config ? resolve_for_fingerprint(out) : DEPUTY_OK;
+    TRY(library_call(deputy_model_session(out->handle, &out->session)));
+    return call->settings.config ? follow_session(out) : DEPUTY_OK;
 }
 
 static void free_answers(model *m)
@@ -82,7 +87,7 @@ void model_close(model *m)
     *m = (model){0};
 }
 
-deputy_status model_use(invocation *call, const deputy_option *changes,
+deputy_status model_use(command_line *call, const deputy_option *changes,
                         deputy_status (*use)(model *m))
 {
     model m;
@@ -111,8 +116,8 @@ deputy_status model_run(model *m, const deputy_buffer *inputs)
     free_answers(m);
     if (!m->has_run)
         progress_start(m->session);
-    deputy_status status =
-        api(deputy_model_run(m->handle, inputs, m->input_count, m->answers, m->output_count));
+    deputy_status status = library_call(
+        deputy_model_run(m->handle, inputs, m->input_count, m->answers, m->output_count));
     progress_stop();
     m->has_run = true;
     for (uint32_t i = 0; i < m->output_count; i++) {
@@ -128,14 +133,32 @@ deputy_status model_run(model *m, const deputy_buffer *inputs)
 deputy_status model_wait(const model *m)
 {
     progress_start(m->session);
-    deputy_status status = api(deputy_session_wait(m->session, DEPUTY_FOREVER));
+    deputy_status status = library_call(deputy_session_wait(m->session, DEPUTY_FOREVER));
     progress_stop();
     return status;
 }
 
-deputy_status model_report(const model *m, json_t **out)
+deputy_status model_summarize(const model *m, model_summary *out, json_t **out_counters)
 {
     char *text = NULL;
-    TRY(api(deputy_session_report(m->session, DEPUTY_AS_JSON, &text)));
-    return parse_json(text, out);
+    json_t *report = NULL;
+    TRY(library_call(deputy_session_report(m->session, DEPUTY_AS_JSON, &text)));
+    TRY(reply_parse(text, &report));
+    json_t *summary = json_object_get(report, "summary"), *nodes = json_object_get(report, "nodes");
+    json_t *counters = json_object_get(report, "counters");
+    *out = (model_summary){.threads = reply_number(report, "threads"),
+                           .latency_ms = reply_number(summary, "latency_ms"),
+                           .cpu_latency_ms = reply_number(summary, "cpu_latency_ms"),
+                           .planned_runs = reply_number(counters, "planned_runs"),
+                           .fallbacks = reply_number(counters, "fallbacks")};
+    text_format(out->host, sizeof out->host, "%s", reply_text(report, "host"));
+    text_format(out->source, sizeof out->source, "%s", reply_text(summary, "source"));
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const char *target = reply_text(json_array_get(nodes, i), "target");
+        out->nodes_off_cpu += strcmp(target, "cpu") != 0 && strcmp(target, "host") != 0;
+    }
+    if (out_counters)
+        *out_counters = json_incref(counters);
+    json_decref(report);
+    return DEPUTY_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef DEPUTY_CLI_MODEL_H
 #define DEPUTY_CLI_MODEL_H
 
-#include "command.h"
+#include "arguments.h"
 #include "terminal.h"
 
 #include "files/samples.h"
@@ -22,12 +22,13 @@
     }
 
 typedef struct model {
-    invocation *call;
+    command_line *call;
     deputy_model *handle;
     deputy_session *session; /* NULL for the host alone. */
     uint32_t input_count, output_count;
     deputy_tensor *inputs;  /* A shape is open until --shape or the first input settles it. */
     deputy_tensor *outputs; /* With the shapes and the data of the latest answer. */
+    deputy_port *output_ports;
     deputy_buffer *answers;
     deputy_buffer *first;               /* Set by model_load_inputs. */
     bool made_up;                       /* `first` came from no file. */
@@ -36,19 +37,28 @@ typedef struct model {
     pool pool;
 } model;
 
-/* `changes` is as for make_options. Close the model even if this fails. */
-MUST_CHECK deputy_status model_open(invocation *call, const deputy_option *changes, uint32_t flags,
-                                    model *out);
+/* `changes` is as for arguments_options. Close the model even if this fails. */
+MUST_CHECK deputy_status model_open(command_line *call, const deputy_option *changes,
+                                    uint32_t flags, model *out);
 void model_close(model *m);
 
 /* Opens the model, gives it to `use`, and closes it. */
-MUST_CHECK deputy_status model_use(invocation *call, const deputy_option *changes,
+MUST_CHECK deputy_status model_use(command_line *call, const deputy_option *changes,
                                    deputy_status (*use)(model *m));
 
 /* A terminal shows the progress of the tuner during the first run, and while waiting for it. */
 MUST_CHECK deputy_status model_run(model *m, const deputy_buffer *inputs);
 MUST_CHECK deputy_status model_wait(const model *m);
-MUST_CHECK deputy_status model_report(const model *m, json_t **out);
+
+/* What the commands say of a session. A figure that is not known is NaN. */
+typedef struct model_summary {
+    char host[128], source[16];
+    double threads, latency_ms, cpu_latency_ms, planned_runs, fallbacks;
+    size_t nodes_off_cpu;
+} model_summary;
+
+/* `out_counters`, which may be NULL, gets the report's counters as they are. */
+MUST_CHECK deputy_status model_summarize(const model *m, model_summary *out, json_t **out_counters);
 
 /* ---- inputs.c ---- */
 

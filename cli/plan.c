@@ -12,7 +12,7 @@ static deputy_status run_sample(void *m, const char *name, const deputy_buffer *
 static deputy_status plan_model(model *m)
 {
     const char *bundle = flag_text(m->call, "save");
-    TRY(check_writable(bundle));
+    TRY(terminal_check_writable(bundle));
     /* A constant input starts the tuner, and cannot be mistaken for a real sample. */
     TRY(model_load_inputs(m, STAND_IN_ZEROS));
     TRY(model_run(m, m->first));
@@ -20,14 +20,14 @@ static deputy_status plan_model(model *m)
     TRY(model_wait(m));
     char *text = NULL;
     deputy_form form = flag_text(m->call, "json") ? DEPUTY_AS_JSON : DEPUTY_AS_TEXT;
-    TRY(api(deputy_session_report(m->session, form, &text)));
-    print_text(text);
+    TRY(library_call(deputy_session_report(m->session, form, &text)));
+    terminal_print_text(text);
     if (bundle)
-        TRY(api(deputy_session_save_bundle(m->session, bundle)));
-    return api(deputy_session_check_limits(m->session));
+        TRY(library_call(deputy_session_save_bundle(m->session, bundle)));
+    return library_call(deputy_session_check_limits(m->session));
 }
 
-static deputy_status plan(invocation *call)
+static deputy_status plan(command_line *call)
 {
     static const deputy_option changes[] = {{"estimates", "true"}, {NULL, NULL}};
     return model_use(call, changes, plan_model);

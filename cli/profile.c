@@ -5,15 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
-static deputy_status profile(invocation *call)
+static deputy_status profile(command_line *call)
 {
     const deputy_option changes[] = {{"backends", call->operands[0]}, {NULL, NULL}};
     const char *path = flag_text(call, "output");
     deputy_options *given = NULL;
     char *text = NULL;
-    TRY(check_writable(path));
-    TRY(make_options(call, changes, &given));
-    deputy_status status = api(deputy_profile(given, &text));
+    TRY(terminal_check_writable(path));
+    TRY(arguments_options(call, changes, &given));
+    deputy_status status = library_call(deputy_profile(given, &text));
     deputy_options_destroy(given);
     TRY(status);
     if (path)

@@ -93,8 +93,9 @@ static deputy_status answer(model *m, const char *labels)
 {
     const char *folder = flag_text(m->call, "output");
     TRY(model_load_inputs(m, STAND_IN_NOISE));
-    if (folder && (file_make_folders(folder, 0777) != DEPUTY_OK ||
-                   check_writable(pool_format(&m->pool, "%s/output_0.npy", folder)) != DEPUTY_OK))
+    if (folder &&
+        (file_make_folders(folder, 0777) != DEPUTY_OK ||
+         terminal_check_writable(pool_format(&m->pool, "%s/output_0.npy", folder)) != DEPUTY_OK))
         return status_context(DEPUTY_INVALID, "--output");
     if (m->made_up && m->input_count)
         log_line(DEPUTY_LOG_WARNING, "there is no --input, so the model gets random numbers");
@@ -105,7 +106,7 @@ static deputy_status answer(model *m, const char *labels)
         print_output(&m->outputs[i], i);
     if (labels)
         TRY(print_labelled(m, labels));
-    return api(deputy_session_check_limits(m->session));
+    return library_call(deputy_session_check_limits(m->session));
 }
 
 static deputy_status run_model(model *m)
@@ -119,7 +120,7 @@ static deputy_status run_model(model *m)
     return status;
 }
 
-static deputy_status run(invocation *call)
+static deputy_status run(command_line *call)
 {
     return model_use(call, NULL, run_model);
 }

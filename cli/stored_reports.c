@@ -1,5 +1,5 @@
 /* deputy report and deputy diff, which work on reports in files. */
-#include "command.h"
+#include "arguments.h"
 #include "terminal.h"
 
 #include "base/words.h"
@@ -16,15 +16,16 @@ static deputy_status read_report(const char *path, deputy_form form, char **out_
 {
     if (file_read_text(path, MAX_REPORT_BYTES, out_json) != DEPUTY_OK)
         return DEPUTY_INVALID;
-    return status_context(api(deputy_report_render(*out_json, form, out_text)), "%s", path);
+    return status_context(library_call(deputy_report_render(*out_json, form, out_text)), "%s",
+                          path);
 }
 
-static deputy_status report(invocation *call)
+static deputy_status report(command_line *call)
 {
     const char *path = flag_text(call, "output"), *suffix = path ? strrchr(path, '.') : NULL;
     if (path && !(suffix && (words_equal(suffix, ".html") || words_equal(suffix, ".txt"))))
         return fail(DEPUTY_INVALID, "--output: \"%s\" must end in .html or .txt", path);
-    TRY(check_writable(path));
+    TRY(terminal_check_writable(path));
     bool html = flag_text(call, "html") || (suffix && words_equal(suffix, ".html"));
     char *json = NULL, *text = NULL;
     deputy_status status =
@@ -32,7 +33,7 @@ static deputy_status report(invocation *call)
     free(json);
     TRY(status);
     if (!path) {
-        print_text(text);
+        terminal_print_text(text);
         return DEPUTY_OK;
     }
     status = file_replace(path, text, strlen(text), 0666);
@@ -40,7 +41,7 @@ static deputy_status report(invocation *call)
     return status;
 }
 
-static deputy_status diff(invocation *call)
+static deputy_status diff(command_line *call)
 {
     double threshold = 0.1;
     TRY(flag_number(call, "threshold", 0, 1000, &threshold));
@@ -53,11 +54,12 @@ static deputy_status diff(invocation *call)
     }
     bool regressed = false;
     if (status == DEPUTY_OK)
-        status = api(deputy_report_compare(json[0], json[1], threshold, &text, &regressed));
+        status =
+            library_call(deputy_report_compare(json[0], json[1], threshold, &text, &regressed));
     free(json[0]);
     free(json[1]);
     TRY(status);
-    print_text(text);
+    terminal_print_text(text);
     if (regressed)
         return fail(DEPUTY_LIMIT_MISSED, "%s is a regression, at a threshold of %g%%",
                     call->operands[1], 100 * threshold);

@@ -54,3 +54,22 @@ def test_a_function_without_its_prefix_fails(tmp_path):
     done = check_calls(tmp_path, {"a_": ""})
     assert done.returncode == 1
     assert "src/a.c: run lacks its module's prefix" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("includer", "header", "status"),
+    [
+        ("cli/a.c", "files/input.h", 0),
+        ("cli/a.c", "graph/tensor.h", 0),
+        ("cli/a.c", "graph/graph.h", 1),
+        ("cli/a.c", "options/options.h", 1),
+        ("cli/a.c", "../src/os/system.h", 1),
+        ("src/base/a.c", "os/system.h", 1),
+    ],
+)
+def test_includes_that_point_the_wrong_way_fail(includer, header, status, tmp_path):
+    for file in (tmp_path / "src" / header, tmp_path / includer):
+        file.resolve().parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "src" / header).touch()
+    (tmp_path / includer).write_text(f'#include "{header}"\n')
+    assert run_tool("check_includes.py", tmp_path, includer).returncode == status

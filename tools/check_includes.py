@@ -7,17 +7,19 @@ from pathlib import Path
 
 # A folder under src/ includes itself and those before it.
 LAYERS = (
-    "base os journal options graph files format plan backend store run tune policy probe report session "
-    "hosts app"
+    "base os journal options graph files format plan backend store run tune policy probe "
+    "report session hosts app"
 ).split()
-# What the other folders may include from src/. Those not listed may include anything.
+# What the other folders may include from src/, as folders or headers.
+# Those not listed may include anything.
 OUTSIDERS = {
     "include": [],
     "engines": [],
     "accelerator": [],
     "backends": [],
     "examples": [],
-    "cli": ["base", "os", "journal", "options", "graph", "files"],
+    # The file readers and what they are made of, as in the library deputy_readers.
+    "cli": ["files", "base", "graph/tensor.h", "journal/log.h", "os/file.h"],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -31,24 +33,24 @@ def allowed_layers(file: Path) -> list[str]:
     return LAYERS[: LAYERS.index(below) + 1]
 
 
-def layer_of(name: str, includer: Path) -> str | None:
-    """The folder under src/ in which the compiler finds `name`, if it finds it there."""
+def header_of(name: str, includer: Path) -> Path | None:
+    """Where under src/ the compiler finds `name`, if it finds it there."""
     source = Path("src").resolve()
     for folder in (includer.parent, source):
         found = (folder / name).resolve()
         if found.is_file():
-            return found.relative_to(source).parts[0] if found.is_relative_to(source) else None
+            return found.relative_to(source) if found.is_relative_to(source) else None
     return None
 
 
 def problems(file: Path) -> list[str]:
     allowed = allowed_layers(file)
     return [
-        f"{file}:{number}: {file.parent} may not include src/{layer}"
+        f"{file}:{number}: {file.parent} may not include src/{header}"
         for number, line in enumerate(file.read_text().splitlines(), 1)
         if (match := INCLUDE.match(line))
-        and (layer := layer_of(match[1], file))
-        and layer not in allowed
+        and (header := header_of(match[1], file))
+        and not any(header.is_relative_to(place) for place in allowed)
     ]
 
 

@@ -48,6 +48,30 @@ DEPUTY_EXPORT deputy_status deputy_options_set(deputy_options *options, const ch
                                                const char *value);
 DEPUTY_EXPORT deputy_status deputy_options_force(deputy_options *options, const char *key,
                                                  const char *value);
+/* The value, or NULL if there is none. It is valid until the options are changed or destroyed. */
+DEPUTY_EXPORT const char *deputy_options_get(const deputy_options *options, const char *key);
+/* New options with every value that would be in force, once the defaults, the config file and the
+ * environment have had their say. Paths are absolute. */
+DEPUTY_EXPORT deputy_status deputy_options_resolve(const deputy_options *options,
+                                                   deputy_options **out);
+
+typedef enum deputy_option_kind {
+    DEPUTY_OPTION_VALUE = 0,
+    DEPUTY_OPTION_SWITCH = 1, /* True or false. */
+    DEPUTY_OPTION_LIST = 2,   /* Items that commas separate. */
+} deputy_option_kind;
+
+/* For a program that offers Deputy's options to its own users. The texts are never freed. */
+typedef struct deputy_option_info {
+    const char *key;
+    deputy_option_kind kind;
+    const char *values; /* "a|b" for a choice, or a word such as "FILE". NULL for a switch. */
+    const char *help;
+    const char *initial; /* The default, or NULL if it is not a fixed one. */
+} deputy_option_info;
+
+/* Describes each option in turn, from 0, and gives DEPUTY_NOT_FOUND after the last. */
+DEPUTY_EXPORT deputy_status deputy_option_describe(size_t index, deputy_option_info *out);
 
 /* ---- Sessions ------------------------------------------------------------------------------- */
 
@@ -76,6 +100,8 @@ DEPUTY_EXPORT void deputy_session_release(deputy_session *session);
 /* The plan, each node's reason and time, the events and the counters. */
 DEPUTY_EXPORT deputy_status deputy_session_report(deputy_session *session, deputy_form form,
                                                   char **out);
+/* As deputy_options_resolve, for the values that are in force in the session. */
+DEPUTY_EXPORT deputy_status deputy_session_options(deputy_session *session, deputy_options **out);
 /* Asks each backend which nodes it accepts, for the report, and tunes nothing. */
 DEPUTY_EXPORT deputy_status deputy_session_inspect(deputy_session *session);
 /* In Prometheus's text format. */
@@ -165,6 +191,19 @@ DEPUTY_EXPORT deputy_status deputy_model_update(deputy_model *model, const char 
                                                 int timeout_ms);
 /* The version that is serving: 1 at first, and one more for each update that succeeds. */
 DEPUTY_EXPORT int deputy_model_version(deputy_model *model);
+
+/* How far one model's output is from another's, dequantised and pooled over runs. Zero it first. */
+typedef struct deputy_difference {
+    double error; /* Relative L2. */
+    double cosine;
+    double max_abs; /* Infinite, like `error`, once a shape, a NaN or an infinity has differed. */
+    double sums[4]; /* Deputy's own. */
+} deputy_difference;
+
+/* Adds one run's answers for the output `port`, and brings the figures up to date. */
+DEPUTY_EXPORT deputy_status deputy_difference_add(deputy_difference *sum, const deputy_port *port,
+                                                  const deputy_buffer *got,
+                                                  const deputy_buffer *wanted);
 
 /* ---- Asynchronous runs ---------------------------------------------------------------------- */
 

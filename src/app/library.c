@@ -4,6 +4,7 @@
 #include "backend/registry.h"
 #include "graph/tensor.h"
 #include "journal/log.h"
+#include "options/option_table.h"
 #include "os/shared_memory.h"
 #include "probe/probe.h"
 #include "store/store.h"
@@ -67,6 +68,34 @@ deputy_status deputy_options_set(deputy_options *given, const char *key, const c
 deputy_status deputy_options_force(deputy_options *given, const char *key, const char *value)
 {
     return set_option(given, key, value, true);
+}
+
+const char *deputy_options_get(const deputy_options *given, const char *key)
+{
+    return key ? given_get(given, key) : NULL;
+}
+
+deputy_status deputy_options_resolve(const deputy_options *given, deputy_options **out)
+{
+    REQUIRE_OUT(out);
+    options *o;
+    TRY(options_resolve(given, NULL, &o));
+    deputy_status status = options_in_force(o, out);
+    options_destroy(o);
+    return status;
+}
+
+deputy_status deputy_option_describe(size_t index, deputy_option_info *out)
+{
+    REQUIRE(out);
+    if (index >= option_row_count)
+        return fail(DEPUTY_NOT_FOUND, "there are only %zu options", option_row_count);
+    const option_row *row = &option_rows[index];
+    deputy_option_kind kind = row->kind == OPTION_SWITCH     ? DEPUTY_OPTION_SWITCH
+                              : row->kind >= OPTION_BACKENDS ? DEPUTY_OPTION_LIST
+                                                             : DEPUTY_OPTION_VALUE;
+    *out = (deputy_option_info){row->key, kind, row->values, row->help, row->initial};
+    return DEPUTY_OK;
 }
 
 deputy_status deputy_memory_create(size_t bytes, deputy_memory **out)

@@ -12,6 +12,9 @@
 
 #define PROBATION_CHECKS 4 /* Answers that must agree with the local ones before any is served. */
 #define CHECK_SPACING 50   /* Later checks take one part in this many of the time. */
+/* A server does not say how it computes, so it is allowed the rounding of float16. */
+#define FLOAT_TOLERANCE 0.01
+#define QUANTIZED_TOLERANCE 0.03
 #define FIRST_PAUSE (100 * MILLISECOND)
 #define LONGEST_PAUSE (60 * SECOND)
 #define WORKER_MARGIN SECOND /* libcurl's own timeout comes first, and spares the worker. */
@@ -145,37 +148,17 @@ static void set_aside(router *r)
                      status_message());
 }
 
-static double relative_error(const deputy_port *port, const deputy_buffer *got,
-                             const deputy_buffer *wanted)
-{
-    deputy_tensor tensor = {.type = port->type,
-                            .shape = got->shape,
-                            .bytes = got->bytes,
-                            .quantization = port->quantization};
-    double error = 0;
-    double size = 0;
-    for (size_t i = 0, count = tensor_value_count(&tensor); i < count; i++) {
-        double values[2];
-        tensor_read(&tensor, got->data, i, 1, &values[0]);
-        tensor_read(&tensor, wanted->data, i, 1, &values[1]);
-        if (values[0] != values[1])
-            error += (values[0] - values[1]) * (values[0] - values[1]);
-        if (isfinite(values[1]))
-            size += values[1] * values[1];
-    }
-    return error == 0 ? 0 : sqrt(error / size);
-}
-
 static deputy_status compare(const router *r, const deputy_buffer *got, const deputy_call *call)
 {
     double limit = session_options(r->local.session)->max_error;
     for (size_t i = 0; i < r->local.ports->output_count; i++) {
         const deputy_port *port = &r->local.ports->outputs[i];
-        double budget = !isnan(limit) ? limit : port->quantization.count ? 0.03 : 0.01;
-        double error = relative_error(port, &got[i], &call->outputs[i]);
-        if (!(error <= budget))
+        double usual = port->quantization.count ? QUANTIZED_TOLERANCE : FLOAT_TOLERANCE;
+        deputy_difference d = {0};
+        TRY(deputy_difference_add(&d, port, &got[i], &call->outputs[i]));
+        if (!(d.error <= (isnan(limit) ? usual : limit)))
             return fail(DEPUTY_FAILED, "the server's \"%s\" differs from the local one by %.2g%%",
-                        port->name, 100 * error);
+                        port->name, 100 * d.error);
     }
     return DEPUTY_OK;
 }

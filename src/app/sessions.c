@@ -47,6 +47,13 @@ deputy_status deputy_session_report(deputy_session *handle, deputy_form form, ch
     return render(report, form, out);
 }
 
+deputy_status deputy_session_options(deputy_session *handle, deputy_options **out)
+{
+    REQUIRE_OUT(out);
+    REQUIRE(handle);
+    return options_in_force(session_options(inner(handle)), out);
+}
+
 deputy_status deputy_session_inspect(deputy_session *handle)
 {
     REQUIRE(handle);

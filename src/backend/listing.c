@@ -3,6 +3,7 @@
 #include "backend/registry.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "os/system_device.h"
 
 #include <math.h>
 #include <string.h>
@@ -177,7 +178,10 @@ deputy_status registry_list(const options *o, json_t **out)
     json_t *rows = json_array();
     deputy_status status = fill_rows(o, &p, &rows);
     pool_free(&p);
-    *out = status == DEPUTY_OK ? json_pack("{s:i, s:O}", "schema", 1, "backends", rows) : NULL;
+    *out = status == DEPUTY_OK
+               ? json_pack("{s:i, s:O, s:o}", "schema", 1, "backends", rows, "device_names",
+                           text_json(system_device_names((char[DEVICE_NAMES_SIZE]){0})))
+               : NULL;
     json_decref(rows);
     return status == DEPUTY_OK && !*out ? fail_memory() : status;
 }

@@ -116,3 +116,22 @@ void nearest_offer(nearest *n, const char *typed, const char *candidate)
     if (!n->word || edits < n->edits)
         *n = (nearest){candidate, edits};
 }
+
+deputy_status words_choose(pool *p, const char *choices, const char *value, int *out)
+{
+    char *words = pool_text(p, choices), *rest = NULL;
+    if (!words)
+        return fail_memory();
+    nearest meant = {0};
+    *out = 0;
+    for (char *word = strtok_r(words, "|", &rest); word; word = strtok_r(NULL, "|", &rest)) {
+        if (words_equal(word, value))
+            return DEPUTY_OK;
+        nearest_offer(&meant, value, word);
+        ++*out;
+    }
+    if (meant.word && meant.edits <= 2 && meant.edits < strlen(meant.word) / 2)
+        return fail(DEPUTY_INVALID, "\"%.80s\" is not one of %s; did you mean %s?", value, choices,
+                    meant.word);
+    return fail(DEPUTY_INVALID, "\"%.80s\" is not one of %s", value, choices);
+}

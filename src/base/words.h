@@ -3,6 +3,7 @@
 #define DEPUTY_BASE_WORDS_H
 
 #include "base/pool.h"
+#include "base/status.h"
 
 /* True if all of `text` is one finite decimal number. */
 bool words_number(const char *text, double *out);
@@ -28,5 +29,13 @@ typedef struct nearest {
 } nearest;
 
 void nearest_offer(nearest *n, const char *typed, const char *candidate);
+
+/* The position of `value` among `choices`, which are written "a|b". */
+MUST_CHECK deputy_status words_choose(pool *p, const char *choices, const char *value, int *out);
+
+/* A number for each of R, G and B. */
+typedef struct per_channel {
+    double rgb[3];
+} per_channel;
 
 #endif

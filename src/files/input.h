@@ -2,7 +2,9 @@
 #ifndef DEPUTY_FILES_INPUT_H
 #define DEPUTY_FILES_INPUT_H
 
-#include "options/options.h"
+#include "base/words.h"
+
+#include <deputy/backend.h>
 
 /* How pixels become real numbers: (pixel - mean) / std. NaN means the default. */
 typedef struct pixel_scale {

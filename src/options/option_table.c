@@ -192,29 +192,10 @@ const char *policy_name(policy p)
     return names[p];
 }
 
-deputy_status option_choose(pool *p, const char *choices, const char *value, int *out)
-{
-    char *words = pool_text(p, choices), *rest = NULL;
-    if (!words)
-        return fail_memory();
-    nearest meant = {0};
-    *out = 0;
-    for (char *word = strtok_r(words, "|", &rest); word; word = strtok_r(NULL, "|", &rest)) {
-        if (words_equal(word, value))
-            return DEPUTY_OK;
-        nearest_offer(&meant, value, word);
-        ++*out;
-    }
-    if (meant.word && meant.edits <= 2 && meant.edits < strlen(meant.word) / 2)
-        return fail(DEPUTY_INVALID, "\"%.80s\" is not one of %s; did you mean %s?", value, choices,
-                    meant.word);
-    return fail(DEPUTY_INVALID, "\"%.80s\" is not one of %s", value, choices);
-}
-
 static deputy_status parse_switch(pool *p, const char *value, bool *out)
 {
     int choice = 0;
-    TRY(option_choose(p, "true|false|1|0|yes|no|on|off", value, &choice));
+    TRY(words_choose(p, "true|false|1|0|yes|no|on|off", value, &choice));
     *out = choice % 2 == 0;
     return DEPUTY_OK;
 }
@@ -289,7 +270,7 @@ static deputy_status parse_value(const option_row *row, const char *value, optio
     case OPTION_SWITCH:
         return parse_switch(&o->pool, value, field);
     case OPTION_CHOICE:
-        return option_choose(&o->pool, row->values, value, field);
+        return words_choose(&o->pool, row->values, value, field);
     case OPTION_INTEGER:
         TRY(parse_number(row, value, &number));
         *(int *)field = (int)number;

@@ -56,9 +56,6 @@ MUST_CHECK deputy_status option_apply(const option_row *row, const char *value, 
 /* Checks one key, which may be NAME.KEY, and its value. */
 MUST_CHECK deputy_status option_check(const char *key, const char *value);
 
-/* The position of `value` among `choices`, which are written "a|b". */
-MUST_CHECK deputy_status option_choose(pool *p, const char *choices, const char *value, int *out);
-
 /* For patterns and backend specs. What they fill in lasts as long as `p`. */
 MUST_CHECK deputy_status patterns_parse(pool *p, const char *list, bool pins, const pattern **out,
                                         uint32_t *out_count);

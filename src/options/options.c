@@ -327,8 +327,16 @@ static deputy_status resolve(deputy_options *all, const char *fingerprint, optio
 {
     TRY(add_environment(all));
     TRY(add_config(all, fingerprint, o));
-    for (size_t i = 0; i < option_row_count; i++)
+    o->texts = POOL_NEW(&o->pool, const char *, option_row_count);
+    if (!o->texts)
+        return fail_memory();
+    for (size_t i = 0; i < option_row_count; i++) {
+        const char *value = given_get(all, option_rows[i].key);
+        char *text = value ? pool_text(&o->pool, value) : NULL;
+        text = text ? words_trim(text) : NULL;
+        o->texts[i] = text && text[0] ? text : option_rows[i].initial;
         TRY(apply(all, &option_rows[i], o));
+    }
     TRY(gather_backend_options(all, o));
     if (o->planning == PLANNING_BACKGROUND && (o->strict || o->isolation == ISOLATION_NONE))
         o->planning = PLANNING_WAIT;
@@ -360,6 +368,35 @@ deputy_status options_resolve_with(const deputy_options *given, const char *fing
         *out = o;
     else
         options_destroy(o);
+    return status;
+}
+
+static const char *text_in_force(const options *o, const option_row *row)
+{
+    if (row->offset == offsetof(options, cache_dir) && !o->cache_dir)
+        return "off";
+    static const char *const plannings[] = {"background", "wait", "off"};
+    if (row->offset == offsetof(options, planning))
+        return plannings[o->planning];
+    if (row->kind == OPTION_PATH || row->kind == OPTION_LIBRARY)
+        return *(const char *const *)((const char *)o + row->offset);
+    return o->texts[row - option_rows];
+}
+
+deputy_status options_in_force(const options *o, deputy_options **out)
+{
+    TRY(given_create(out));
+    deputy_status status = DEPUTY_OK;
+    for (size_t i = 0; i < option_row_count && status == DEPUTY_OK; i++) {
+        const char *text = text_in_force(o, &option_rows[i]);
+        status = text ? add(*out, option_rows[i].key, text, LAYER_PROGRAM) : DEPUTY_OK;
+    }
+    for (uint32_t i = 0; i < o->backend_option_count && status == DEPUTY_OK; i++)
+        status = add(*out, o->backend_options[i].key, o->backend_options[i].value, LAYER_PROGRAM);
+    if (status != DEPUTY_OK) {
+        given_destroy(*out);
+        *out = NULL;
+    }
     return status;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/pool.h"
 #include "base/status.h"
+#include "base/words.h"
 
 #include <deputy/backend.h>
 
@@ -37,14 +38,11 @@ typedef struct pattern {
 
 bool pattern_matches(const pattern *p, const deputy_graph *view, const deputy_node *node);
 
-typedef struct per_channel {
-    double rgb[3];
-} per_channel;
-
 /* Text that is not set is NULL, and a limit or a deadline that is not set is NaN. */
 typedef struct options {
     pool pool;
     const char *config_text;      /* What the config file held. */
+    const char **texts;           /* By row of the table, the value that won, as it was written. */
     const backend_spec *backends; /* Never includes cpu. */
     uint32_t backend_count;
     bool backends_named; /* Otherwise the registry's defaults apply. */
@@ -117,6 +115,8 @@ MUST_CHECK deputy_status options_resolve(const deputy_options *given, const char
 MUST_CHECK deputy_status options_resolve_with(const deputy_options *given, const char *fingerprint,
                                               const char *config_text, options **out);
 void options_destroy(options *o);
+/* The values in force as keys and values again, with paths made absolute. */
+MUST_CHECK deputy_status options_in_force(const options *o, deputy_options **out);
 
 /* Fills in the NAME.KEY options of a backend that the user did not name. They last as long as p. */
 MUST_CHECK deputy_status options_fill_spec(const options *o, pool *p, backend_spec *spec);

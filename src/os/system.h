@@ -26,7 +26,5 @@ const char *system_processor(void);
 
 /* The resident memory of a process, or 0 if it cannot be read. */
 size_t system_resident_bytes(int process);
-/* The peaks of a process and of its living descendants, added up. It reads every process. */
-size_t system_family_peak_bytes(int process);
 
 #endif

@@ -147,9 +147,9 @@ static void quantize_interval(const recipe *r, deputy_type type, interval range,
 
 static deputy_status quantize(tensor_maker *m, const operand *o, deputy_tensor *t)
 {
-    bool per_channel = o->letter == 'w' && t->type == DEPUTY_INT8;
+    bool by_channel = o->letter == 'w' && t->type == DEPUTY_INT8;
     uint32_t count = o->letter == 'b' ? m->weights.count
-                     : per_channel    ? (uint32_t)o->shape.dims[o->axis]
+                     : by_channel     ? (uint32_t)o->shape.dims[o->axis]
                                       : 1;
     if (o->letter == 'b' && !(count && m->activation.count))
         return fail(DEPUTY_INVALID, "a bias needs an input and weights before it");
@@ -161,14 +161,14 @@ static deputy_status quantize(tensor_maker *m, const operand *o, deputy_tensor *
         double limit = o->letter == 'w' ? weight_limit(o, c) : 0;
         if (o->letter == 'b')
             scales[c] = (float)(o->factor * m->activation.scales[0] * m->weights.scales[c]);
-        else if (per_channel)
+        else if (by_channel)
             scales[c] = (float)(limit / 127);
         else
             quantize_interval(m->recipe, t->type,
                               limit ? (interval){-limit, 1.2 * limit} : o->quantized, &scales[c],
                               &zero_points[c]);
     }
-    t->quantization = (deputy_quantization){count, per_channel ? o->axis : 0, scales, zero_points};
+    t->quantization = (deputy_quantization){count, by_channel ? o->axis : 0, scales, zero_points};
     return DEPUTY_OK;
 }
 

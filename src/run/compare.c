@@ -84,6 +84,13 @@ void difference_add(difference *sum, const difference *d)
     sum->rows_agreeing += d->rows_agreeing;
 }
 
+double difference_relative(const difference *d)
+{
+    if (isinf(d->max_abs))
+        return INFINITY;
+    return d->error_squares == 0 ? 0 : sqrt(d->error_squares / d->reference_squares);
+}
+
 double difference_cosine(const difference *d)
 {
     if (isinf(d->max_abs))

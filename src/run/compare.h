@@ -16,6 +16,7 @@ difference difference_between(const deputy_tensor *tensor, const void *value,
                               const void *reference);
 void difference_add(difference *sum, const difference *d);
 
+double difference_relative(const difference *d); /* The relative L2 error. */
 double difference_cosine(const difference *d);
 double difference_top1(const difference *d); /* NaN if the tensor has no rows to rank. */
 

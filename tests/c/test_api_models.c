@@ -282,6 +282,62 @@ static void warnings_reach_the_callback(void **state)
     assert_true(lines > 0);
 }
 
+static void options_can_be_listed_and_resolved(void **state)
+{
+    (void)state;
+    deputy_option_info info;
+    size_t count = 0;
+    for (; deputy_option_describe(count, &info) == DEPUTY_OK; count++) {
+        assert_non_null(info.help);
+        assert_int_equal(info.kind == DEPUTY_OPTION_SWITCH, info.values == NULL);
+    }
+    assert_fails(deputy_option_describe(count, &info), DEPUTY_NOT_FOUND, "options");
+
+    deputy_options *given =
+        api_options("threads=3|max_error=0.5|strict=on|samples=/x|backends=cpu");
+    deputy_options *in_force = NULL;
+    setenv("DEPUTY_THREADS", "2", 1);
+    assert_ok(deputy_options_resolve(given, &in_force));
+    unsetenv("DEPUTY_THREADS");
+    assert_string_equal(deputy_options_get(given, "threads"), "3");
+    assert_string_equal(deputy_options_get(in_force, "threads"), "2");
+    assert_string_equal(deputy_options_get(in_force, "max_error"), "0.5");
+    assert_string_equal(deputy_options_get(in_force, "policy"), "fastest");
+    assert_null(deputy_options_get(in_force, "bundle"));
+    deputy_options_destroy(in_force);
+
+    deputy_model *model = api_open(2, api_options("policy=cpu"));
+    deputy_session *session = NULL;
+    api_reconfigure(model, "max_error=0.25");
+    assert_ok(deputy_model_session(model, &session));
+    assert_ok(deputy_session_options(session, &in_force));
+    assert_string_equal(deputy_options_get(in_force, "max_error"), "0.25");
+    deputy_options_destroy(in_force);
+    deputy_session_release(session);
+    assert_ok(deputy_model_close(model));
+}
+
+static void differences_are_pooled_over_runs(void **state)
+{
+    (void)state;
+    const deputy_port port = {.type = DEPUTY_FLOAT32};
+    float values[] = {3, 0}, references[] = {3, 0};
+    deputy_buffer got = {values, sizeof values, {1, {2}}};
+    deputy_buffer wanted = {references, sizeof references, {1, {2}}};
+    deputy_difference d = {0};
+    assert_ok(deputy_difference_add(&d, &port, &got, &wanted));
+    assert_true(d.error == 0 && d.cosine == 1);
+    values[0] = 5, references[0] = 4;
+    assert_ok(deputy_difference_add(&d, &port, &got, &wanted));
+    assert_float_equal(d.error, 0.2, 1e-6);
+    assert_true(d.max_abs == 1);
+    got.shape.dims[0] = 3;
+    assert_fails(deputy_difference_add(&d, &port, &got, &wanted), DEPUTY_INVALID, "bytes");
+    got.shape.dims[0] = 1;
+    assert_ok(deputy_difference_add(&d, &port, &got, &wanted));
+    assert_true(isinf(d.error));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -294,6 +350,8 @@ int main(void)
         cmocka_unit_test(takes_null_handles),
         API_TEST(a_session_outlives_its_model),
         API_TEST(threads_share_a_model_from_its_first_call),
+        API_TEST(options_can_be_listed_and_resolved),
+        cmocka_unit_test(differences_are_pooled_over_runs),
         API_TEST(warnings_reach_the_callback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "os/system.h"
+#include "peak_memory.h"
 
 #include "base/text.h"
 
@@ -20,14 +20,14 @@ static long status_field(int process, const char *field)
     return value;
 }
 
-size_t system_family_peak_bytes(int process)
+size_t peak_memory_bytes(int process)
 {
     size_t bytes = (size_t)status_field(process, "VmHWM:") * 1024;
     DIR *all = opendir("/proc");
     for (const struct dirent *entry; all && (entry = readdir(all));) {
         int other = (int)strtol(entry->d_name, NULL, 10);
         if (other > 0 && status_field(other, "PPid:") == process)
-            bytes += system_family_peak_bytes(other);
+            bytes += peak_memory_bytes(other);
     }
     if (all)
         closedir(all);
