@@ -258,3 +258,9 @@ void op_annotate(const deputy_graph *view, deputy_node *node)
     if (table->flags)
         node->flags |= table->flags(node, &info);
 }
+
+void op_annotate_all(graph *g)
+{
+    for (uint32_t n = 0; n < g->view.node_count; n++)
+        op_annotate(&g->view, &g->nodes[n]);
+}

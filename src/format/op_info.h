@@ -14,5 +14,6 @@ int64_t op_count_macs(const deputy_graph *view, const deputy_node *node);
 /* Sets the node's `shape_inputs` and `macs`, and adds the flags that follow from its op. A TFLite
  * custom op must have DEPUTY_NODE_CUSTOM already, since its name alone does not tell. */
 void op_annotate(const deputy_graph *view, deputy_node *node);
+void op_annotate_all(graph *g);
 
 #endif

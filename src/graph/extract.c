@@ -86,12 +86,24 @@ static const int32_t *renumber(graph *g, const set *tensors, const int32_t *list
     return result;
 }
 
+static void inherit_declared(graph *g, const set *tensors)
+{
+    if (!g->parent->declared)
+        return;
+    int32_t *positions = POOL_NEW(&g->pool, int32_t, tensors->count);
+    for (size_t t = 0; positions && t < tensors->count; t++)
+        positions[t] = graph_declared_position(g->parent, tensors->items[t]);
+    g->declared = g->parent->declared;
+    g->declared_tensor = positions;
+}
+
 static deputy_status fill_part(graph *g, const graph_part *part, const set *nodes,
                                const set *tensors)
 {
     const graph *parent = g->parent;
     g->node_origin = pool_copy(&g->pool, nodes->items, nodes->count * sizeof(int32_t));
     g->tensor_origin = pool_copy(&g->pool, tensors->items, tensors->count * sizeof(int32_t));
+    inherit_declared(g, tensors);
     g->view.input_count = 0;
     for (size_t t = 0; t < tensors->count; t++) {
         g->tensors[t] = parent->tensors[tensors->items[t]];
@@ -183,6 +195,8 @@ deputy_status graph_copy(graph *parent, size_t extra_outputs, graph **out)
                      view->output_count + extra_outputs, out));
     graph *g = *out;
     g->parent = graph_retain(parent);
+    g->declared = parent->declared;
+    g->declared_tensor = parent->declared_tensor;
     g->view.output_count = view->output_count;
     memcpy(g->tensors, view->tensors, view->tensor_count * sizeof *g->tensors);
     memcpy(g->nodes, view->nodes, view->node_count * sizeof *g->nodes);

@@ -221,6 +221,14 @@ void graph_find_shape_inputs(const deputy_graph *view, bool *deciding)
     }
 }
 
+bool graph_has_open_shapes(const deputy_graph *view)
+{
+    for (uint32_t t = 0; t < view->tensor_count; t++)
+        if (shape_is_open(&view->tensors[t].shape))
+            return true;
+    return false;
+}
+
 bool graph_is_quantized(const deputy_graph *view)
 {
     for (uint32_t t = 0; t < view->tensor_count; t++) {

@@ -14,7 +14,7 @@
 
 typedef struct graph {
     deputy_graph view; /* First, so that a view of ours leads back to its graph. */
-    /* The view's arrays, for the builder to fill in. */
+    /* The view's arrays, for whoever creates the graph to fill in. */
     deputy_tensor *tensors;
     deputy_node *nodes;
     int32_t *inputs, *outputs;
@@ -24,14 +24,20 @@ typedef struct graph {
     int32_t *producer; /* For each tensor, its node or NO_NODE. */
     bool *constant;    /* For each node: it depends on constants alone. */
 
-    /* Set for a graph that was made from another: positions in the parent. */
+    /* A graph that was made from another keeps that one alive. A part also has the position in its
+     * parent of each tensor and node. */
     struct graph *parent;
     int32_t *tensor_origin, *node_origin;
+
+    /* Shaping sets these, and parts and copies inherit them: the region with the shapes that its
+     * model declares, or NULL. Use graph_declared_position to find a tensor in it. */
+    struct graph *declared;
+    const int32_t *declared_tensor;
 
     atomic_int references;
 } graph;
 
-/* A zeroed graph with room for these counts. The builder may lower the view's counts. */
+/* A zeroed graph with room for these counts. The caller may lower the view's counts. */
 MUST_CHECK deputy_status graph_create(deputy_format format, size_t tensors, size_t nodes,
                                       size_t inputs, size_t outputs, graph **out);
 /* Checks ranks, positions and dependency order, sets the `bytes` of tensors that are not
@@ -63,6 +69,12 @@ MUST_CHECK deputy_status graph_extract_range(graph *parent, uint32_t first, uint
 /* An unfinished copy with the same positions, and room for `extra_outputs` more outputs. */
 MUST_CHECK deputy_status graph_copy(graph *parent, size_t extra_outputs, graph **out);
 
+/* The position in `g->declared` of one of the graph's tensors. */
+static inline int32_t graph_declared_position(const graph *g, int32_t t)
+{
+    return g->declared_tensor ? g->declared_tensor[t] : t;
+}
+
 /* Covers all that decides the graph's answers, weights included, and no name or host's index. */
 hash graph_hash(const deputy_graph *view);
 /* Quick enough for start-up: ops, shapes and the first bytes of each constant. */
@@ -82,6 +94,7 @@ size_t graph_input_bytes(const deputy_graph *view);
 size_t graph_output_bytes(const deputy_graph *view);
 /* Marks, in a zeroed array, each tensor whose values decide some shape. */
 void graph_find_shape_inputs(const deputy_graph *view, bool *deciding);
+bool graph_has_open_shapes(const deputy_graph *view);
 bool graph_is_quantized(const deputy_graph *view);
 
 #endif

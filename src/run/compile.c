@@ -6,74 +6,6 @@
  * one with open shapes, for the tuning of the next shape. */
 #define WORTH_SAVING SECOND
 
-static bool fits(const deputy_shape *declared, const deputy_shape *actual)
-{
-    for (int32_t i = 0; i < declared->rank; i++)
-        if (i >= actual->rank || (declared->dims[i] >= 0 && declared->dims[i] != actual->dims[i]))
-            return false;
-    return declared->rank == actual->rank;
-}
-
-/* The slice with the shapes that its region declares, or NULL if this call's shapes are baked into
- * it. A slice's parent is the region for one set of shapes, whose own parent is the region. */
-static graph *with_open_shapes(graph *slice)
-{
-    const graph *region = slice->parent->parent;
-    bool any_open = false;
-    for (uint32_t t = 0; region && t < slice->view.tensor_count; t++) {
-        const deputy_tensor *declared = &region->tensors[slice->tensor_origin[t]];
-        if (declared->data != slice->tensors[t].data ||
-            !fits(&declared->shape, &slice->tensors[t].shape))
-            return NULL;
-        any_open |= shape_is_open(&declared->shape);
-    }
-    graph *open = NULL;
-    if (!any_open || graph_copy(slice, 0, &open) != DEPUTY_OK)
-        return NULL;
-    for (uint32_t t = 0; t < slice->view.tensor_count; t++)
-        open->tensors[t] = region->tensors[slice->tensor_origin[t]];
-    if (graph_finish(open) == DEPUTY_OK)
-        return open;
-    graph_release(open);
-    return NULL;
-}
-
-static bool is_listed(const int32_t *list, uint32_t count, int32_t t)
-{
-    while (count && list[count - 1] != t)
-        count--;
-    return count;
-}
-
-/* The region as declared, if the slice is all of it; else NULL. An engine optimises a model with
- * open shapes differently, and plans must be compared with the standby that really serves. */
-static graph *as_the_standby(const graph *slice)
-{
-    graph *region = slice->parent->parent;
-    const deputy_graph *own = &slice->view;
-    bool any_open = false;
-    for (uint32_t i = 0; region && i < region->view.input_count; i++)
-        any_open |= shape_is_open(&region->tensors[region->inputs[i]].shape);
-    graph *whole = NULL;
-    if (!any_open || own->input_count != region->view.input_count ||
-        own->output_count != region->view.output_count ||
-        graph_copy(region, 0, &whole) != DEPUTY_OK)
-        return NULL;
-    bool is_all = true;
-    for (uint32_t i = 0; i < own->input_count; i++) {
-        whole->inputs[i] = slice->tensor_origin[own->inputs[i]];
-        is_all &= is_listed(region->inputs, own->input_count, whole->inputs[i]);
-    }
-    for (uint32_t i = 0; i < own->output_count; i++) {
-        whole->outputs[i] = slice->tensor_origin[own->outputs[i]];
-        is_all &= is_listed(region->outputs, own->output_count, whole->outputs[i]);
-    }
-    if (is_all && graph_finish(whole) == DEPUTY_OK)
-        return whole;
-    graph_release(whole);
-    return NULL;
-}
-
 /* Where a slice's blob may be, in the order in which they are tried. The cache comes before the
  * application's bundle because it drops a blob that does not load, which a bundle cannot. */
 typedef enum blob_source { HANDED_OVER, IN_CACHE, IN_BUNDLE, SOURCE_COUNT } blob_source;
@@ -170,7 +102,7 @@ static deputy_status save(const environment *env, const target *t, const slice_r
 }
 
 static deputy_status obtain(const environment *env, const target *t, const slice_request *request,
-                            const bundle *handed_over, bool is_open, compiled_slice *out)
+                            const bundle *handed_over, compiled_slice *out)
 {
     out->key = hash_bytes(graph_hash(&request->graph->view),
                           &(hash[]){backend_identity(out->backend)}, sizeof(hash));
@@ -190,35 +122,100 @@ static deputy_status obtain(const environment *env, const target *t, const slice
     journal_span(env->journal, &(span){"tuner", "compile", t->name, start, end, 0, false});
     TRY(status);
     compiled_name(out->compiled, live_key);
-    return is_open || end - start > WORTH_SAVING ? save(env, t, request, out, handed_over, NULL)
-                                                 : DEPUTY_OK;
+    bool is_worth_saving =
+        end - start > WORTH_SAVING || graph_has_open_shapes(&request->graph->view);
+    return is_worth_saving ? save(env, t, request, out, handed_over, NULL) : DEPUTY_OK;
 }
 
-/* The graph to compile in the slice's place, or NULL. The caller releases it. */
-static graph *opened_for(const backend *b, const target *t, graph *slice)
+/* ---- From the user's slice to the target's variant, and back ----------------------------------
+ */
+
+/* The caller closes the variant even if this fails. */
+static deputy_status make_request(const environment *env, const target *t, graph *slice,
+                                  variant_use use, variant *out_variant, slice_request *out)
 {
-    if (!(backend_capabilities(b)->modes[t->mode].flags & DEPUTY_MODE_OPEN_SHAPES))
-        return NULL;
-    return t->backend == CPU ? as_the_standby(slice) : with_open_shapes(slice);
+    *out_variant = variant_of(slice);
+    TRY(variant_follow(out_variant, &t->recipe, use));
+    *out = (slice_request){out_variant->graph, t->mode, env->threads};
+    return DEPUTY_OK;
 }
 
 deputy_status slice_compile(const environment *env, backend *b, const target *t, graph *slice,
                             const bundle *handed_over, compiled_slice *out)
 {
     *out = (compiled_slice){.backend = b};
-    graph *open = opened_for(b, t, slice);
-    slice_request request = {open ? open : slice, t->mode, env->threads};
-    deputy_status status = obtain(env, t, &request, handed_over, open != NULL, out);
-    graph_release(open);
+    variant v;
+    slice_request request;
+    deputy_status status = make_request(env, t, slice, VARIANT_TO_COMPILE, &v, &request);
+    if (status == DEPUTY_OK)
+        status = obtain(env, t, &request, handed_over, out);
+    variant_close(&v);
     return status;
 }
 
 deputy_status slice_save(const environment *env, const target *t, graph *slice,
                          compiled_slice *made, const bundle *handed_over, bundle *also)
 {
-    graph *open = opened_for(made->backend, t, slice);
-    slice_request request = {open ? open : slice, t->mode, env->threads};
-    deputy_status status = save(env, t, &request, made, handed_over, also);
-    graph_release(open);
+    variant v;
+    slice_request request;
+    deputy_status status = make_request(env, t, slice, VARIANT_TO_COMPILE, &v, &request);
+    if (status == DEPUTY_OK)
+        status = save(env, t, &request, made, handed_over, also);
+    variant_close(&v);
+    return status;
+}
+
+/* A request whose answer has one item for each node of the variant. */
+typedef struct query {
+    variant variant;
+    slice_request request;
+    void *answers;
+} query;
+
+/* The caller closes the query's variant even if this fails. */
+static deputy_status open_query(const environment *env, const target *t, graph *slice,
+                                size_t answer_size, query *out)
+{
+    TRY(make_request(env, t, slice, VARIANT_TO_ASK, &out->variant, &out->request));
+    out->answers = pool_array(&out->variant.pool, out->variant.graph->view.node_count, answer_size);
+    return out->answers ? DEPUTY_OK : fail_memory();
+}
+
+deputy_status slice_accept(const environment *env, backend *b, const target *t, graph *slice,
+                           deputy_verdict *out)
+{
+    query q;
+    deputy_status status = open_query(env, t, slice, sizeof *out, &q);
+    if (status == DEPUTY_OK)
+        status = backend_accept(b, &q.request, compile_timeout(env), q.answers);
+    if (status == DEPUTY_OK)
+        variant_trace_verdicts(&q.variant, q.answers, out);
+    variant_close(&q.variant);
+    return status;
+}
+
+deputy_status slice_estimate(const environment *env, backend *b, const target *t, graph *slice,
+                             deputy_cost *out_slice, deputy_cost *out_nodes)
+{
+    query q;
+    deputy_status status = open_query(env, t, slice, sizeof *out_nodes, &q);
+    if (status == DEPUTY_OK)
+        status = backend_estimate(b, &q.request, compile_timeout(env), out_slice, q.answers);
+    if (status == DEPUTY_OK && out_nodes)
+        variant_trace_costs(&q.variant, q.answers, out_nodes);
+    variant_close(&q.variant);
+    return status;
+}
+
+deputy_status slice_node_times(const environment *env, backend *b, const target *t, graph *slice,
+                               deputy_call *call, int64_t *out_ns)
+{
+    query q;
+    deputy_status status = open_query(env, t, slice, sizeof *out_ns, &q);
+    if (status == DEPUTY_OK)
+        status = backend_node_times(b, &q.request, call, compile_timeout(env), q.answers);
+    if (status == DEPUTY_OK)
+        variant_trace_times(&q.variant, q.answers, out_ns);
+    variant_close(&q.variant);
     return status;
 }

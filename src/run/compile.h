@@ -1,4 +1,5 @@
-/* Compiles a slice only if nobody has: in this process, in a bundle or in the cache. */
+/* The one seam between a slice and a backend. The backend sees the variant that the target's recipe
+ * makes of the slice, and every answer comes back in terms of the slice's own nodes. */
 #ifndef DEPUTY_RUN_COMPILE_H
 #define DEPUTY_RUN_COMPILE_H
 
@@ -11,7 +12,8 @@ typedef struct compiled_slice {
     bool is_stored; /* It came from a blob, or has been put in the cache. */
 } compiled_slice;
 
-/* `handed_over` holds blobs that the tuner has just made, and may be NULL. */
+/* Compiles the slice only if nobody has: in this process, in a bundle or in the cache.
+ * `handed_over` holds blobs that the tuner has just made, and may be NULL. */
 MUST_CHECK deputy_status slice_compile(const environment *env, backend *b, const target *t,
                                        graph *slice, const bundle *handed_over,
                                        compiled_slice *out);
@@ -20,5 +22,15 @@ MUST_CHECK deputy_status slice_compile(const environment *env, backend *b, const
  * backend that cannot save leaves both as they are. */
 MUST_CHECK deputy_status slice_save(const environment *env, const target *t, graph *slice,
                                     compiled_slice *made, const bundle *handed_over, bundle *also);
+
+/* These are the backend's functions of the same names. Each array has an item for each node of
+ * `slice`, and `out_nodes` may be NULL. */
+MUST_CHECK deputy_status slice_accept(const environment *env, backend *b, const target *t,
+                                      graph *slice, deputy_verdict *out);
+MUST_CHECK deputy_status slice_estimate(const environment *env, backend *b, const target *t,
+                                        graph *slice, deputy_cost *out_slice,
+                                        deputy_cost *out_nodes);
+MUST_CHECK deputy_status slice_node_times(const environment *env, backend *b, const target *t,
+                                          graph *slice, deputy_call *call, int64_t *out_ns);
 
 #endif

@@ -2,10 +2,12 @@
 
 #include "base/text.h"
 #include "format/format.h"
+#include "rewrite/open_shapes.h"
 
 #include <string.h>
 
-deputy_status backend_set_get(backend_set *set, const environment *env, int number, backend **out)
+deputy_status backend_set_open(backend_set *set, const environment *env, int number,
+                               deputy_format format, backend **out)
 {
     *out = number == CPU && set->borrowed_cpu ? set->borrowed_cpu : set->open[number];
     if (*out)
@@ -16,7 +18,7 @@ deputy_status backend_set_get(backend_set *set, const environment *env, int numb
     purpose use = isolated ? set->purpose : FOR_SERVING;
     backend_settings settings = {
         .spec = &set->specs[number],
-        .formats = 1U << env->format,
+        .formats = 1U << format,
         .litert_library = o->litert_library,
         .onnxruntime_library = o->onnxruntime_library,
         .host_api = isolated ? NULL : env->host_api,
@@ -41,15 +43,15 @@ void backend_set_close(backend_set *set)
 }
 
 static deputy_status learn_facts(backend_facts *facts, backend_set *set, const environment *env,
-                                 int number)
+                                 int number, deputy_format format)
 {
     backend *b = NULL;
-    TRY(backend_set_get(set, env, number, &b));
+    TRY(backend_set_open(set, env, number, format, &b));
     deputy_capabilities *capabilities = &facts->capabilities;
     *capabilities = *backend_capabilities(b);
     facts->identity = backend_identity(b);
-    if (!(capabilities->formats & 1U << env->format))
-        return fail(DEPUTY_UNSUPPORTED, "it does not take %s models", format_of(env->format)->name);
+    if (!(capabilities->formats & 1U << format))
+        return fail(DEPUTY_UNSUPPORTED, "it does not take %s models", format_of(format)->name);
     if (!(capabilities->features & DEPUTY_RUNS) && !env->options->estimates)
         return fail(DEPUTY_UNSUPPORTED,
                     "it only estimates here, and serves no call; `deputy plan` can use it");
@@ -59,7 +61,15 @@ static deputy_status learn_facts(backend_facts *facts, backend_set *set, const e
     return DEPUTY_OK;
 }
 
-static void add_targets(target_table *table, int number, bool quantized)
+static rewrite_recipe recipe_for(int number, const deputy_mode *mode)
+{
+    rewrite_recipe recipe = {0};
+    if (mode->flags & DEPUTY_MODE_OPEN_SHAPES)
+        recipe.passes[recipe.count++] = number == CPU ? &open_region_pass : &open_shapes_pass;
+    return recipe;
+}
+
+static void add_targets(target_table *table, int number, deputy_format format, bool quantized)
 {
     const backend_facts *facts = &table->backends[number];
     for (uint32_t m = 0; m < facts->capabilities.mode_count && table->count < MAX_TARGETS; m++) {
@@ -70,14 +80,17 @@ static void add_targets(target_table *table, int number, bool quantized)
             (m > 0 && !quantized && mode->flags & DEPUTY_MODE_QUANTIZED_ONLY))
             continue;
         target *t = &table->targets[table->count++];
-        *t = (target){.backend = number, .mode = (int)m};
+        *t = (target){.backend = number,
+                      .mode = (int)m,
+                      .recipe = recipe_for(number, mode),
+                      .format = format};
         text_format(t->name, sizeof t->name, "%s%s%s", facts->spec->name, mode->name[0] ? "/" : "",
                     mode->name);
     }
 }
 
-deputy_status target_table_fill(target_table *table, backend_set *set, uint32_t count,
-                                const environment *env, bool quantized)
+deputy_status target_table_open(target_table *table, backend_set *set, uint32_t count,
+                                const environment *env, deputy_format format, bool quantized)
 {
     memset(table, 0, sizeof *table);
     table->backend_count = count;
@@ -85,9 +98,9 @@ deputy_status target_table_fill(target_table *table, backend_set *set, uint32_t 
     for (int b = 0; b < (int)count; b++) {
         backend_facts *facts = &table->backends[b];
         facts->spec = &set->specs[b];
-        facts->status = learn_facts(facts, set, env, b);
+        facts->status = learn_facts(facts, set, env, b, format);
         if (facts->status == DEPUTY_OK)
-            add_targets(table, b, quantized);
+            add_targets(table, b, format, quantized);
         else if (b == CPU || facts->status == DEPUTY_CANCELLED)
             return facts->status;
         else

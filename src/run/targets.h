@@ -3,6 +3,7 @@
 #define DEPUTY_RUN_TARGETS_H
 
 #include "plan/planner.h"
+#include "rewrite/variant.h"
 #include "run/environment.h"
 
 #define CPU 0 /* Both the first backend and the first target. */
@@ -18,9 +19,12 @@ typedef struct backend_set {
     backend *open[MAX_BACKENDS];
 } backend_set;
 
-/* The backend lasts as long as the set, or as any slice that is compiled on it. */
-MUST_CHECK deputy_status backend_set_get(backend_set *set, const environment *env, int number,
-                                         backend **out);
+/* A backend is opened for the format that it will be shown. It lasts as long as the set, or as any
+ * slice that is compiled on it. */
+MUST_CHECK deputy_status backend_set_open(backend_set *set, const environment *env, int number,
+                                          deputy_format format, backend **out);
+#define backend_set_get(set, env, number, out)                                                     \
+    backend_set_open(set, env, number, (env)->format, out)
 void backend_set_close(backend_set *set);
 
 typedef struct backend_facts {
@@ -31,11 +35,20 @@ typedef struct backend_facts {
     hash identity;
 } backend_facts;
 
+/* A place where a slice can run: a backend, one of its modes, and how a slice is fitted to it. */
 typedef struct target {
     char name[96];
     int backend;
     int mode;
+    rewrite_recipe recipe;
+    deputy_format format; /* Of the variants that the recipe makes. */
 } target;
+
+static inline deputy_status target_backend(backend_set *set, const environment *env,
+                                           const target *t, backend **out)
+{
+    return backend_set_open(set, env, t->backend, t->format, out);
+}
 
 typedef struct target_table {
     backend_facts backends[MAX_BACKENDS];
@@ -45,9 +58,13 @@ typedef struct target_table {
     int noise_floor_mode; /* cpu's, or -1. */
 } target_table;
 
-/* Opens the set's first `count` backends. Fails only if cpu cannot be opened. */
-MUST_CHECK deputy_status target_table_fill(target_table *table, backend_set *set, uint32_t count,
-                                           const environment *env, bool quantized);
+/* Opens the set's first `count` backends, and lists their targets for slices of this format. It
+ * fails only if cpu cannot be opened. */
+MUST_CHECK deputy_status target_table_open(target_table *table, backend_set *set, uint32_t count,
+                                           const environment *env, deputy_format format,
+                                           bool quantized);
+#define target_table_fill(table, set, count, env, quantized)                                       \
+    target_table_open(table, set, count, env, (env)->format, quantized)
 int target_named(const target_table *table, const char *name); /* Or -1. */
 
 static inline const deputy_capabilities *target_capabilities(const target_table *table, int t)

@@ -1,0 +1,15 @@
+/* Passes that undo shaping for a target that takes open shapes, so that one compilation serves
+ * every shape. Each leaves alone a slice for which it cannot do that. */
+#ifndef DEPUTY_REWRITE_OPEN_SHAPES_H
+#define DEPUTY_REWRITE_OPEN_SHAPES_H
+
+#include "rewrite/variant.h"
+
+/* Gives the slice the shapes that its region declares, unless this call's are baked into it. */
+extern const rewrite_pass open_shapes_pass;
+
+/* Replaces a slice that is all of its region by the region as declared. An engine optimises a model
+ * with open shapes differently, and plans must be compared with the standby that really serves. */
+extern const rewrite_pass open_region_pass;
+
+#endif

@@ -1,0 +1,23 @@
+/* The first pass: a region for one set of input shapes. Every tensor gets a fixed shape, and the
+ * arithmetic on shapes becomes constants. Slices are cut from the result. */
+#ifndef DEPUTY_REWRITE_SHAPING_H
+#define DEPUTY_REWRITE_SHAPING_H
+
+#include "rewrite/variant.h"
+
+/* Only an engine can tell the inner shapes, since those that a model declares are mere hints. */
+typedef struct shaping_context {
+    const deputy_buffer *inputs; /* One for each of the region's. */
+    /* Each is given the region with other outputs, and one buffer for each of those. The first sets
+     * the buffers' shapes, and the second fills in their data. */
+    deputy_status (*find_shapes)(struct shaping_context *self, graph *probe,
+                                 deputy_buffer *outputs);
+    deputy_status (*find_values)(struct shaping_context *self, graph *probe,
+                                 deputy_buffer *outputs);
+} shaping_context;
+
+/* It takes a shaping_context. Its graph keeps the region's tensors at their positions, and has its
+ * `node_origin` and `declared` set. */
+extern const rewrite_pass shaping_pass;
+
+#endif
