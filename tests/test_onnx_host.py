@@ -163,7 +163,8 @@ def test_a_local_function_is_claimed_once_the_host_has_inlined_it():
 
 
 @pytest.mark.parametrize(
-    ("domain", "reason"), [("mine", "only the host's session"), ("com.microsoft", "standby cannot")]
+    ("domain", "reason"),
+    [("mine", "only the host's session"), ("com.microsoft", "kernels of its own")],
 )
 def test_the_applications_own_op_stays_with_the_host(domain, reason, build_folder):
     b = Builder()

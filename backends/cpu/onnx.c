@@ -2,6 +2,7 @@
 #include "cpu.h"
 #include "onnxruntime/slice.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,11 +10,28 @@
 enum { MODE_OPTIMIZED, MODE_PLAIN, MODE_COUNT };
 
 #define LEVEL_KEY "graph_optimization_level"
+#define AFFINITIES_KEY "session.intra_op_thread_affinities"
 
 typedef struct backend {
     ort_engine engine;
     OrtSessionOptions *options; /* What the user's options come to. */
+    char *affinities;           /* The cores of each thread but the caller's, or NULL. */
 } backend;
+
+/* A model's declared shapes let ONNX Runtime fuse nodes and share buffers, but they may be wrong.
+ * A call that contradicts them goes to a second session, which is told no shapes. */
+typedef struct compiled {
+    const backend *backend;
+    deputy_slice slice;
+    ort_slice *declared;
+    _Atomic(struct shapeless *) shapeless; /* NULL until it is first needed. */
+} compiled;
+
+typedef struct shapeless {
+    ort_slice *slice;
+    deputy_graph graph;
+    deputy_tensor tensors[];
+} shapeless;
 
 static deputy_status set_level(const backend *b, const char *value)
 {
@@ -36,17 +54,34 @@ static deputy_status set_level(const backend *b, const char *value)
 }
 
 /* A key with a dot in it is one of ONNX Runtime's session config entries. */
+static deputy_status apply_option(backend *b, const deputy_option *o, bool is_in_host)
+{
+    const ort_engine *e = &b->engine;
+    bool is_off = strcmp(o->value, "0") == 0;
+    if (strcmp(o->key, LEVEL_KEY) == 0)
+        return set_level(b, o->value);
+    if (strcmp(o->key, "enable_cpu_mem_arena") == 0 && is_off)
+        return ORT_CALL(e, DisableCpuMemArena, b->options);
+    if (strcmp(o->key, "enable_mem_pattern") == 0 && is_off)
+        return ORT_CALL(e, DisableMemPattern, b->options);
+    /* A worker's environment has no global threads. */
+    if (strcmp(o->key, "use_per_session_threads") == 0 && is_off && is_in_host)
+        return ORT_CALL(e, DisablePerSessionThreads, b->options);
+    if (strcmp(o->key, AFFINITIES_KEY) == 0) {
+        free(b->affinities);
+        b->affinities = strdup(o->value);
+        return b->affinities ? DEPUTY_OK : ORT_NO_MEMORY(e);
+    }
+    return strchr(o->key, '.') ? ORT_CALL(e, AddSessionConfigEntry, b->options, o->key, o->value)
+                               : DEPUTY_OK;
+}
+
 static deputy_status apply_options(backend *b, const deputy_open_arguments *arguments)
 {
-    TRY(ort_create_options(&b->engine, 1, &b->options));
-    for (uint32_t i = 0; i < arguments->option_count; i++) {
-        const deputy_option *o = &arguments->options[i];
-        if (strcmp(o->key, LEVEL_KEY) == 0)
-            TRY(set_level(b, o->value));
-        else if (strchr(o->key, '.'))
-            TRY(ORT_CALL(&b->engine, AddSessionConfigEntry, b->options, o->key, o->value));
-    }
-    return DEPUTY_OK;
+    TRY(ORT_CALL(&b->engine, CreateSessionOptions, &b->options));
+    for (uint32_t i = 0; i < arguments->option_count; i++)
+        TRY(apply_option(b, &arguments->options[i], arguments->host_api));
+    return ort_calm_options(&b->engine, b->options);
 }
 
 static void onnx_close(void *self)
@@ -55,6 +90,7 @@ static void onnx_close(void *self)
     if (b->options)
         b->engine.api->ReleaseSessionOptions(b->options);
     ort_close(&b->engine);
+    free(b->affinities);
     free(b);
 }
 
@@ -104,6 +140,26 @@ static deputy_status onnx_accept(void *self, const deputy_slice *slice, deputy_v
     return DEPUTY_OK;
 }
 
+/* ONNX Runtime wants one group of cores for each thread that it starts, and a slice may have other
+ * threads than the host. The groups are therefore used in turn. */
+static deputy_status pin_threads(const backend *b, int threads, OrtSessionOptions *options)
+{
+    char *text = calloc((size_t)threads, strlen(b->affinities) + 1);
+    if (!text)
+        return ORT_NO_MEMORY(&b->engine);
+    const char *group = b->affinities;
+    char *end = text;
+    for (int i = 1; i < threads; i++) {
+        size_t length = strcspn(group, ";");
+        end += sprintf(end, "%s%.*s", i > 1 ? ";" : "", (int)length, group);
+        group = group[length] ? group + length + 1 : b->affinities;
+    }
+    deputy_status status =
+        ORT_CALL(&b->engine, AddSessionConfigEntry, options, AFFINITIES_KEY, text);
+    free(text);
+    return status;
+}
+
 /* The caller releases `*out`, even after a failure. */
 static deputy_status options_for(const backend *b, const deputy_slice *slice,
                                  OrtSessionOptions **out)
@@ -112,20 +168,108 @@ static deputy_status options_for(const backend *b, const deputy_slice *slice,
     TRY(ORT_CALL(e, CloneSessionOptions, b->options, out));
     if (slice->mode == MODE_PLAIN)
         TRY(ORT_CALL(e, SetSessionGraphOptimizationLevel, *out, ORT_DISABLE_ALL));
+    if (b->affinities && slice->threads > 1)
+        TRY(pin_threads(b, slice->threads, *out));
     return ORT_CALL(e, SetIntraOpNumThreads, *out, slice->threads > 0 ? slice->threads : 1);
+}
+
+static deputy_status create_session(const backend *b, const deputy_slice *slice, ort_slice **out)
+{
+    OrtSessionOptions *options = NULL;
+    deputy_status status = options_for(b, slice, &options);
+    if (status == DEPUTY_OK)
+        status = ort_compile(&b->engine, slice->graph, options, out);
+    b->engine.api->ReleaseSessionOptions(options);
+    return status;
+}
+
+static void free_shapeless(shapeless *s)
+{
+    if (s)
+        ort_release(s->slice);
+    free(s);
+}
+
+static void onnx_release(void *self)
+{
+    compiled *c = self;
+    free_shapeless(c->shapeless);
+    ort_release(c->declared);
+    free(c);
 }
 
 static deputy_status onnx_compile(void *self, const deputy_slice *slice, void **out_compiled)
 {
     const backend *b = self;
-    OrtSessionOptions *options = NULL;
-    ort_slice *compiled = NULL;
-    deputy_status status = options_for(b, slice, &options);
+    compiled *c = calloc(1, sizeof *c);
+    if (!c)
+        return ORT_NO_MEMORY(&b->engine);
+    c->backend = b;
+    c->slice = *slice;
+    deputy_status status = create_session(b, slice, &c->declared);
     if (status == DEPUTY_OK)
-        status = ort_compile(&b->engine, slice->graph, options, &compiled);
-    b->engine.api->ReleaseSessionOptions(options);
-    *out_compiled = compiled;
+        *out_compiled = c;
+    else
+        onnx_release(c);
     return status;
+}
+
+/* Calls that need it at the same moment each make one, and the first to finish is kept. */
+static deputy_status make_shapeless(compiled *c)
+{
+    const deputy_graph *graph = c->slice.graph;
+    shapeless *s = calloc(1, sizeof *s + graph->tensor_count * sizeof *s->tensors);
+    if (!s)
+        return ORT_NO_MEMORY(&c->backend->engine);
+    s->graph = *graph;
+    s->graph.tensors = memcpy(s->tensors, graph->tensors, graph->tensor_count * sizeof *s->tensors);
+    for (deputy_tensor *tensor = s->tensors; tensor < s->tensors + graph->tensor_count; tensor++) {
+        if (!tensor->data) {
+            tensor->shape.rank = DEPUTY_OPEN;
+            tensor->bytes = 0;
+        }
+    }
+    deputy_slice slice = c->slice;
+    slice.graph = &s->graph;
+    deputy_status status = create_session(c->backend, &slice, &s->slice);
+    shapeless *none = NULL;
+    if (status != DEPUTY_OK || !atomic_compare_exchange_strong(&c->shapeless, &none, s))
+        free_shapeless(s);
+    return status;
+}
+
+/* ONNX Runtime checks a call's buffers against the declarations, and plans which tensors share
+ * memory by them. */
+static bool blames_declarations(const char *message)
+{
+    static const char *const words[] = {"Invalid rank for ", "Got invalid dimensions for ",
+                                        "re-use buffer"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(message, words[i]))
+            return true;
+    return false;
+}
+
+static deputy_status serve(compiled *c, deputy_status (*run)(void *, deputy_call *),
+                           deputy_call *call)
+{
+    if (!c->shapeless) {
+        deputy_status status = run(c->declared, call);
+        if (status == DEPUTY_OK || !blames_declarations(c->backend->engine.core->message()))
+            return status;
+        TRY(make_shapeless(c));
+    }
+    return run(atomic_load(&c->shapeless)->slice, call);
+}
+
+static deputy_status onnx_run(void *self, deputy_call *call)
+{
+    return serve(self, ort_run, call);
+}
+
+static deputy_status onnx_shapes(void *self, deputy_call *call)
+{
+    return serve(self, ort_shapes, call);
 }
 
 static deputy_status onnx_node_times(void *self, const deputy_slice *slice, deputy_call *call,
@@ -146,8 +290,8 @@ const deputy_backend_table cpu_onnx = {
     .capabilities = onnx_capabilities,
     .accept = onnx_accept,
     .compile = onnx_compile,
-    .run = ort_run,
-    .release = ort_release,
+    .run = onnx_run,
+    .release = onnx_release,
     .node_times = onnx_node_times,
-    .shapes = ort_shapes,
+    .shapes = onnx_shapes,
 };

@@ -168,7 +168,7 @@ static deputy_status refuse_what_the_cpu_took(const ort_provider *p, const ort_s
 }
 
 /* A node that was optimised away is accepted. So is every node if the trial fails, because Deputy
- * finds the guilty one when the same happens to `compile`. */
+ * finds the one at fault when the same happens to `compile`. */
 static deputy_status provider_accept(void *backend, const deputy_slice *slice, deputy_verdict *out)
 {
     const ort_provider *p = backend;

@@ -89,6 +89,8 @@ deputy_status ort_check(const ort_engine *e, OrtStatus *status)
     }
     char cause[1024];
     copy_cause(cause, sizeof cause, e->api->GetErrorMessage(status));
+    if (strstr(cause, ORT_TERMINATED))
+        code = DEPUTY_CANCELLED;
     e->core->fail(code, "%s", cause);
     e->api->ReleaseStatus(status);
     return code;

@@ -8,6 +8,8 @@
 #include <onnxruntime_c_api.h>
 
 #define ORT_OLDEST_API 24 /* ONNX Runtime 1.24 */
+/* How ONNX Runtime's message ends for a run that the application has terminated. */
+#define ORT_TERMINATED "Exiting due to terminate flag being set to true."
 
 typedef struct ort_engine {
     const deputy_core *core;

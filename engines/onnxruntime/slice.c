@@ -22,18 +22,26 @@ struct ort_slice {
 
 /* ---- Making one ----------------------------------------------------------------------------- */
 
+deputy_status ort_calm_options(const ort_engine *e, OrtSessionOptions *options)
+{
+    /* Without the second entry, a new thread spins for tens of milliseconds. */
+    static const char *const entries[][2] = {{"session.force_spinning_stop", "1"},
+                                             {"session.intra_op.spin_duration_us", "1000"}};
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        int is_set = 0;
+        TRY(ORT_CALL(e, HasSessionConfigEntry, options, entries[i][0], &is_set));
+        if (!is_set)
+            TRY(ORT_CALL(e, AddSessionConfigEntry, options, entries[i][0], entries[i][1]));
+    }
+    return ORT_CALL(e, SetSessionLogSeverityLevel, options, ORT_LOGGING_LEVEL_FATAL);
+}
+
 deputy_status ort_create_options(const ort_engine *e, int threads, OrtSessionOptions **out)
 {
     TRY(ORT_CALL(e, CreateSessionOptions, out));
     deputy_status status = ORT_CALL(e, SetIntraOpNumThreads, *out, threads > 0 ? threads : 1);
     if (status == DEPUTY_OK)
-        status = ORT_CALL(e, SetSessionLogSeverityLevel, *out, ORT_LOGGING_LEVEL_FATAL);
-    if (status == DEPUTY_OK)
-        status = ORT_CALL(e, AddSessionConfigEntry, *out, "session.force_spinning_stop", "1");
-    /* A new thread spins too: for tens of milliseconds, in versions that lack this entry. */
-    if (status == DEPUTY_OK)
-        status =
-            ORT_CALL(e, AddSessionConfigEntry, *out, "session.intra_op.spin_duration_us", "1000");
+        status = ort_calm_options(e, *out);
     if (status != DEPUTY_OK) {
         e->api->ReleaseSessionOptions(*out);
         *out = NULL;
@@ -68,7 +76,7 @@ static deputy_status name_boundary(ort_slice *s)
 }
 
 /* ONNX Runtime's messages speak of "n3", which the user has never seen. */
-static deputy_status name_guilty_node(const ort_slice *s, deputy_status status)
+static deputy_status name_failed_node(const ort_slice *s, deputy_status status)
 {
     const deputy_core *core = s->engine->core;
     const char *mention = status == DEPUTY_OK ? NULL : strstr(core->message(), "Name:'");
@@ -209,6 +217,63 @@ static deputy_status copy_out(const ort_slice *s, const OrtValue *value, deputy_
     return DEPUTY_OK;
 }
 
+static deputy_status run_plainly(const ort_slice *s, const OrtRunOptions *run_options,
+                                 OrtValue **inputs, OrtValue **outputs)
+{
+    const deputy_graph *g = s->graph;
+    return ORT_CALL(s->engine, Run, s->session, run_options, s->names,
+                    (const OrtValue *const *)inputs, g->input_count, s->names + g->input_count,
+                    g->output_count, outputs);
+}
+
+static deputy_status run_binding(const ort_slice *s, const OrtRunOptions *run_options,
+                                 OrtIoBinding *binding, OrtValue **inputs, OrtValue **outputs)
+{
+    const ort_engine *e = s->engine;
+    const deputy_graph *g = s->graph;
+    for (uint32_t i = 0; i < g->input_count; i++)
+        TRY(ORT_CALL(e, BindInput, binding, s->names[i], inputs[i]));
+    for (uint32_t o = 0; o < g->output_count; o++) {
+        const char *name = s->names[g->input_count + o];
+        TRY(outputs[o] ? ORT_CALL(e, BindOutput, binding, name, outputs[o])
+                       : ORT_CALL(e, BindOutputToDevice, binding, name, e->memory));
+    }
+    TRY(ORT_CALL(e, RunWithBinding, s->session, run_options, binding));
+    OrtAllocator *allocator = NULL;
+    OrtValue **results = NULL;
+    size_t count = 0;
+    TRY(ORT_CALL(e, GetAllocatorWithDefaultOptions, &allocator));
+    TRY(ORT_CALL(e, GetBoundOutputValues, binding, allocator, &results, &count));
+    for (size_t o = 0; o < count; o++) {
+        e->api->ReleaseValue(outputs[o]);
+        outputs[o] = results[o];
+    }
+    allocator->Free(allocator, results);
+    return DEPUTY_OK;
+}
+
+/* The run was refused before any node had started. */
+static bool is_refusal(const ort_slice *s, deputy_status status)
+{
+    return status == DEPUTY_INVALID && !strstr(s->engine->core->message(), "while running");
+}
+
+/* The application's run options let it terminate this session's run too. They may name things that
+ * only its own session has: a LoRA adapter's inputs, which a run with a binding leaves out, or
+ * another device's arena. */
+static deputy_status run_session(const ort_slice *s, const OrtRunOptions *run_options,
+                                 OrtValue **inputs, OrtValue **outputs)
+{
+    deputy_status status = run_plainly(s, run_options, inputs, outputs);
+    if (!run_options || !is_refusal(s, status))
+        return status;
+    OrtIoBinding *binding = NULL;
+    TRY(ORT_CALL(s->engine, CreateIoBinding, s->session, &binding));
+    status = run_binding(s, run_options, binding, inputs, outputs);
+    s->engine->api->ReleaseIoBinding(binding);
+    return is_refusal(s, status) ? run_plainly(s, NULL, inputs, outputs) : status;
+}
+
 static deputy_status run_values(const ort_slice *s, deputy_call *call, bool shapes_only,
                                 OrtValue **inputs, OrtValue **outputs)
 {
@@ -222,9 +287,7 @@ static deputy_status run_values(const ort_slice *s, deputy_call *call, bool shap
         if (!shapes_only && writes_in_place(s, call, o))
             TRY(wrap(s, g->outputs[o], &call->outputs[o], &outputs[o]));
 
-    TRY(name_guilty_node(s, ORT_CALL(s->engine, Run, s->session, NULL, s->names,
-                                     (const OrtValue *const *)inputs, g->input_count,
-                                     s->names + g->input_count, g->output_count, outputs)));
+    TRY(name_failed_node(s, run_session(s, call->host_run, inputs, outputs)));
 
     for (uint32_t o = 0; o < g->output_count; o++) {
         if (shapes_only) {

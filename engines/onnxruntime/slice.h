@@ -6,7 +6,9 @@
 
 typedef struct ort_slice ort_slice;
 
-/* Options for a session that is quiet, and whose threads rest between runs. */
+/* Makes a session quiet, and its threads rest between runs unless the options say otherwise. */
+deputy_status ort_calm_options(const ort_engine *e, OrtSessionOptions *options);
+/* Makes new options that are calm. The caller releases them. */
 deputy_status ort_create_options(const ort_engine *e, int threads, OrtSessionOptions **out);
 
 /* The session reads large weights where they are, so they are neither copied nor bound by

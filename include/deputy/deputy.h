@@ -93,6 +93,12 @@ typedef enum deputy_form {
 DEPUTY_EXPORT int deputy_delegate_session(void *delegate);
 DEPUTY_EXPORT int deputy_provider_session(void);
 
+/* For a language binding whose ONNX Runtime can disable optimisers outside its session options, as
+ * Python's does. The thread that creates a session calls `query`, which may write their names, with
+ * semicolons between, into the empty text `out_names`. NULL ends the calls. */
+typedef void (*deputy_optimizer_query)(char *out_names, size_t size);
+DEPUTY_EXPORT void deputy_provider_set_optimizer_query(deputy_optimizer_query query);
+
 /* A new reference, or DEPUTY_NOT_FOUND if the session is gone. It may outlive the host's model. */
 DEPUTY_EXPORT deputy_status deputy_session_find(int number, deputy_session **out);
 DEPUTY_EXPORT void deputy_session_release(deputy_session *session);

@@ -1,5 +1,6 @@
 """Attaching Deputy to LiteRT and to ONNX Runtime."""
 
+import atexit
 import ctypes
 import functools
 import importlib
@@ -96,6 +97,23 @@ def compiled_model(
     return compiled
 
 
+@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
+def _tell_disabled_optimizers(out: int, size: int) -> None:
+    """InferenceSession shows `disabled_optimizers` to no provider, but it is this call's caller."""
+    # A variable that held this frame would make a cycle, and keep the caller's session alive.
+    caller = getattr(inspect.currentframe(), "f_back", None)
+    if caller and caller.f_globals.get("__name__", "").startswith("onnxruntime."):
+        names = ";".join(sorted(caller.f_locals.get("disabled_optimizers") or ())).encode()
+        ctypes.memmove(out, names, min(len(names), size - 1))
+
+
+@functools.cache
+def _watch_disabled_optimizers() -> None:
+    set_query = _library.load().deputy_provider_set_optimizer_query
+    set_query(_tell_disabled_optimizers)
+    atexit.register(set_query, None)
+
+
 def add_to(session_options: Any, /, **options: Value) -> None:
     """Makes Deputy the next provider of the sessions that are created with `session_options`."""
     host = _import_engine("onnxruntime", "onnxruntime")
@@ -112,6 +130,7 @@ def add_to(session_options: Any, /, **options: Value) -> None:
         return [device for device in host.get_ep_devices() if device.ep_name == _PROVIDER]
 
     with _registering:
+        _watch_disabled_optimizers()
         if not devices():
             host.register_execution_provider_library(_PROVIDER, delegate_path())
     session_options.add_provider_for_devices(devices()[:1], texts)

@@ -10,6 +10,10 @@
 #include "format/format.h"
 #include "format/op_info.h"
 
+/* Writes as onnx_format does, but with the tensors' own names, which must be distinct. */
+MUST_CHECK deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model,
+                                               size_t *out_bytes);
+
 /* These fill in all of the attribute but its name, from the pool. */
 MUST_CHECK deputy_status onnx_tensor_attribute(pool *p, const deputy_tensor *tensor,
                                                deputy_attribute *out);

@@ -28,6 +28,7 @@ typedef enum role { ROLE_LOOSE, ROLE_INNER, ROLE_BOUNDARY } role;
 
 typedef struct writer {
     const deputy_graph *view;
+    bool keeps_names;
     pool pool;
     char **names; /* For each tensor. */
     Onnx__ModelProto model;
@@ -153,7 +154,8 @@ static deputy_status write_tensors(writer *w)
     g->input = NEW_MESSAGES(&w->pool, value_info_proto, view->input_count);
     g->output = NEW_MESSAGES(&w->pool, value_info_proto, view->output_count);
     for (uint32_t t = 0; w->names && t < view->tensor_count; t++)
-        w->names[t] = pool_format(&w->pool, "t%u", t);
+        w->names[t] =
+            w->keeps_names ? (char *)view->tensors[t].name : pool_format(&w->pool, "t%u", t);
     if (!w->names || w->pool.failed)
         return fail_memory();
 
@@ -354,11 +356,15 @@ static deputy_status pack_model(const Onnx__ModelProto *model, void **out_model,
     return DEPUTY_OK;
 }
 
-static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
+static deputy_status write_graph(const deputy_graph *view, bool keeps_names, void **out_model,
+                                 size_t *out_bytes)
 {
     *out_model = NULL;
     *out_bytes = 0;
-    writer w = {.view = view, .model = ONNX__MODEL_PROTO__INIT, .graph = ONNX__GRAPH_PROTO__INIT};
+    writer w = {.view = view,
+                .keeps_names = keeps_names,
+                .model = ONNX__MODEL_PROTO__INIT,
+                .graph = ONNX__GRAPH_PROTO__INIT};
     deputy_status status = build_model(&w);
     if (status == DEPUTY_OK)
         status = pack_model(&w.model, out_model, out_bytes);
@@ -366,8 +372,18 @@ static deputy_status write_model(const deputy_graph *view, void **out_model, siz
     return status;
 }
 
+static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
+{
+    return write_graph(view, false, out_model, out_bytes);
+}
+
+deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model, size_t *out_bytes)
+{
+    return write_graph(view, true, out_model, out_bytes);
+}
+
 const model_format onnx_format = {
     .name = "onnx",
     .write = write_model,
-    .count_macs = onnx_count_macs,
+    .count_macs = op_count_macs,
 };

@@ -1,6 +1,6 @@
-/* A host node's attributes. */
+#include "hosts/onnxruntime/attributes.h"
+
 #include "format/onnx/onnx.h"
-#include "hosts/onnxruntime/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,7 +77,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const deputy_attribute *)a)->name, ((const deputy_attribute *)b)->name);
 }
 
-deputy_status import_attributes(const ort_engine *e, const OrtNode *host_node, pool *p,
+deputy_status attributes_import(const ort_engine *e, const OrtNode *host_node, pool *p,
                                 deputy_node *node)
 {
     size_t count = 0;

@@ -1,7 +1,10 @@
 /* The library's entry points for ONNX Runtime, and the one device that it lists there. */
+#include "hosts/onnxruntime/factory.h"
+
 #include "base/text.h"
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/errors.h"
 #include "hosts/onnxruntime/provider.h"
+#include "hosts/onnxruntime/settings.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -57,7 +60,7 @@ static OrtStatus *create_provider(OrtEpFactory *table, const OrtHardwareDevice *
     (void)hardware, (void)metadata, (void)count, (void)logger;
     const factory *f = (factory *)table;
     *out = NULL;
-    return host_status(f->api, provider_create(f->base, host_options, out));
+    return errors_for_host(f->api, provider_create(f->base, host_options, out));
 }
 
 static void release_provider(OrtEpFactory *table, OrtEp *provider)
@@ -100,12 +103,13 @@ OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const Ort
     *out_count = 0;
     const OrtApi *api = base->GetApi(ORT_OLDEST_API);
     if (!api)
-        return host_status(base->GetApi(1),
-                           fail(DEPUTY_UNAVAILABLE, "ONNX Runtime %s is too old: use 1.%d or later",
-                                base->GetVersionString(), ORT_OLDEST_API));
+        return errors_for_host(base->GetApi(1),
+                               fail(DEPUTY_UNAVAILABLE,
+                                    "ONNX Runtime %s is too old: use 1.%d or later",
+                                    base->GetVersionString(), ORT_OLDEST_API));
     factory *f = room ? calloc(1, sizeof *f) : NULL;
     if (!f)
-        return host_status(api, fail_memory());
+        return errors_for_host(api, fail_memory());
     f->base = base;
     f->api = api;
     f->table = (OrtEpFactory){
@@ -158,7 +162,7 @@ static deputy_status find_or_register(const ort_engine *e, const OrtEpDevice **o
     return find_device(e, out);
 }
 
-deputy_status onnx_provider_attach(const ort_engine *e, OrtSessionOptions *host_options, session *s)
+deputy_status factory_attach(const ort_engine *e, OrtSessionOptions *host_options, session *s)
 {
     static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
     const OrtEpDevice *device = NULL;

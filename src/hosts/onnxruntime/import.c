@@ -1,6 +1,8 @@
-/* The host's graph as one of Deputy's, with every node in it. */
-#include "format/format.h"
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/import.h"
+
+#include "format/op_info.h"
+#include "hosts/onnxruntime/attributes.h"
+#include "hosts/onnxruntime/ops.h"
 #include "os/system.h"
 
 #include <string.h>
@@ -19,7 +21,9 @@ typedef struct node_values {
 
 typedef struct importer {
     const ort_engine *engine;
+    const host_settings *settings;
     const OrtGraph *host_graph;
+    const weight_override *overrides;
     imported *out;
     pool scratch;
     json_t *tensors, *symbols, *opsets; /* From names to numbers. */
@@ -27,7 +31,7 @@ typedef struct importer {
     size_t node_count;
     node_values *values;
     value_list inputs, outputs;
-    const char **misfits; /* For each tensor: why it cannot be in a region, or NULL. */
+    const char **tensor_refusals; /* For each tensor: why it cannot be in a region, or NULL. */
 } importer;
 
 /* The host gives every list through two calls. */
@@ -107,6 +111,15 @@ static deputy_status borrow_constant(importer *im, const OrtValueInfo *value, de
     return DEPUTY_OK;
 }
 
+static deputy_status apply_override(const weight_override *override, deputy_tensor *tensor)
+{
+    if (override->refusal)
+        return fail(DEPUTY_UNSUPPORTED, "%s", override->refusal);
+    if (override->is_input || override->data)
+        tensor->data = override->is_input ? NULL : override->data;
+    return DEPUTY_OK;
+}
+
 static deputy_status find_tensor(importer *im, const OrtValueInfo *value, int32_t *out)
 {
     const char *name = "";
@@ -125,10 +138,12 @@ static deputy_status find_tensor(importer *im, const OrtValueInfo *value, int32_
     deputy_status status = read_type(im, value, tensor);
     if (status == DEPUTY_OK)
         status = borrow_constant(im, value, tensor);
+    if (status == DEPUTY_OK && im->overrides)
+        status = apply_override(&im->overrides[*out], tensor);
     if (status == DEPUTY_NO_MEMORY)
         return status;
     if (status != DEPUTY_OK)
-        im->misfits[*out] =
+        im->tensor_refusals[*out] =
             pool_format(&g->pool, "\"%s\" cannot be in a region: %s", name, status_message());
     return remember(im->tensors, name, *out);
 }
@@ -219,8 +234,8 @@ static deputy_status connect_node(importer *im, const node_values *values, deput
     return find_tensors(im, &values->outputs, outputs);
 }
 
-/* DEPUTY_UNSUPPORTED, with the reason, for a node that must stay with the host. */
-static deputy_status judge_node(importer *im, const OrtNode *from, deputy_node *node)
+/* Returns DEPUTY_UNSUPPORTED, with the reason, for a node that must stay with the host. */
+static deputy_status check_node(importer *im, const OrtNode *from, deputy_node *node)
 {
     graph *g = im->out->graph;
     const char *provider = NULL;
@@ -231,24 +246,32 @@ static deputy_status judge_node(importer *im, const OrtNode *from, deputy_node *
     TRY(ORT_CALL(im->engine, Node_GetNumSubgraphs, from, &bodies));
     if (bodies)
         return fail(DEPUTY_UNSUPPORTED, "it is control flow");
-    TRY(import_attributes(im->engine, from, &g->pool, node));
+    TRY(attributes_import(im->engine, from, &g->pool, node));
     const char *refusal = ops_describe(g, node);
+    for (const char *const *domain = im->settings->custom_domains; !refusal && *domain; domain++)
+        if (strcmp(*domain, node->domain) == 0)
+            refusal = "the application has kernels of its own in this op's domain";
     for (uint32_t i = 0; !refusal && i < node->input_count + node->output_count; i++)
-        refusal = tensor_at(node, i) == DEPUTY_NO_TENSOR ? NULL : im->misfits[tensor_at(node, i)];
+        refusal =
+            tensor_at(node, i) == DEPUTY_NO_TENSOR ? NULL : im->tensor_refusals[tensor_at(node, i)];
     return refusal ? fail(DEPUTY_UNSUPPORTED, "%s", refusal) : DEPUTY_OK;
 }
 
-static deputy_status import_node(importer *im, size_t n, const char *refusal)
+static deputy_status import_node(importer *im, size_t n)
 {
     graph *g = im->out->graph;
     deputy_node *node = &g->nodes[n];
     TRY(name_node(im, im->host_nodes[n], node));
     TRY(connect_node(im, &im->values[n], node));
-    node->macs = onnx_format.count_macs(&g->view, node);
-    deputy_status status = judge_node(im, im->host_nodes[n], node);
+    node->macs = op_count_macs(&g->view, node);
+    deputy_status status = check_node(im, im->host_nodes[n], node);
     if (status == DEPUTY_NO_MEMORY)
         return status;
-    im->out->refusals[n] = status == DEPUTY_OK ? refusal : pool_text(&g->pool, status_message());
+    im->out->refusals[n] =
+        status == DEPUTY_OK ? im->settings->refusal : pool_text(&g->pool, status_message());
+    for (uint32_t i = 0; im->overrides && i < node->input_count; i++)
+        if (node->inputs[i] != DEPUTY_NO_TENSOR)
+            im->out->reads_initializer[n] |= im->overrides[node->inputs[i]].is_input;
     return DEPUTY_OK;
 }
 
@@ -303,11 +326,12 @@ static deputy_status make_room(importer *im)
     g->view.tensor_count = 0;
     im->out->host_nodes = pool_copy(&g->pool, im->host_nodes, im->node_count * sizeof(void *));
     im->out->refusals = POOL_NEW(&g->pool, const char *, im->node_count);
-    im->misfits = POOL_NEW(&im->scratch, const char *, tensors);
-    return g->pool.failed || !im->misfits ? fail_memory() : DEPUTY_OK;
+    im->out->reads_initializer = POOL_NEW(&g->pool, bool, im->node_count);
+    im->tensor_refusals = POOL_NEW(&im->scratch, const char *, tensors);
+    return g->pool.failed || !im->tensor_refusals ? fail_memory() : DEPUTY_OK;
 }
 
-static deputy_status import_all(importer *im, const char *refusal)
+static deputy_status import_all(importer *im)
 {
     if (!im->tensors || !im->symbols || !im->opsets)
         return fail_memory();
@@ -316,7 +340,7 @@ static deputy_status import_all(importer *im, const char *refusal)
     graph *g = im->out->graph;
     TRY(find_tensors(im, &im->inputs, g->inputs));
     for (size_t n = 0; n < im->node_count; n++)
-        TRY(import_node(im, n, refusal));
+        TRY(import_node(im, n));
     TRY(find_tensors(im, &im->outputs, g->outputs));
     TRY(keep_constants(im));
     TRY(graph_finish(g));
@@ -324,17 +348,20 @@ static deputy_status import_all(importer *im, const char *refusal)
     return DEPUTY_OK;
 }
 
-deputy_status import_graph(const ort_engine *e, const OrtGraph *host_graph, const char *refusal,
+deputy_status import_graph(const ort_engine *e, const host_settings *settings,
+                           const OrtGraph *host_graph, const weight_override *overrides,
                            imported *out)
 {
     *out = (imported){0};
     importer im = {.engine = e,
+                   .settings = settings,
                    .host_graph = host_graph,
+                   .overrides = overrides,
                    .out = out,
                    .tensors = json_object(),
                    .symbols = json_object(),
                    .opsets = json_object()};
-    deputy_status status = import_all(&im, refusal);
+    deputy_status status = import_all(&im);
     json_decref(im.tensors);
     json_decref(im.symbols);
     json_decref(im.opsets);

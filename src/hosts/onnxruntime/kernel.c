@@ -1,6 +1,6 @@
-/* The host's calls of a region. */
-#include "base/text.h"
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/kernel.h"
+
+#include "hosts/onnxruntime/errors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +9,10 @@ struct kernel {
     OrtNodeComputeInfo table; /* First, so that it leads back to its kernel. */
     kernel *next;
     const ort_engine *engine;
+    runs *runs;
     region *region;
-    /* A call has borne out the declared shapes of the outputs, which may now be made beforehand.
-     * For a few ops the host's shape inference disagrees with its kernel. */
+    /* A call with the declared input shapes has borne out those of the outputs, so such calls may
+     * make their outputs beforehand. Until then a declared shape is only a hint. */
     atomic_bool shapes_hold;
     size_t slots[]; /* The fused node's number for each input of the region, then each output. */
 };
@@ -20,15 +21,6 @@ typedef struct host_call {
     const kernel *kernel;
     OrtKernelContext *context;
 } host_call;
-
-OrtStatus *host_status(const OrtApi *api, deputy_status status)
-{
-    if (status == DEPUTY_OK)
-        return NULL;
-    char text[MESSAGE_SIZE + 16];
-    text_format(text, sizeof text, PROVIDER_NAME ": %s", status_message());
-    return api->CreateStatus(status == DEPUTY_INVALID ? ORT_INVALID_ARGUMENT : ORT_FAIL, text);
-}
 
 static deputy_status allocate(deputy_call *call, uint32_t output, const deputy_shape *shape)
 {
@@ -46,13 +38,13 @@ static deputy_status allocate(deputy_call *call, uint32_t output, const deputy_s
     return ORT_CALL(k->engine, GetTensorMutableData, value, &buffer->data);
 }
 
-static bool has_declared_shapes(const deputy_graph *view, const deputy_buffer *outputs)
+/* An open shape equals that of no buffer. */
+static bool has_declared_shapes(const deputy_graph *view, const int32_t *tensors, uint32_t count,
+                                const deputy_buffer *buffers)
 {
-    for (uint32_t i = 0; i < view->output_count; i++) {
-        const deputy_shape *declared = &view->tensors[view->outputs[i]].shape;
-        if (!shape_is_open(declared) && !shape_equal(declared, &outputs[i].shape))
+    for (uint32_t i = 0; i < count; i++)
+        if (!shape_equal(&view->tensors[tensors[i]].shape, &buffers[i].shape))
             return false;
-    }
     return true;
 }
 
@@ -70,17 +62,20 @@ static deputy_status call_region(kernel *k, OrtKernelContext *context, deputy_bu
             return fail(DEPUTY_INVALID, "\"%s\" is missing", view->tensors[view->inputs[i]].name);
         TRY(ort_read_value(k->engine, value, &buffers[i]));
     }
-    bool trusted = k->shapes_hold;
+    runs_describe_call(k->runs, &call);
+    bool as_declared = has_declared_shapes(view, view->inputs, view->input_count, call.inputs);
+    bool trusted = as_declared && k->shapes_hold;
     for (uint32_t i = 0; i < view->output_count; i++) {
         const deputy_shape *shape = &view->tensors[view->outputs[i]].shape;
         call.outputs[i] = (deputy_buffer){.shape.rank = DEPUTY_OPEN};
-        if (trusted && !shape_is_open(shape))
+        if (trusted)
             TRY(allocate(&call, i, shape));
     }
     TRY(region_run(k->region, &call));
-    if (!trusted && has_declared_shapes(view, call.outputs))
-        k->shapes_hold = true;
-    return DEPUTY_OK;
+    if (as_declared && !trusted)
+        k->shapes_hold = has_declared_shapes(view, view->outputs, view->output_count, call.outputs);
+    /* The host looks at the flag before each node, and the whole model may be this one. */
+    return call.cancelled && *call.cancelled ? fail(DEPUTY_CANCELLED, ORT_TERMINATED) : DEPUTY_OK;
 }
 
 static OrtStatus *compute(OrtNodeComputeInfo *table, void *state, OrtKernelContext *context)
@@ -94,7 +89,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *table, void *state, OrtKernelConte
     deputy_status status = buffers ? call_region(k, context, buffers) : fail_memory();
     if (buffers != few)
         free(buffers);
-    return host_status(k->engine->api, status);
+    return errors_for_host(k->engine->api, status);
 }
 
 static OrtStatus *create_state(OrtNodeComputeInfo *table, OrtNodeComputeContext *context,
@@ -110,7 +105,7 @@ static void release_state(OrtNodeComputeInfo *table, void *state)
     (void)table, (void)state;
 }
 
-deputy_status kernel_add(kernel **list, const ort_engine *e, region *r)
+deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, region *r)
 {
     const deputy_graph *view = region_graph(r);
     kernel *k = calloc(1, sizeof *k + (view->input_count + view->output_count) * sizeof(size_t));
@@ -121,6 +116,7 @@ deputy_status kernel_add(kernel **list, const ort_engine *e, region *r)
     k->table = (OrtNodeComputeInfo){ORT_OLDEST_API, create_state, compute, release_state};
     k->next = *list;
     k->engine = e;
+    k->runs = active;
     k->region = r;
     *list = k;
     return DEPUTY_OK;

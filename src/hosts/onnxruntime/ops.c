@@ -1,5 +1,5 @@
 /* Applies ONNX's op table to the nodes that the host shows. */
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/ops.h"
 
 #include "format/onnx/ops.h"
 #include "format/op_info.h"

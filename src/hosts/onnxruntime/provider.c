@@ -1,7 +1,11 @@
-/* The provider that the host makes for each of its sessions. */
+#include "hosts/onnxruntime/provider.h"
+
 #include "backend/services.h"
 #include "base/text.h"
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/errors.h"
+#include "hosts/onnxruntime/kernel.h"
+#include "hosts/onnxruntime/split.h"
+#include "hosts/onnxruntime/weights.h"
 
 #include <deputy/deputy.h>
 
@@ -13,6 +17,7 @@ typedef struct provider {
     ort_engine engine;
     host_settings settings;
     session *session;
+    runs *runs;
     kernel *kernels;
     bool compiled;
     char failure[MESSAGE_SIZE]; /* Under `strict`, why every call fails; otherwise empty. */
@@ -37,7 +42,7 @@ static deputy_status make_kernels(provider *p, claim *c, graph *g, int32_t *regi
                 return status;
             complete = status == DEPUTY_OK;
             if (complete)
-                TRY(kernel_add(&p->kernels, &p->engine, r));
+                TRY(kernel_add(&p->kernels, &p->engine, p->runs, r));
         }
     }
     return DEPUTY_OK;
@@ -55,12 +60,15 @@ static deputy_status claim_regions(provider *p, claim *c, const imported *model,
     TRY(make_kernels(p, c, g, regions, &region_count));
 
     const OrtEpApi *api = p->engine.api->GetEpApi();
-    const OrtNodeFusionOptions fusion = {ORT_OLDEST_API, .drop_constant_initializers = true};
     for (int32_t i = 0; i < region_count; i++) {
         size_t count = 0;
-        for (uint32_t n = 0; n < g->view.node_count; n++)
-            if (regions[n] == i)
-                members[count++] = model->host_nodes[n];
+        OrtNodeFusionOptions fusion = {ORT_OLDEST_API, .drop_constant_initializers = true};
+        for (uint32_t n = 0; n < g->view.node_count; n++) {
+            if (regions[n] != i)
+                continue;
+            members[count++] = model->host_nodes[n];
+            fusion.drop_constant_initializers &= !model->reads_initializer[n];
+        }
         TRY(ort_check(&p->engine,
                       api->EpGraphSupportInfo_AddNodesToFuse(support, members, count, &fusion)));
     }
@@ -71,12 +79,14 @@ static deputy_status offer_graph(provider *p, const OrtGraph *host_graph,
                                  OrtEpGraphSupportInfo *support)
 {
     imported model;
-    TRY(import_graph(&p->engine, host_graph, p->settings.refusal, &model));
+    bool from_file = false;
+    TRY(weights_import(&p->engine, &p->settings, host_graph, &model, &from_file));
     claim *c = NULL;
     deputy_status status = claim_open(p->session,
                                       &(claim_offer){.graph = model.graph,
                                                      .refusals = model.refusals,
-                                                     .threads = p->settings.threads},
+                                                     .threads = p->settings.threads,
+                                                     .weights_are_from_file = from_file},
                                       &c);
     if (status == DEPUTY_OK)
         status = claim_regions(p, c, &model, support);
@@ -103,7 +113,7 @@ static OrtStatus *get_capability(OrtEp *table, const OrtGraph *host_graph,
         status = offer_graph(p, host_graph, support);
     if (status == DEPUTY_OK)
         return NULL;
-    OrtStatus *result = host_status(p->engine.api, status);
+    OrtStatus *result = errors_for_host(p->engine.api, status);
     if (session_options(p->session)->strict)
         text_format(p->failure, sizeof p->failure, "%s", status_message());
     journal_event(session_journal(p->session), DEPUTY_LOG_WARNING, "not_claimed", NULL,
@@ -120,10 +130,10 @@ static OrtStatus *compile(OrtEp *table, const OrtGraph **graphs, const OrtNode *
     deputy_status status = DEPUTY_OK;
     for (size_t i = 0; status == DEPUTY_OK && i < count; i++)
         status = kernel_bind(p->kernels, fused[i], &out_kernels[i]);
-    return host_status(p->engine.api, status);
+    return errors_for_host(p->engine.api, status);
 }
 
-/* They go with the provider. */
+/* The kernels are freed with the provider. */
 static void keep_kernels(OrtEp *table, OrtNodeComputeInfo **kernels, size_t count)
 {
     (void)table, (void)kernels, (void)count;
@@ -153,9 +163,16 @@ static OrtStatus *allow_concurrency(OrtEp *table, bool *out)
 
 static OrtStatus *on_run_start(OrtEp *table, const OrtRunOptions *run_options)
 {
-    (void)run_options;
     const provider *p = (provider *)table;
-    return p->failure[0] ? host_status(p->engine.api, fail(DEPUTY_FAILED, "%s", p->failure)) : NULL;
+    return errors_for_host(p->engine.api, p->failure[0] ? fail(DEPUTY_FAILED, "%s", p->failure)
+                                                        : runs_begin(p->runs, run_options));
+}
+
+static OrtStatus *on_run_end(OrtEp *table, const OrtRunOptions *run_options, bool synchronizes)
+{
+    (void)run_options, (void)synchronizes;
+    runs_end(((provider *)table)->runs);
+    return NULL;
 }
 
 /* This is the only call through which an application reaches the provider of one session. */
@@ -181,6 +198,8 @@ void provider_release(OrtEp *table)
     provider *p = (provider *)table;
     kernel_close_all(&p->kernels);
     session_release(p->session);
+    runs_destroy(p->runs);
+    settings_clear(&p->engine, &p->settings);
     ort_close(&p->engine);
     free(p);
 }
@@ -200,9 +219,12 @@ deputy_status provider_create(const OrtApiBase *base, const OrtSessionOptions *h
         .GetPreferredDataLayout = keep_layout,
         .SetDynamicOptions = set_dynamic_options,
         .OnRunStart = on_run_start,
+        .OnRunEnd = on_run_end,
         .IsConcurrentRunSupported = allow_concurrency,
     };
     deputy_status status = ort_open(&core_services, NULL, base, &p->engine);
+    if (status == DEPUTY_OK)
+        status = runs_create(&p->engine, &p->runs);
     if (status == DEPUTY_OK)
         status = settings_read(&p->engine, host_options, &p->settings, &p->session);
     if (status != DEPUTY_OK) {

@@ -1,13 +1,12 @@
-/* Deputy as an ONNX Runtime execution provider. */
+/* The execution provider that the host makes for each of its sessions. */
 #ifndef DEPUTY_HOSTS_ONNXRUNTIME_PROVIDER_H
 #define DEPUTY_HOSTS_ONNXRUNTIME_PROVIDER_H
 
+#include "base/status.h"
 #include "onnxruntime/engine.h"
-#include "session/session.h"
 
-/* Makes the host's session that is created from `host_options` use `s`, which must be alive then
- * and have the engine's `base` as its host's `api`. Registers the provider if nobody has. */
-MUST_CHECK deputy_status onnx_provider_attach(const ort_engine *e, OrtSessionOptions *host_options,
-                                              session *s);
+MUST_CHECK deputy_status provider_create(const OrtApiBase *base,
+                                         const OrtSessionOptions *host_options, OrtEp **out);
+void provider_release(OrtEp *table);
 
 #endif

@@ -1,8 +1,6 @@
-/* Wanted nodes, in as few regions as the nodes left to the host allow.
- *
- * A node's stage is the number of times that a path to it has left Deputy for the host. The wanted
+/* A node's stage is the number of times that a path to it has left Deputy for the host. The wanted
  * nodes of one stage are a region: no path leaves it and comes back, and no split has fewer. */
-#include "hosts/onnxruntime/internal.h"
+#include "hosts/onnxruntime/split.h"
 
 #include <string.h>
 
@@ -190,8 +188,8 @@ static void mark_tensors(const graph *g, const int32_t *regions, int32_t which, 
         crosses[g->outputs[i]] |= region_of(g, regions, g->outputs[i]) == which;
 }
 
-/* A model whose input was made dynamic by hand still declares its old inner shapes. The host
- * merely warns of that, so at a boundary, where shapes are enforced, they are not relied on. */
+/* A model whose input was made dynamic by hand still declares its old inner shapes. The cpu
+ * backend copes with those, but a call is quicker if the region's boundary does not state them. */
 static void distrust_shape(deputy_tensor *tensor)
 {
     for (int32_t i = 0; i < tensor->shape.rank; i++)

@@ -1,0 +1,30 @@
+/* The host's graph as one of Deputy's, with every node in it. */
+#ifndef DEPUTY_HOSTS_ONNXRUNTIME_IMPORT_H
+#define DEPUTY_HOSTS_ONNXRUNTIME_IMPORT_H
+
+#include "graph/graph.h"
+#include "hosts/onnxruntime/settings.h"
+
+/* The arrays have an item for each node, and last as long as the graph. The host's nodes that they
+ * point to last only as long as the host's graph. */
+typedef struct imported {
+    graph *graph;
+    const OrtNode **host_nodes;
+    const char **refusals;
+    bool *reads_initializer; /* One of the node's inputs is an initializer, read in each call. */
+} imported;
+
+/* What to make of a constant. The first field that is set counts, and none need be. */
+typedef struct weight_override {
+    const char *refusal; /* Why the nodes that read it stay with the host. */
+    bool is_input;       /* The host hands it over in each call. */
+    const void *data;    /* The value to copy instead of the model's. */
+} weight_override;
+
+/* `overrides` is NULL, or has an item for each tensor of an earlier import of the same graph. The
+ * caller releases the graph, which is NULL after a failure. */
+MUST_CHECK deputy_status import_graph(const ort_engine *e, const host_settings *settings,
+                                      const OrtGraph *host_graph, const weight_override *overrides,
+                                      imported *out);
+
+#endif
