@@ -91,7 +91,8 @@ def test_a_disabled_optimiser_is_disabled_in_the_standby(how):
 
 
 def test_looking_for_disabled_optimisers_keeps_no_session_alive():
-    assert weakref.ref(create(onnx_models.convnet(), None, ["ConstantFolding"], **CPU))() is None
+    session = weakref.ref(create(onnx_models.convnet(), None, ["ConstantFolding"], **CPU))
+    assert session() is None
 
 
 @pytest.mark.parametrize("threads", [{}, {"threads": 2}, {"threads": 4}])
