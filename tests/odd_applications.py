@@ -120,6 +120,29 @@ def forks():
     assert_nothing_outlives()
 
 
+def serve_in_a_child():
+    loaded = kept.pop()
+    loaded.run().model.session.wait()
+    before = loaded.counters()["planned_runs"]
+    assert loaded.run().counters()["planned_runs"] == before + 10
+    assert loaded.counters()["fallbacks"] == 0
+
+
+def preload(options):
+    kept.append(Checked(**options))
+    kept[0].counters()
+    children = [start(serve_in_a_child) for _ in range(2)]
+    assert [status_of(child) for child in children] == [0, 0]
+    serve_in_a_child()
+
+
+def preloads():
+    """A server loads its model, and then forks the processes that call it."""
+    for options in {}, {"threads": 2, "strict": True}, {"isolation": "none"}:
+        assert status_of(start(preload, options)) == 0
+    assert_nothing_outlives()
+
+
 def resident_megabytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * resource.getpagesize() / 2**20

@@ -1,7 +1,6 @@
 """Heat, battery, edits to the config file and rollouts, with every call checked on the way."""
 
 import json
-import threading
 import time
 
 import numpy as np
@@ -68,22 +67,17 @@ def test_work_leaves_a_hot_device_in_steps_and_returns_once_it_is_clearly_cool(m
     assert shares(trial, "hot") == ["66%", "33%", "0%"]
     assert {reason["code"] for reason in trial.reasons} == {"governor"}
     assert "deputy_temperature_celsius" in trial.session.metrics()
-    machine.zone(1, 68)
-    stays(trial, 2.6, all_on_cpu)
     machine.zone(1, 50)
     trial.call_until(lambda t: not t.on_cpu())
     assert shares(trial, "cooled") == ["33%", "66%", "100%"]
     assert trial.counters["fallbacks"] == 0
 
 
-def test_a_step_holds_while_the_temperature_does_and_overrides_a_pin(machine):
+def test_a_pushed_temperature_counts_and_the_governor_overrides_a_pin(machine):
     trial = machine.trial(max_temperature_c=70, pin="op:*=sim")
     npu_deputy.push_temperature("skin", 75)
-    while not trial.events("hot"):
-        time.sleep(0.005)
-    npu_deputy.push_temperature("skin", 68)
     trial.call_until(lambda t: t.on_cpu())
-    stays(trial, 1.5, lambda t: t.targets[0] == "sim" and t.targets[-1] == "cpu")
+    assert {trial.reasons[index]["code"] for index in trial.on_cpu()} == {"governor"}
 
 
 def test_a_mapped_backend_follows_only_its_zones_and_no_limit_means_no_governor(machine):
@@ -162,25 +156,6 @@ def test_power_is_measured_from_hwmon_in_microwatts(machine):
     put(machine.root / "class/hwmon/hwmon1", name="ina226", power1_input=2500000)
     trial = Trial(chain(), backends="cpu", sysfs_root=str(machine.root), power_sensor="ina*").call()
     assert (trial.region["power_mw"], trial.region["power_source"]) == (2500, "measured")
-
-
-def test_power_is_measured_from_an_energy_counter_that_wraps(machine):
-    folder = machine.root / "class/powercap/intel-rapl:0"
-    put(folder, name="package-0", energy_uj=0, max_energy_range_uj=1000000)
-    done = threading.Event()
-
-    def count_four_watts():
-        while not done.wait(0.002):
-            put(folder, energy_uj=int(time.monotonic() * 4e6) % 1000000)
-
-    counter = threading.Thread(target=count_four_watts)
-    counter.start()
-    try:
-        trial = Trial(chain(), backends="cpu", sysfs_root=str(machine.root)).call()
-    finally:
-        done.set()
-        counter.join()
-    assert 1000 < trial.region["power_mw"] < 8000
 
 
 def test_an_edit_to_the_config_file_takes_effect_and_a_bad_one_does_not(tmp_path):

@@ -128,6 +128,7 @@ def test_isolation_changes_no_answer(suffix):
         "exits",
         "hung",
         "forks",
+        "preloads",
         "rounds 40",
         pytest.param("exits 40", marks=pytest.mark.slow),
         pytest.param("rounds 2000", marks=pytest.mark.slow),

@@ -81,7 +81,7 @@ deputy_status deputy_options_resolve(const deputy_options *given, deputy_options
     options *o;
     TRY(options_resolve(given, NULL, &o));
     deputy_status status = options_in_force(o, out);
-    options_destroy(o);
+    options_release(o);
     return status;
 }
 
@@ -148,7 +148,7 @@ deputy_status deputy_list_backends(const deputy_options *given, char **out)
     json_t *list;
     TRY(resolve(given, &o));
     deputy_status status = registry_list(o, &list);
-    options_destroy(o);
+    options_release(o);
     return status == DEPUTY_OK ? dump(list, out) : status;
 }
 
@@ -160,7 +160,7 @@ deputy_status deputy_conform(const deputy_options *given, const char *cases,
     json_t *found;
     TRY(resolve(given, &o));
     deputy_status status = probe_conform(o, cases, known_faults, &found);
-    options_destroy(o);
+    options_release(o);
     return status == DEPUTY_OK ? dump(found, out) : status;
 }
 
@@ -171,7 +171,7 @@ deputy_status deputy_profile(const deputy_options *given, char **out)
     json_t *profile;
     TRY(resolve(given, &o));
     deputy_status status = probe_profile(o, &profile);
-    options_destroy(o);
+    options_release(o);
     TRY(status);
     *out = json_dumps(profile, JSON_INDENT(2) | JSON_REAL_PRECISION(3));
     json_decref(profile);
@@ -187,7 +187,7 @@ static deputy_status open_cache(const deputy_options *given, store **out)
     size_t max_bytes = (size_t)(o->cache_mb * 1024 * 1024);
     deputy_status status =
         o->cache_dir ? store_open(o->cache_dir, max_bytes, NULL, out) : DEPUTY_OK;
-    options_destroy(o);
+    options_release(o);
     return status;
 }
 

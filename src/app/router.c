@@ -150,7 +150,9 @@ static void set_aside(router *r)
 
 static deputy_status compare(const router *r, const deputy_buffer *got, const deputy_call *call)
 {
-    double limit = session_options(r->local.session)->max_error;
+    const options *o = session_hold_options(r->local.session);
+    double limit = o->max_error;
+    options_release(o);
     for (size_t i = 0; i < r->local.ports->output_count; i++) {
         const deputy_port *port = &r->local.ports->outputs[i];
         double usual = port->quantization.count ? QUANTIZED_TOLERANCE : FLOAT_TOLERANCE;
@@ -242,13 +244,16 @@ static deputy_status last_resort(router *r, deputy_call *call, deputy_status loc
 
 deputy_status router_answer(router *r, answer *a)
 {
-    const options *o = session_options(r->local.session);
-    if (o->policy == POLICY_CPU)
+    const options *o = session_hold_options(r->local.session);
+    bool is_switched_off = o->policy == POLICY_CPU;
+    remote_when when = o->remote_when;
+    options_release(o);
+    if (is_switched_off)
         return r->local.run(r->local.owner, &a->call);
     deputy_status status = DEPUTY_OK;
-    bool eager = o->remote_when != REMOTE_ON_FAILURE;
+    bool eager = when != REMOTE_ON_FAILURE;
     if (eager && pthread_mutex_trylock(&r->lock) == 0) {
-        bool answered = try_first(r, o->remote_when, &a->call, &status);
+        bool answered = try_first(r, when, &a->call, &status);
         pthread_mutex_unlock(&r->lock);
         if (answered)
             return status;

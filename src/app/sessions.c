@@ -51,7 +51,10 @@ deputy_status deputy_session_options(deputy_session *handle, deputy_options **ou
 {
     REQUIRE_OUT(out);
     REQUIRE(handle);
-    return options_in_force(session_options(inner(handle)), out);
+    const options *o = session_hold_options(inner(handle));
+    deputy_status status = options_in_force(o, out);
+    options_release(o);
+    return status;
 }
 
 deputy_status deputy_session_inspect(deputy_session *handle)
@@ -107,14 +110,14 @@ deputy_status deputy_push_temperature(const char *zone_name, double celsius)
 {
     REQUIRE(zone_name);
     TRY(sensors_push_temperature(zone_name, celsius));
-    sessions_notice_readings();
+    session_notice_readings();
     return DEPUTY_OK;
 }
 
 deputy_status deputy_push_battery(double percent, bool charging)
 {
     TRY(sensors_push_battery((battery){percent, charging}));
-    sessions_notice_readings();
+    session_notice_readings();
     return DEPUTY_OK;
 }
 

@@ -128,7 +128,7 @@ deputy_status version_open(const version_origin *origin, const deputy_options *g
         status = options_resolve(v->given, NULL, &o);
     if (status == DEPUTY_OK)
         status = load(v, o, origin);
-    options_destroy(o);
+    options_release(o);
     if (status == DEPUTY_OK)
         *out = v;
     else

@@ -14,6 +14,11 @@
 int64_t clock_now(void);
 void clock_sleep(int64_t ns);
 
+static inline int64_t clock_earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* Sets up a condition variable for clock_wait. */
 void clock_init_condition(pthread_cond_t *condition);
 /* Returns false once `deadline` has passed. */

@@ -360,6 +360,8 @@ deputy_status options_resolve_with(const deputy_options *given, const char *fing
     deputy_options *all = NULL;
     TRY(given_copy(given, &all));
     options *o = calloc(1, sizeof *o);
+    if (o)
+        o->references = 1;
     if (o && config_text)
         o->config_text = pool_text(&o->pool, config_text);
     deputy_status status = o ? resolve(all, fingerprint, o) : fail_memory();
@@ -367,7 +369,7 @@ deputy_status options_resolve_with(const deputy_options *given, const char *fing
     if (status == DEPUTY_OK)
         *out = o;
     else
-        options_destroy(o);
+        options_release(o);
     return status;
 }
 
@@ -400,9 +402,17 @@ deputy_status options_in_force(const options *o, deputy_options **out)
     return status;
 }
 
-void options_destroy(options *o)
+const options *options_retain(const options *o)
 {
-    if (o)
-        pool_free(&o->pool);
-    free(o);
+    ((options *)o)->references++;
+    return o;
+}
+
+void options_release(const options *o)
+{
+    options *own = (options *)o;
+    if (!own || --own->references > 0)
+        return;
+    pool_free(&own->pool);
+    free(own);
 }

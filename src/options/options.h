@@ -9,6 +9,8 @@
 
 #include <deputy/backend.h>
 
+#include <stdatomic.h>
+
 #define MAX_BACKENDS 8 /* With cpu. */
 #define MAX_IN_FLIGHT 16
 
@@ -41,6 +43,7 @@ bool pattern_matches(const pattern *p, const deputy_graph *view, const deputy_no
 /* Text that is not set is NULL, and a limit or a deadline that is not set is NaN. */
 typedef struct options {
     pool pool;
+    atomic_int references;
     const char *config_text;      /* What the config file held. */
     const char **texts;           /* By row of the table, the value that won, as it was written. */
     const backend_spec *backends; /* Never includes cpu. */
@@ -114,7 +117,10 @@ MUST_CHECK deputy_status options_resolve(const deputy_options *given, const char
 /* The same, with `config_text` in place of the file's contents unless it is NULL. */
 MUST_CHECK deputy_status options_resolve_with(const deputy_options *given, const char *fingerprint,
                                               const char *config_text, options **out);
-void options_destroy(options *o);
+/* Options are only read once they are resolved, so any thread that holds a reference may use them.
+ * Releasing NULL is allowed. */
+const options *options_retain(const options *o);
+void options_release(const options *o);
 /* The values in force as keys and values again, with paths made absolute. */
 MUST_CHECK deputy_status options_in_force(const options *o, deputy_options **out);
 

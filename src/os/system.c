@@ -45,6 +45,11 @@ unsigned system_fork_count(void)
     return atomic_load_explicit(&fork_count, memory_order_relaxed);
 }
 
+bool system_lock_is_free(pthread_mutex_t *lock)
+{
+    return pthread_mutex_trylock(lock) == 0 && pthread_mutex_unlock(lock) == 0;
+}
+
 bool system_write_quietly(int descriptor, const void *data, size_t bytes)
 {
     sigset_t quiet;

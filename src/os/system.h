@@ -12,6 +12,8 @@ MUST_CHECK deputy_status system_start_thread(pthread_t *out, const char *name, v
 
 /* Goes up by one in a forked child. An object that notes it knows when it has been inherited. */
 unsigned system_fork_count(void);
+/* For a forked child, in which a lock that any thread of the parent held is held for good. */
+bool system_lock_is_free(pthread_mutex_t *lock);
 
 /* write() that raises neither SIGPIPE nor SIGXFSZ. False, with errno, unless all was written. */
 bool system_write_quietly(int descriptor, const void *data, size_t bytes);

@@ -9,7 +9,7 @@
 #define NOVEL 4
 #define CALLS_BETWEEN_WATCHES 64
 
-typedef struct passage {
+typedef struct planned_call {
     executor *executor;
     lane *lane;
     deputy_call *call;
@@ -17,7 +17,7 @@ typedef struct passage {
     int64_t now;
     hash digest;
     double standby_ns; /* NaN unless it ran. */
-} passage;
+} planned_call;
 
 static const char *target_of(const executor *e, int slice)
 {
@@ -49,7 +49,7 @@ static void trust_peaks(executor *e, const lane *l)
     pthread_mutex_unlock(&e->lock);
 }
 
-static bool must_compare(passage *p)
+static bool must_compare(planned_call *p)
 {
     executor *e = p->executor;
     uint32_t input_count = e->runner->grouping->graph->view.input_count;
@@ -79,7 +79,7 @@ static void take_outputs_home(const runner *r, lane *l)
 }
 
 /* Leaves the standby's answer in the call, and says whether the plan's may replace it. */
-static deputy_status compare(passage *p, compiled *standby, bool *out_agrees)
+static deputy_status compare(planned_call *p, compiled *standby, bool *out_agrees)
 {
     executor *e = p->executor;
     const runner *r = e->runner;
@@ -102,7 +102,7 @@ static deputy_status compare(passage *p, compiled *standby, bool *out_agrees)
     journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
     pthread_mutex_lock(&e->lock);
     if (e->next_own_check != NEVER)
-        e->next_own_check = next_check_after(e, start, r->env.threads);
+        e->next_own_check = executor_next_check(e, start, r->env.threads);
     pthread_mutex_unlock(&e->lock);
 
     char text[512];
@@ -115,12 +115,12 @@ static deputy_status compare(passage *p, compiled *standby, bool *out_agrees)
                          isinf(j.error)       ? "non_finite"
                          : j.finding == WRONG ? "wrong_answer"
                                               : "over_budget",
-                         first_foreign_target(r), "%s; answered from cpu",
-                         describe_judgement(e, &j, text, sizeof text));
+                         executor_suspect(e), "%s; answered from cpu",
+                         executor_describe(e, &j, text, sizeof text));
     return DEPUTY_OK;
 }
 
-static deputy_status deliver(passage *p)
+static deputy_status deliver(planned_call *p)
 {
     const runner *r = p->executor->runner;
     for (uint32_t i = 0; i < r->output_count; i++) {
@@ -137,7 +137,7 @@ static deputy_status deliver(passage *p)
     return DEPUTY_OK;
 }
 
-static void account(passage *p)
+static void account(planned_call *p)
 {
     executor *e = p->executor;
     const runner *r = e->runner;
@@ -166,16 +166,16 @@ static void account(passage *p)
     }
     pthread_mutex_unlock(&e->lock);
     journal_count(e->journal, COUNTER_COPIED_BYTES, (int64_t)copied_bytes);
-    if (slowdown > 0 && p->outcome->trouble == NO_TROUBLE) {
+    if (slowdown > 0 && p->outcome->fault == FAULT_NONE) {
         journal_event(e->journal, DEPUTY_LOG_WARNING, "slowdown", target_of(e, slowest),
                       "it takes %.1f times as long as when it was planned", slowdown);
-        p->outcome->trouble = TROUBLE_SLOW;
+        p->outcome->fault = FAULT_SLOW;
         p->outcome->slice = slowest;
         p->outcome->slowdown = slowdown;
     }
 }
 
-static deputy_status finish_call(passage *p, compiled *standby)
+static deputy_status finish_call(planned_call *p, compiled *standby)
 {
     executor *e = p->executor;
     p->now = clock_now();
@@ -186,6 +186,7 @@ static deputy_status finish_call(passage *p, compiled *standby)
     if (!agrees)
         return DEPUTY_OK;
     TRY(deliver(p));
+    p->outcome->planned = true;
     journal_count(e->journal, COUNTER_PLANNED_RUNS, 1);
     spot *s = e->spot;
     bool offered = s && !p->outcome->compared && spot_offer(s, p->call, p->now);
@@ -210,17 +211,20 @@ static deputy_status compile_once(executor *e, fault *out_fault)
 deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, outcome *out)
 {
     *out = (outcome){.slice = NO_SLICE};
-    passage p = {.executor = e, .call = call, .outcome = out, .standby_ns = NAN};
+    planned_call p = {.executor = e, .call = call, .outcome = out, .standby_ns = NAN};
     fault m = {NO_SLICE, "no_memory"};
     deputy_status status = compile_once(e, &m);
     if (status == DEPUTY_OK)
         status = runner_enter(e->runner, &p.lane);
     if (status == DEPUTY_OK) {
+        p.lane->application = call;
         status = runner_run(e->runner, p.lane, call->inputs, call->outputs, &m);
         deputy_status answered = status == DEPUTY_OK ? finish_call(&p, standby) : DEPUTY_OK;
         runner_leave(e->runner, p.lane);
         if (status == DEPUTY_OK)
             return answered;
+        if (call->cancelled && *call->cancelled && !executor_lost_worker(status))
+            return status;
     }
     char cause[MESSAGE_SIZE];
     text_format(cause, sizeof cause, "%s", status_message());
@@ -228,10 +232,8 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
     deputy_status answered = compiled_run(standby, call, NO_LIMIT, NULL);
     if (answered == DEPUTY_OK)
         journal_fallback(e->journal, m.kind, target_of(e, m.slice), "%s; answered from cpu", cause);
-    bool worker_is_lost = status == DEPUTY_CRASHED || status == DEPUTY_KILLED ||
-                          status == DEPUTY_TIMEOUT || status == DEPUTY_RESET;
-    if (worker_is_lost || (status != DEPUTY_BUSY && answered == DEPUTY_OK))
-        *out = (outcome){.trouble = TROUBLE_FAILED, .slice = m.slice, .status = status};
+    if (executor_lost_worker(status) || (status != DEPUTY_BUSY && answered == DEPUTY_OK))
+        *out = (outcome){.fault = FAULT_FAILED, .slice = m.slice, .status = status};
     out->fell_back = answered == DEPUTY_OK;
     return answered;
 }

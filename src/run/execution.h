@@ -8,7 +8,7 @@
 #include "run/spot.h"
 
 struct executor {
-    executor_request request;
+    const target_table *table;
     runner *runner;
     journal *journal;
     double share; /* Of time, for spot checks. */
@@ -33,9 +33,10 @@ struct executor {
 /* Hands one call's differences to probation, and fills in the outcome. Without the lock. */
 judgement executor_judge(executor *e, const difference *differences, const deputy_buffer *inputs,
                          hash digest, outcome *out);
-const char *describe_judgement(const executor *e, const judgement *j, char *text, size_t size);
-const char *first_foreign_target(const runner *r);
+const char *executor_describe(const executor *e, const judgement *j, char *text, size_t size);
+/* The target that an event names when the plan as a whole is wrong. */
+const char *executor_suspect(const executor *e);
 /* When another check is affordable, after one that has run since `start` on so many threads. */
-int64_t next_check_after(const executor *e, int64_t start, int64_t threads);
+int64_t executor_next_check(const executor *e, int64_t start, int64_t threads);
 
 #endif

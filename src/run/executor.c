@@ -8,30 +8,30 @@
 /* However cheap a spot check is, it counts as this long, since it also wakes threads. */
 #define LEAST_CHECK_NS (10 * MILLISECOND)
 
-static void expect_times(executor *e)
+static void expect_times(executor *e, const executor_request *request)
 {
-    const plan *p = e->request.runner.plan;
+    const plan *p = request->runner.plan;
     for (uint32_t s = 0; s < p->slice_count; s++) {
         if (p->slices[s].target == CPU)
             continue;
         e->drift.expected_ns += p->slices[s].figures.ns;
         e->is_simulated |=
-            target_capabilities(e->request.runner.table, p->slices[s].target)->timing !=
-            DEPUTY_TIMING_MEASURED;
+            target_capabilities(e->table, p->slices[s].target)->timing != DEPUTY_TIMING_MEASURED;
     }
-    e->drift.expected_standby_ns = e->is_simulated ? NAN : e->request.standby_ns;
-    e->runner->standby_ns = e->request.standby_ns >= 1 ? (int64_t)e->request.standby_ns : 1;
+    e->drift.expected_standby_ns = e->is_simulated ? NAN : request->standby_ns;
+    e->runner->standby_ns = request->standby_ns >= 1 ? (int64_t)request->standby_ns : 1;
 }
 
-static deputy_status set_up(executor *e, const environment *env, fault *out_fault)
+static deputy_status set_up(executor *e, const environment *env, const executor_request *request,
+                            fault *out_fault)
 {
-    TRY(runner_create(env, &e->request.runner, &e->runner, out_fault));
+    TRY(runner_create(env, &request->runner, &e->runner, out_fault));
     runner *r = e->runner;
     e->differences = POOL_NEW(&e->pool, difference, (MAX_LANES + 1) * r->output_count);
     e->trusted_peak = POOL_NEW(&e->pool, double, r->crossing_count);
     e->copied = POOL_NEW(&e->pool, bool, r->crossing_count);
-    probation_init(&e->probation, &e->pool, e->request.budgets, r->output_count,
-                   e->request.real_samples);
+    probation_init(&e->probation, &e->pool, request->budgets, r->output_count,
+                   request->real_samples);
     if (e->pool.failed)
         return fail_memory();
 
@@ -39,10 +39,10 @@ static deputy_status set_up(executor *e, const environment *env, fault *out_faul
     TRY(runner_enter(r, &l));
     deputy_status status = DEPUTY_OK;
     for (uint32_t s = 0; s < r->step_count && status == DEPUTY_OK; s++)
-        if (e->request.runner.plan->slices[s].starts_slowly && !r->steps[s].local)
+        if (request->runner.plan->slices[s].starts_slowly && !r->steps[s].local)
             status = runner_warm_up(r, l, s, out_fault);
     runner_leave(r, l);
-    expect_times(e);
+    expect_times(e, request);
     r->env.cancelled = NULL; /* A call is never cut short. */
     r->env.deadline = NEVER;
     return status;
@@ -56,12 +56,12 @@ deputy_status executor_create(const environment *env, const executor_request *re
     executor *e = calloc(1, sizeof *e);
     if (!e)
         return fail_memory();
-    e->request = *request;
+    e->table = request->runner.table;
     e->journal = env->journal;
     e->share = env->options->spot_check_share;
     e->next_own_check = e->share > 0 && env->options->isolation == ISOLATION_NONE ? 0 : NEVER;
     pthread_mutex_init(&e->lock, NULL);
-    deputy_status status = set_up(e, env, out_fault);
+    deputy_status status = set_up(e, env, request, out_fault);
     if (status == DEPUTY_OK)
         *out = e;
     else
@@ -87,7 +87,7 @@ void executor_destroy(executor *e)
     free(e);
 }
 
-int64_t next_check_after(const executor *e, int64_t start, int64_t threads)
+int64_t executor_next_check(const executor *e, int64_t start, int64_t threads)
 {
     int64_t cost = (clock_now() - start) * threads;
     return start +
@@ -108,15 +108,16 @@ static int only_suspect(const runner *r)
     return suspect;
 }
 
-const char *first_foreign_target(const runner *r)
+const char *executor_suspect(const executor *e)
 {
+    const runner *r = e->runner;
     uint32_t s = 0;
     while (s + 1 < r->step_count && r->steps[s].target->backend == CPU)
         s++;
     return r->steps[s].target->name;
 }
 
-const char *describe_judgement(const executor *e, const judgement *j, char *text, size_t size)
+const char *executor_describe(const executor *e, const judgement *j, char *text, size_t size)
 {
     const char *name = e->runner->crossings[e->runner->outputs[j->output]].tensor->name;
     if (isinf(j->error))
@@ -138,7 +139,7 @@ judgement executor_judge(executor *e, const difference *differences, const deput
     out->probation_ended = was_on && !e->probation.is_on;
     pthread_mutex_unlock(&e->lock);
     if (j.finding >= POOL_IS_OVER) {
-        out->trouble = j.finding == WRONG ? TROUBLE_WRONG : TROUBLE_DOUBTFUL;
+        out->fault = j.finding == WRONG ? FAULT_WRONG : FAULT_DOUBTFUL;
         out->slice = only_suspect(e->runner);
     }
     return j;
@@ -162,20 +163,28 @@ runner *executor_runner(executor *e)
     return e->runner;
 }
 
-json_t *executor_copies(executor *e)
+bool executor_lost_worker(deputy_status status)
 {
-    json_t *copies = json_array();
+    return status == DEPUTY_CRASHED || status == DEPUTY_KILLED || status == DEPUTY_TIMEOUT ||
+           status == DEPUTY_RESET;
+}
+
+tensor_copy *executor_copies(executor *e, pool *p, uint32_t *out_count)
+{
+    const runner *r = e->runner;
+    tensor_copy *copies =
+        POOL_NEW(p, tensor_copy, r->grouping->graph->view.input_count + r->output_count);
+    *out_count = 0;
     pthread_mutex_lock(&e->lock);
-    for (uint32_t c = 0; c < e->runner->crossing_count; c++) {
-        const crossing *x = &e->runner->crossings[c];
+    for (uint32_t c = 0; copies && c < r->crossing_count; c++) {
+        const crossing *x = &r->crossings[c];
         const char *reason = x->remote
                                  ? "the caller's buffer is not shared memory at the backend's "
                                    "alignment, or the call was compared with cpu"
                                  : "the host allocates it only once its shape is known";
-        if (e->copied[c])
-            json_array_append_new(
-                copies, json_pack("{so sI ss}", "tensor", text_json(x->tensor->name), "bytes",
-                                  (json_int_t)x->tensor->bytes, "reason", reason));
+        const char *name = e->copied[c] ? pool_text(p, x->tensor->name) : NULL;
+        if (name)
+            copies[(*out_count)++] = (tensor_copy){name, reason, x->tensor->bytes};
     }
     pthread_mutex_unlock(&e->lock);
     return copies;

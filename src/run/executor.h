@@ -3,11 +3,13 @@
 #define DEPUTY_RUN_EXECUTOR_H
 
 #include "run/compare.h"
+#include "run/fault.h"
 #include "run/runner.h"
 
 typedef struct executor executor;
 
-/* All of it is borrowed for the executor's life. */
+/* The grouping, the table and the budgets are borrowed for the executor's life, and the rest only
+ * while it is created. */
 typedef struct executor_request {
     runner_request runner; /* Its outputs are the region's. */
     const budget *budgets; /* One for each output. */
@@ -15,21 +17,14 @@ typedef struct executor_request {
     uint32_t real_samples; /* How many have passed already. */
 } executor_request;
 
-typedef enum trouble_kind {
-    NO_TROUBLE,
-    TROUBLE_FAILED,   /* A backend gave no answer. */
-    TROUBLE_WRONG,    /* It gave a wrong one. */
-    TROUBLE_DOUBTFUL, /* Its pooled error is over a budget that was set on other inputs. */
-    TROUBLE_SLOW,
-} trouble_kind;
-
 /* What the session has to act on. The event has been recorded already. */
 typedef struct outcome {
-    trouble_kind trouble;
+    fault_kind fault;
     int slice;            /* The one at fault, or NO_SLICE if that is not known. */
-    deputy_status status; /* For TROUBLE_FAILED. */
-    double slowdown;      /* For TROUBLE_SLOW. */
+    deputy_status status; /* For FAULT_FAILED. */
+    double slowdown;      /* For FAULT_SLOW. */
     bool compared;        /* The inputs were checked, and are worth keeping while on probation. */
+    bool planned;         /* The plan's answer was given. */
     bool fell_back;
     double error; /* If it was compared. */
     bool probation_ended;
@@ -48,14 +43,22 @@ MUST_CHECK deputy_status executor_run(executor *e, compiled *standby, deputy_cal
                                       outcome *out);
 
 /* The work that no call should wait for: a spot check, and a look at the workers' growth. From one
- * thread at a time. With TROUBLE_WRONG, `out_inputs` is what went wrong, until the next call. */
+ * thread at a time. With FAULT_WRONG, `out_inputs` is what went wrong, until the next call. */
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
                     const deputy_buffer **out_inputs);
 
 bool executor_is_on_probation(executor *e);
 int64_t executor_good_calls(const executor *e);
 runner *executor_runner(executor *e);
-/* The report's `copies`, as a new reference. */
-json_t *executor_copies(executor *e);
+/* Whether a run that failed with this status has taken its worker with it. */
+bool executor_lost_worker(deputy_status status);
+
+typedef struct tensor_copy {
+    const char *name, *reason;
+    size_t bytes;
+} tensor_copy;
+
+/* What the latest planned call copied. It lasts as long as `p`, and is NULL when out of memory. */
+tensor_copy *executor_copies(executor *e, pool *p, uint32_t *out_count);
 
 #endif

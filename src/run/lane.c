@@ -37,6 +37,7 @@ deputy_status runner_enter(runner *r, lane **out)
 void runner_leave(runner *r, lane *l)
 {
     pthread_mutex_lock(&r->lock);
+    l->application = NULL;
     l->busy = false;
     pthread_cond_signal(&r->lane_freed);
     pthread_mutex_unlock(&r->lock);
@@ -76,7 +77,10 @@ deputy_call lane_call(const runner *r, lane *l, uint32_t slice)
         const deputy_tensor *tensor = r->crossings[st->crossings[i]].tensor;
         l->buffers[i] = (deputy_buffer){l->address[st->crossings[i]], tensor->bytes, tensor->shape};
     }
-    return (deputy_call){.inputs = l->buffers, .outputs = l->buffers + input_count};
+    return (deputy_call){.inputs = l->buffers,
+                         .outputs = l->buffers + input_count,
+                         .host_run = l->application ? l->application->host_run : NULL,
+                         .cancelled = l->application ? l->application->cancelled : NULL};
 }
 
 static deputy_status scan_outputs(runner *r, lane *l, const step *st, uint64_t mark)
@@ -114,6 +118,8 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fau
     const step *st = &r->steps[s];
     step_time *time = &l->times[s];
     deputy_call call = lane_call(r, l, s);
+    if (call.cancelled && *call.cancelled)
+        return fail(DEPUTY_CANCELLED, "the call was given up, since its terminate flag is set");
     bool foreign = st->target->backend != CPU;
     uint64_t mark = random_next(&l->marks);
     for (uint32_t i = 0; foreign && i < st->graph->view.output_count; i++)

@@ -43,6 +43,8 @@ typedef struct lane {
     double *peak;   /* For each foreign crossing: scan_peak. */
     step_time *times;
     deputy_buffer *buffers;
+    const deputy_call
+        *application; /* It is NULL unless the lane answers a call of the application. */
     uint64_t marks;
     bool doubtful; /* A tiny output may not have been written. */
     bool busy;

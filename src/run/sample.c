@@ -2,33 +2,22 @@
 
 #include "graph/tensor.h"
 
+#include <private/block.h>
+
 #include <stdlib.h>
 #include <string.h>
 
-static size_t padded(size_t bytes)
-{
-    return (bytes + DEPUTY_BUFFER_PADDING + 63) & ~(size_t)63;
-}
-
 sample *sample_create(const deputy_buffer *buffers, uint32_t count)
 {
-    size_t header = padded(sizeof(sample) + count * sizeof(deputy_buffer));
-    size_t total = header;
-    for (uint32_t i = 0; i < count; i++)
-        total += padded(buffers[i].bytes);
-    sample *s = aligned_alloc(64, total);
+    size_t header = block_room(sizeof(sample) + count * sizeof(deputy_buffer), BLOCK_ALIGNMENT);
+    sample *s =
+        aligned_alloc(BLOCK_ALIGNMENT, header + block_bytes(buffers, count, BLOCK_ALIGNMENT));
     if (!s)
         return NULL;
     *s = (sample){.references = 1, .count = count};
-    char *next = (char *)s + header;
-    for (uint32_t i = 0; i < count; i++) {
-        size_t copied = buffers[i].data ? buffers[i].bytes : 0;
-        s->buffers[i] = (deputy_buffer){next, buffers[i].bytes, buffers[i].shape};
-        if (copied)
-            memcpy(next, buffers[i].data, copied);
-        memset(next + copied, 0, padded(buffers[i].bytes) - copied);
-        next += padded(buffers[i].bytes);
-    }
+    for (uint32_t i = 0; i < count; i++)
+        s->buffers[i] = buffers[i];
+    block_pack((char *)s + header, s->buffers, count, BLOCK_ALIGNMENT);
     return s;
 }
 

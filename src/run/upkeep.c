@@ -14,7 +14,7 @@ static void look_for_growth(executor *e, outcome *out)
             continue;
         journal_event(e->journal, DEPUTY_LOG_WARNING, "leak", st->target->name, "%s",
                       status_message());
-        *out = (outcome){.trouble = TROUBLE_FAILED, .slice = (int)s, .status = DEPUTY_RESET};
+        *out = (outcome){.fault = FAULT_FAILED, .slice = (int)s, .status = DEPUTY_RESET};
     }
 }
 
@@ -43,24 +43,25 @@ static void spot_check_call(executor *e, spot *s, outcome *out)
     const deputy_buffer *inputs = spot_inputs(s);
     judgement j = executor_judge(e, differences, inputs,
                                  inputs_digest(inputs, r->grouping->graph->view.input_count), out);
+    out->compared = true;
     journal_count(e->journal, COUNTER_SPOT_CHECKS, 1);
     journal_gauge(e->journal, GAUGE_SPOT_CHECK_ERROR, j.error);
     journal_span(e->journal,
                  &(span){"spot checks", "check", "spot check", start, clock_now(), 0, false});
     char text[512];
-    if (out->trouble != NO_TROUBLE)
-        journal_event(e->journal, DEPUTY_LOG_WARNING, "spot_check", first_foreign_target(r),
+    if (out->fault != FAULT_NONE)
+        journal_event(e->journal, DEPUTY_LOG_WARNING, "spot_check", executor_suspect(e),
                       "an answer that has been given was wrong: %s",
-                      describe_judgement(e, &j, text, sizeof text));
-    if (out->trouble == TROUBLE_WRONG)
+                      executor_describe(e, &j, text, sizeof text));
+    if (out->fault == FAULT_WRONG)
         return; /* Its inputs stay as they are, for the tuner. */
-    if (out->trouble == TROUBLE_DOUBTFUL) {
-        out->trouble = NO_TROUBLE;
+    if (out->fault == FAULT_DOUBTFUL) {
+        out->fault = FAULT_NONE;
         pthread_mutex_lock(&e->lock);
         probation_restart(&e->probation);
         pthread_mutex_unlock(&e->lock);
     }
-    spot_schedule(s, next_check_after(e, start, 1));
+    spot_schedule(s, executor_next_check(e, start, 1));
 }
 
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
@@ -70,15 +71,14 @@ void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
     const runner *r = e->runner;
     spot *s = e->spot;
     if (!s && e->has_gone_unchecked && e->share > 0 && e->share < 1 && !e->spot_has_failed) {
-        if (spot_create(&r->env, r->grouping, e->request.runner.table, for_spot_checks, &s) ==
-            DEPUTY_OK)
+        if (spot_create(&r->env, r->grouping, e->table, for_spot_checks, &s) == DEPUTY_OK)
             e->spot = s;
         else
             check_on_calls_instead(e);
     }
     if (s && !e->spot_has_failed && spot_is_waiting(s))
         spot_check_call(e, s, out);
-    *out_inputs = out->trouble == TROUBLE_WRONG ? spot_inputs(s) : NULL;
-    if (out->trouble == NO_TROUBLE)
+    *out_inputs = out->fault == FAULT_WRONG ? spot_inputs(s) : NULL;
+    if (out->fault == FAULT_NONE)
         look_for_growth(e, out);
 }

@@ -1,13 +1,17 @@
 #include "session/claim.h"
 
+#include "base/bisect.h"
 #include "base/text.h"
 #include "journal/log.h"
-#include "session/internal.h"
+#include "session/catalog.h"
+#include "session/resources.h"
+#include "session/slot_table.h"
 
 #include <stdlib.h>
 
 struct claim {
     session *session;
+    const session_parts *parts;
     graph *graph;
     int threads;
     listing *listing;
@@ -18,7 +22,7 @@ static void refuse(claim *c, int32_t node, const char *reason)
 {
     const char *copy = pool_text(&c->listing->pool, reason);
     c->listing->nodes[node].refusal = copy ? copy : "out of memory";
-    c->listing->nodes[node].region = NULL;
+    c->listing->nodes[node].region = 0;
 }
 
 void claim_refuse(claim *c, int32_t node, const char *reason)
@@ -67,7 +71,7 @@ static void apply_refusals(claim *c, const claim_offer *offer, const char *for_a
         for (uint32_t p = 0; p < o->excluded_count; p++) {
             if (!pattern_matches(&o->excluded[p], view, &view->nodes[n]))
                 continue;
-            c->session->excluded_matches |= UINT64_C(1) << p % 64;
+            c->parts->catalog->excluded_matches |= UINT64_C(1) << p % 64;
             c->listing->nodes[n].excluded = true;
             reason = text_format(text, sizeof text, "exclude_ops has %s", o->excluded[p].text);
         }
@@ -81,21 +85,26 @@ static deputy_status set_up(claim *c, const claim_offer *offer)
 {
     session *s = c->session;
     const deputy_graph *view = &c->graph->view;
-    if (offer->subgraph == 0)
-        TRY(session_identify(s, view));
+    if (offer->subgraph == 0) {
+        char fingerprint[HASH_TEXT_SIZE];
+        TRY(catalog_set_model(c->parts->catalog, view,
+                              hash_format(graph_fingerprint(view), fingerprint)));
+        TRY(session_identify(s, fingerprint));
+    }
+    if (!offer->weights_are_from_file)
+        resources_keep_weights_private(c->parts->resources);
     const options *o = session_options(s);
-    s->has_private_weights = s->has_private_weights || !offer->weights_are_from_file;
     c->threads = o->threads ? o->threads : offer->threads;
     c->copied = calloc(view->node_count + 1, sizeof *c->copied);
     if (!c->copied)
         return fail_memory();
     TRY(listing_create(offer->subgraph, view, &c->listing));
 
-    deputy_status status = session_open_cpu(s);
+    deputy_status status = resources_open_cpu(c->parts->resources, o);
     if (status != DEPUTY_OK && o->strict)
         return status;
     if (status != DEPUTY_OK)
-        journal_event(s->journal, DEPUTY_LOG_WARNING, "no_standby", "cpu",
+        journal_event(c->parts->journal, DEPUTY_LOG_WARNING, "no_standby", "cpu",
                       "the host runs the whole model, because there is no standby: %s",
                       status_message());
     apply_refusals(c, offer, status == DEPUTY_OK ? NULL : "there is no standby library");
@@ -118,6 +127,7 @@ deputy_status claim_open(session *s, const claim_offer *offer, claim **out)
     if (!c)
         return fail_memory();
     c->session = session_retain(s);
+    c->parts = session_parts_of(s);
     c->graph = graph_retain(offer->graph);
     deputy_status status = set_up(c, offer);
     if (status == DEPUTY_OK)
@@ -127,53 +137,46 @@ deputy_status claim_open(session *s, const claim_offer *offer, claim **out)
     return status;
 }
 
-static deputy_status try_standby(claim *c, graph *g, uint32_t first, uint32_t count)
+/* A search for the nodes that the CPU engine rejects. */
+typedef struct rejection_search {
+    claim *claim;
+    graph *graph;
+    char reason[MESSAGE_SIZE]; /* It is from the latest range that failed. */
+} rejection_search;
+
+static deputy_status try_standby(void *user, uint32_t first, uint32_t count, bool *out_passed)
 {
+    rejection_search *search = user;
     graph *part = NULL;
     compiled *standby = NULL;
-    deputy_status status = graph_extract_range(g, first, count, &part);
-    if (status == DEPUTY_OK)
-        status = backend_compile(c->session->cpu, &(slice_request){part, 0, 1}, NO_LIMIT, &standby);
+    bool is_all = count == search->graph->view.node_count; /* That has just failed. */
+    *out_passed = !is_all && graph_extract_range(search->graph, first, count, &part) == DEPUTY_OK &&
+                  backend_compile(resources_cpu(search->claim->parts->resources),
+                                  &(slice_request){part, 0, 1}, NO_LIMIT, &standby) == DEPUTY_OK;
+    if (!*out_passed)
+        text_format(search->reason, sizeof search->reason, "the standby cannot run it: %s",
+                    status_message());
     compiled_release(standby);
     graph_release(part);
-    return status;
+    return DEPUTY_OK;
 }
 
-/* Narrows a range that the CPU engine rejects, and refuses what is left of it. */
-static void refuse_guilty(claim *c, graph *g)
+static void refuse_range(void *user, uint32_t first, uint32_t count, bool *stop)
 {
-    char reason[MESSAGE_SIZE];
-    uint32_t first = 0;
-    uint32_t count = g->view.node_count;
-    for (bool narrowed = true; narrowed;) {
-        text_format(reason, sizeof reason, "the standby cannot run it: %s", status_message());
-        uint32_t half = count / 2;
-        if (half && try_standby(c, g, first, half) != DEPUTY_OK) {
-            count = half;
-        } else if (half && try_standby(c, g, first + half, count - half) != DEPUTY_OK) {
-            first += half;
-            count -= half;
-        } else {
-            narrowed = false;
-        }
-    }
+    rejection_search *search = user;
     for (uint32_t n = first; n < first + count; n++) {
-        claim_refuse(c, g->node_origin[n], reason);
-        c->copied[g->node_origin[n]] = false;
+        claim_refuse(search->claim, search->graph->node_origin[n], search->reason);
+        search->claim->copied[search->graph->node_origin[n]] = false;
     }
-    status_set_message("%s", reason);
+    *stop = true;
 }
 
-static region *find_shared(session *s, int subgraph, hash key)
+/* Refuses the first smallest range of nodes that the CPU engine rejects, and fails with why. */
+static deputy_status refuse_rejected(claim *c, graph *g, deputy_status status)
 {
-    pthread_mutex_lock(&s->lock);
-    region *r = s->shares_regions ? s->regions : NULL;
-    while (r && !(r->references && r->subgraph == subgraph && hash_equal(r->nodes_key, key)))
-        r = r->next;
-    if (r)
-        r->references++;
-    pthread_mutex_unlock(&s->lock);
-    return r;
+    rejection_search search = {.claim = c, .graph = g};
+    TRY(bisect_ranges(&(bisection){g->view.node_count, try_standby, refuse_range, &search}));
+    return fail(status, "%s", search.reason);
 }
 
 static bool takes_model_inputs(const claim *c, const graph *g)
@@ -186,20 +189,6 @@ static bool takes_model_inputs(const claim *c, const graph *g)
     return true;
 }
 
-static void add_region(claim *c, region *r)
-{
-    session *s = c->session;
-    r->subgraph = c->listing->subgraph;
-    r->takes_model_inputs = takes_model_inputs(c, r->graph);
-    pthread_mutex_lock(&s->lock);
-    region **end = &s->regions;
-    for (; *end; end = &(*end)->next)
-        r->is_reclaimed |=
-            (*end)->subgraph == r->subgraph && ((*end)->calls || (*end)->is_reclaimed);
-    *end = r;
-    pthread_mutex_unlock(&s->lock);
-}
-
 static bool is_wanted_throughout(const claim *c, const int32_t *nodes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -208,20 +197,24 @@ static bool is_wanted_throughout(const claim *c, const int32_t *nodes, size_t co
     return true;
 }
 
-static deputy_status make_region(claim *c, const graph_part *part, region **out)
+static deputy_status make_record(claim *c, const graph_part *part, region_record **out)
 {
+    slot_table *t = c->parts->table;
     hash key = hash_bytes(HASH_START, part->nodes, part->node_count * sizeof *part->nodes);
-    *out = find_shared(c->session, c->listing->subgraph, key);
-    if (*out)
+    if (session_host_of(c->session)->shares_regions &&
+        (*out = slot_table_share_region(t, c->listing->subgraph, key)))
         return DEPUTY_OK;
     graph *g = NULL;
     TRY(graph_extract(c->graph, part, &g));
-    deputy_status status = region_create(c->session, g, c->threads, out);
+    deputy_status status =
+        region_record_create(resources_cpu(c->parts->resources), g, c->threads, out);
     if (status == DEPUTY_OK) {
         (*out)->nodes_key = key;
-        add_region(c, *out);
+        (*out)->subgraph = c->listing->subgraph;
+        (*out)->takes_model_inputs = takes_model_inputs(c, g);
+        slot_table_add_region(t, *out);
     } else if (status != DEPUTY_NO_MEMORY) {
-        refuse_guilty(c, g);
+        status = refuse_rejected(c, g, status);
     }
     graph_release(g);
     return status;
@@ -231,18 +224,22 @@ deputy_status claim_region(claim *c, const int32_t *nodes, size_t node_count,
                            const int32_t *outputs, size_t output_count, region **out)
 {
     graph_part part = {nodes, node_count, outputs, output_count, c->copied};
-    deputy_status status = make_region(c, &part, out);
+    region_record *record = NULL;
+    *out = NULL;
+    deputy_status status = make_record(c, &part, &record);
+    if (status == DEPUTY_OK)
+        status = region_open(c->session, record, out);
     if (status != DEPUTY_OK) {
         bool none_refused = is_wanted_throughout(c, nodes, node_count);
         for (size_t i = 0; none_refused && i < node_count; i++)
             refuse(c, nodes[i], status_message());
         return status;
     }
-    const graph *g = (*out)->graph;
+    const graph *g = record->graph;
     for (uint32_t n = 0; n < g->view.node_count; n++) {
         listed_node *listed = &c->listing->nodes[g->node_origin[n]];
         if (!listed->refusal) {
-            listed->region = *out;
+            listed->region = record->number;
             listed->position = (int32_t)n;
         }
     }
@@ -257,47 +254,19 @@ deputy_status claim_direct(claim *c, int32_t node, direct **out)
         refuse(c, node, "no CPU engine has this op: its answers are unchecked, with no fallback");
         c->listing->nodes[node].direct_target = pool_text(&c->listing->pool, direct_target(*out));
     } else {
-        journal_event(c->session->journal, DEPUTY_LOG_WARNING, "no_fallback", NULL, "%s: %s",
+        journal_event(c->parts->journal, DEPUTY_LOG_WARNING, "no_fallback", NULL, "%s: %s",
                       c->graph->nodes[node].op, status_message());
         refuse(c, node, status_message());
     }
     return status;
 }
 
-/* Regions that the host has closed belong to an earlier claim, or to a split that it gave up. */
-static void forget_closed_regions(session *s, listing *l)
-{
-    for (uint32_t n = 0; n < l->node_count; n++)
-        if (l->nodes[n].region && !l->nodes[n].region->graph)
-            l->nodes[n].region = NULL;
-    for (region **link = &s->regions; *link;) {
-        region *r = *link;
-        if (r->subgraph != l->subgraph || r->graph) {
-            link = &r->next;
-            continue;
-        }
-        *link = r->next;
-        region_destroy(r);
-    }
-}
-
 void claim_close(claim *c)
 {
     if (!c)
         return;
-    session *s = c->session;
-    listing *l = c->listing;
-    listing_sort(l);
-    pthread_mutex_lock(&s->listing_lock);
-    pthread_mutex_lock(&s->lock);
-    listing **link = &s->listings;
-    while (*link && (*link)->subgraph < l->subgraph)
-        link = &(*link)->next;
-    c->listing = *link && (*link)->subgraph == l->subgraph ? *link : NULL;
-    l->next = c->listing ? c->listing->next : *link;
-    *link = l;
-    forget_closed_regions(s, l);
-    pthread_mutex_unlock(&s->lock);
-    pthread_mutex_unlock(&s->listing_lock);
+    slot_table_forget_closed_regions(c->parts->table, c->listing->subgraph);
+    catalog_add(c->parts->catalog, c->listing);
+    c->listing = NULL;
     destroy(c);
 }

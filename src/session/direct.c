@@ -1,9 +1,12 @@
 #include "session/direct.h"
 
+#include "backend/backend.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "os/shared_memory.h"
-#include "session/internal.h"
+#include "os/system.h"
+
+#include <private/block.h>
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,6 +19,7 @@
 
 struct direct {
     session *session;
+    unsigned fork_count; /* The backend and the memory belong to the process that had this count. */
     slice_request request;
     backend *backend;
     compiled *compiled; /* NULL after a fault. */
@@ -24,15 +28,18 @@ struct direct {
     deputy_buffer *buffers; /* The inputs, and then the outputs. */
 };
 
-static timeout timeout_of(double option_ms, int64_t otherwise)
+static timeout timeout_in_force(const direct *d, bool for_run)
 {
-    return (timeout){isnan(option_ms) ? otherwise : (int64_t)(fmin(option_ms, 1e9) * MILLISECOND),
-                     NULL};
+    const options *o = session_hold_options(d->session);
+    double ms = for_run ? o->run_timeout_ms : o->compile_timeout_ms;
+    options_release(o);
+    int64_t otherwise = for_run ? RUN_TIMEOUT : COMPILE_TIMEOUT;
+    return (timeout){isnan(ms) ? otherwise : (int64_t)(fmin(ms, 1e9) * MILLISECOND), NULL};
 }
 
 static timeout slow_timeout(const direct *d)
 {
-    return timeout_of(session_options(d->session)->compile_timeout_ms, COMPILE_TIMEOUT);
+    return timeout_in_force(d, false);
 }
 
 const deputy_graph *direct_graph(const direct *d)
@@ -96,28 +103,31 @@ static deputy_status choose_backend(direct *d)
     return fail(DEPUTY_UNSUPPORTED, "%s", reasons);
 }
 
-static size_t room_for(size_t bytes)
-{
-    return ((bytes + DEPUTY_BUFFER_PADDING) / ALIGNMENT + 1) * ALIGNMENT;
-}
-
-static deputy_status make_buffers(direct *d)
+static deputy_status list_buffers(direct *d)
 {
     const deputy_graph *view = direct_graph(d);
     uint32_t count = view->input_count + view->output_count;
     d->buffers = calloc(count + 1, sizeof *d->buffers);
-    if (!d->buffers)
-        return fail_memory();
-    size_t total = 0;
-    for (uint32_t b = 0; b < count; b++) {
+    for (uint32_t b = 0; d->buffers && b < count; b++) {
         int32_t t = b < view->input_count ? view->inputs[b] : view->outputs[b - view->input_count];
         d->buffers[b] = (deputy_buffer){NULL, view->tensors[t].bytes, view->tensors[t].shape};
-        total += room_for(d->buffers[b].bytes);
     }
-    TRY(shared_memory_create(total, false, &d->memory));
-    char *next = d->memory->data;
-    for (uint32_t b = 0; b < count; next += room_for(d->buffers[b++].bytes))
-        d->buffers[b].data = next;
+    return d->buffers ? DEPUTY_OK : fail_memory();
+}
+
+/* Gives this process a backend and memory of its own. Those of a parent are left alone. */
+static deputy_status take_up_backend(direct *d)
+{
+    uint32_t count = direct_graph(d)->input_count + direct_graph(d)->output_count;
+    d->backend = NULL;
+    d->compiled = NULL;
+    d->memory = NULL;
+    TRY(choose_backend(d));
+    for (uint32_t b = 0; b < count; b++)
+        d->buffers[b].data = NULL;
+    TRY(shared_memory_create(block_bytes(d->buffers, count, ALIGNMENT), false, &d->memory));
+    block_pack(d->memory->data, d->buffers, count, ALIGNMENT);
+    d->fork_count = system_fork_count();
     return DEPUTY_OK;
 }
 
@@ -129,15 +139,16 @@ deputy_status direct_open(session *s, graph *parent, int32_t node, int threads, 
         return fail_memory();
     d->session = session_retain(s);
     d->request.threads = threads;
+    d->fork_count = system_fork_count();
     const graph_part part = {&node, 1, parent->nodes[node].outputs,
                              parent->nodes[node].output_count, NULL};
     deputy_status status = graph_extract(parent, &part, &d->request.graph);
     if (status == DEPUTY_OK) {
         d->request.graph->nodes[0].flags |= DEPUTY_NODE_NO_FALLBACK;
-        status = choose_backend(d);
+        status = list_buffers(d);
     }
     if (status == DEPUTY_OK)
-        status = make_buffers(d);
+        status = take_up_backend(d);
     if (status != DEPUTY_OK) {
         direct_close(d);
         return status;
@@ -153,9 +164,11 @@ void direct_close(direct *d)
 {
     if (!d || session_is_inherited(d->session))
         return;
-    compiled_release(d->compiled);
-    backend_close(d->backend);
-    shared_memory_free(d->memory);
+    if (d->fork_count == system_fork_count()) {
+        compiled_release(d->compiled);
+        backend_close(d->backend);
+        shared_memory_free(d->memory);
+    }
     graph_release(d->request.graph);
     session_release(d->session);
     free(d->buffers);
@@ -186,7 +199,7 @@ static deputy_status attempt(direct *d, const deputy_call *call)
         if (call->inputs[i].data)
             memcpy(d->buffers[i].data, call->inputs[i].data, d->buffers[i].bytes);
     deputy_call own = {.inputs = d->buffers, .outputs = d->buffers + view->input_count};
-    timeout limit = timeout_of(session_options(d->session)->run_timeout_ms, RUN_TIMEOUT);
+    timeout limit = timeout_in_force(d, true);
     deputy_status status = compiled_run(d->compiled, &own, limit, NULL);
     if (status != DEPUTY_OK) {
         journal_event(session_journal(d->session), DEPUTY_LOG_WARNING, "no_fallback", d->target,
@@ -201,11 +214,9 @@ static deputy_status attempt(direct *d, const deputy_call *call)
 deputy_status direct_run(direct *d, deputy_call *call)
 {
     const deputy_graph *view = direct_graph(d);
-    if (session_is_inherited(d->session))
-        return fail(DEPUTY_UNSUPPORTED,
-                    "only %s can run %s, and it belongs to the parent process: "
-                    "load the model after the fork",
-                    d->target, view->nodes[0].op);
+    if (d->fork_count != system_fork_count())
+        TRY(status_context(take_up_backend(d), "%s has no backend in this forked process",
+                           view->nodes[0].op));
     journal_count(session_journal(d->session), COUNTER_RUNS, 1);
     if (attempt(d, call) != DEPUTY_OK)
         TRY(status_context(attempt(d, call), "%s failed twice on %s, which has no fallback",

@@ -1,181 +1,220 @@
-/* Who does a state's job, and who waits for it. planning.c has what a job is. */
-#include "session/internal.h"
+#include "session/jobs.h"
 
-#include "base/text.h"
-#include "os/system.h"
+#include "session/bundling.h"
+#include "session/planning.h"
+#include "session/reporting.h"
+#include "session/resources.h"
+#include "session/rollouts.h"
+#include "session/settings.h"
 
 /* A model's regions are called one after another, so the tuner's workers wait for the next. */
 #define LINGER SECOND
+#define CANCEL_PERIOD (10 * MILLISECOND)
 
-static bool has_job(const shape_state *state)
+static bool can_begin(const slot_record *record)
 {
-    return state->job && !state->cancelled;
+    return record->slot.next && !record->slot.running;
 }
 
-static shape_state *next_job(const session *s)
+/* Quick jobs come first, and then the regions with the most work. */
+static slot_record *next_job_locked(const slot_table *t)
 {
-    shape_state *chosen = NULL;
-    for (region *r = s->regions; r; r = r->next)
-        for (shape_state *state = r->states; state; state = state->next)
-            if (has_job(state) && !state->is_working &&
-                (!chosen || state->job < chosen->job ||
-                 (state->job == chosen->job && r->work > chosen->region->work)))
-                chosen = state;
+    slot_record *chosen = NULL;
+    for (slot_record *r = NULL; (r = slot_table_next_locked(t, r));)
+        if (can_begin(r) && (!chosen || r->slot.next < chosen->slot.next ||
+                             (r->slot.next == chosen->slot.next &&
+                              r->region->size.work > chosen->region->size.work)))
+            chosen = r;
     return chosen;
 }
 
-static bool expects_more_jobs(const session *s)
+static bool expects_more_jobs_locked(const slot_table *t)
 {
-    for (const region *r = s->regions; r; r = r->next)
+    for (const region_record *r = t->regions; r; r = r->next)
         if (r->references && !r->calls)
-            return s->waiters == 0;
+            return t->waiters == 0 && t->options->isolation == ISOLATION_PROCESS;
     return false;
 }
 
-/* The rest of this file's static functions are entered and left with the lock. */
-
-static void close_tuning_workers(session *s)
+static bool has_jobs_left_locked(const slot_table *t)
 {
-    pthread_mutex_unlock(&s->lock);
-    pthread_mutex_lock(&s->work_lock);
-    backend_set_close(&s->tuning_backends);
-    pthread_mutex_unlock(&s->work_lock);
-    pthread_mutex_lock(&s->lock);
-    s->has_workers_for_tuning = false;
-    pthread_cond_broadcast(&s->changed);
+    for (const slot_record *r = NULL; (r = slot_table_next_locked(t, r));)
+        if (r->slot.next)
+            return true;
+    return false;
 }
 
-static void carry_out(session *s, shape_state *state)
+static deputy_status prepare_locked(jobs *j)
 {
-    job wanted = state->job;
-    state->job = NO_JOB;
-    state->is_working = true;
-    pthread_mutex_unlock(&s->lock);
-    pthread_mutex_lock(&s->work_lock);
-    do_job(state, wanted);
-    pthread_mutex_unlock(&s->work_lock);
-    pthread_mutex_lock(&s->lock);
-    s->has_workers_for_tuning = true;
-    s->progress[0] = '\0';
-    if (!next_job(s) && (!expects_more_jobs(s) || !s->jobs.is_started))
-        close_tuning_workers(s);
-    state->is_working = false;
-    state->is_awaited &= has_job(state);
-    pthread_cond_broadcast(&s->changed);
-    if (!next_job(s) && !state->cancelled) {
-        s->is_writing = true;
-        pthread_mutex_unlock(&s->lock);
-        session_write_files(s);
-        pthread_mutex_lock(&s->lock);
-        s->is_writing = false;
-        pthread_cond_broadcast(&s->changed);
+    const session_parts *s = j->session;
+    const options *o = settings_initial(s->settings);
+    TRY(resources_open(s->resources, o));
+    if (!j->backends.count)
+        j->backends = resources_backends(s->resources, o, FOR_TUNING);
+    return DEPUTY_OK;
+}
+
+static void close_workers(jobs *j)
+{
+    slot_table *t = j->session->table;
+    pthread_mutex_lock(&j->lock);
+    backend_set_close(&j->backends);
+    pthread_mutex_unlock(&j->lock);
+    slot_table_lock(t);
+    t->tuner_has_workers = false;
+    pthread_cond_broadcast(&t->changed);
+    slot_table_unlock(t);
+}
+
+/* Begins the job of `record`, or the most urgent job if that is NULL. It gives the record, or NULL
+ * if there is no job to begin. */
+static slot_record *begin_locked(slot_table *t, slot_record *record)
+{
+    record = !record ? next_job_locked(t) : can_begin(record) ? record : NULL;
+    if (record) {
+        slot_table_step_locked(t, record, SLOT_JOB_BEGAN);
+        t->tuner_has_workers = true;
+    }
+    return record;
+}
+
+/* The last job also closes the workers and writes the files before it ends, so that whoever waited
+ * for it finds the memory freed and the report on disk. */
+static void carry_out(jobs *j, slot_record *record)
+{
+    const session_parts *s = j->session;
+    pthread_mutex_lock(&j->lock);
+    deputy_status status = prepare_locked(j);
+    if (status == DEPUTY_OK) {
+        rollouts_recall(s, &j->recalled_candidate);
+        planning_do_job(s, &j->backends, record, record->slot.running);
+    } else {
+        planning_fail_job(s, record, status);
+    }
+    pthread_mutex_unlock(&j->lock);
+
+    slot_table_lock(s->table);
+    s->table->progress[0] = '\0';
+    bool is_last = !has_jobs_left_locked(s->table);
+    bool lingers = expects_more_jobs_locked(s->table);
+    slot_table_unlock(s->table);
+    if (is_last && !lingers)
+        close_workers(j);
+    if (is_last && !record->cancelled)
+        reporting_write_files(s);
+    slot_table_lock(s->table);
+    slot_table_step_locked(s->table, record, SLOT_JOB_ENDED);
+    slot_table_unlock(s->table);
+}
+
+static int64_t take_step(void *user)
+{
+    jobs *j = user;
+    slot_table *t = j->session->table;
+    slot_table_lock(t);
+    slot_record *record = begin_locked(t, NULL);
+    bool has_workers = t->tuner_has_workers;
+    bool lingers = expects_more_jobs_locked(t);
+    slot_table_unlock(t);
+    if (record) {
+        carry_out(j, record);
+        return j->idle_since = clock_now();
+    }
+    if (has_workers && lingers && clock_now() < j->idle_since + LINGER)
+        return j->idle_since + LINGER;
+    if (has_workers)
+        close_workers(j);
+    return NEVER;
+}
+
+void jobs_init(jobs *j, const session_parts *s)
+{
+    j->session = s;
+    helper_thread_init(&j->thread, "deputy-tuner", take_step, j);
+    pthread_mutex_init(&j->lock, NULL);
+}
+
+void jobs_stop(jobs *j)
+{
+    helper_thread_stop(&j->thread);
+    backend_set_close(&j->backends);
+}
+
+void jobs_destroy(jobs *j)
+{
+    helper_thread_destroy(&j->thread);
+    pthread_mutex_destroy(&j->lock);
+}
+
+static bool is_busy_locked(const slot_table *t, const slot_record *only)
+{
+    if (only)
+        return slot_has_job(&only->slot);
+    for (const slot_record *r = NULL; (r = slot_table_next_locked(t, r));)
+        if (slot_has_job(&r->slot))
+            return true;
+    return t->tuner_has_workers && t->tuner->has_started;
+}
+
+/* Waits for one slot, or for all if `only` is NULL. It gives false if the deadline came first. */
+static bool wait_for(jobs *j, slot_record *only, int64_t deadline)
+{
+    slot_table *t = j->session->table;
+    for (;;) {
+        slot_record *mine = NULL;
+        slot_table_lock(t);
+        bool helps = t->options->isolation == ISOLATION_NONE;
+        while (!mine && is_busy_locked(t, only) && clock_now() < deadline)
+            if (!helps || !(mine = begin_locked(t, only)))
+                slot_table_wait_locked(t, deadline);
+        bool is_busy = is_busy_locked(t, only);
+        slot_table_unlock(t);
+        if (!mine)
+            return !is_busy;
+        carry_out(j, mine);
     }
 }
 
-static void *do_jobs(void *argument)
+void jobs_await(jobs *j, slot_record *record, const deputy_call *call)
 {
-    session *s = argument;
-    pthread_mutex_lock(&s->lock);
-    while (!s->is_ending) {
-        shape_state *state = next_job(s);
-        if (state)
-            carry_out(s, state);
-        else if (!s->has_workers_for_tuning)
-            clock_wait(&s->jobs.wake, &s->lock, NEVER);
-        else if (!expects_more_jobs(s) ||
-                 !clock_wait(&s->jobs.wake, &s->lock, clock_now() + LINGER))
-            close_tuning_workers(s);
-    }
-    pthread_mutex_unlock(&s->lock);
-    return NULL;
+    while (!wait_for(j, record, call->cancelled ? clock_now() + CANCEL_PERIOD : NEVER))
+        if (call->cancelled && *call->cancelled)
+            return;
 }
 
-void job_request(shape_state *state, job wanted)
+static void count_waiter(slot_table *t, int change)
 {
-    session *s = state->region->session;
-    state->job = wanted > state->job ? wanted : state->job;
-    if (s->options->isolation == ISOLATION_NONE)
-        return;
-    if (!s->jobs.is_started)
-        s->jobs.is_started =
-            system_start_thread(&s->jobs.thread, "deputy-tuner", do_jobs, s) == DEPUTY_OK;
-    if (s->jobs.is_started) {
-        pthread_cond_signal(&s->jobs.wake);
-        return;
-    }
-    state->job = NO_JOB;
-    state->is_awaited = false;
-    pthread_cond_broadcast(&s->changed);
-    text_format(state->problem, sizeof state->problem, "%s", status_message());
-    journal_event(s->journal, DEPUTY_LOG_WARNING, "no_plan", NULL, "cpu answers: %s",
-                  state->problem);
+    slot_table_lock(t);
+    t->waiters += change;
+    slot_table_unlock(t);
 }
 
-void job_suspend(shape_state *state)
+deputy_status jobs_wait(jobs *j, int64_t deadline)
 {
-    state->is_suspended = true;
-    state->suspensions++;
+    count_waiter(j->session->table, 1);
+    /* Workers do not linger while someone waits. */
+    deputy_status status = j->thread.has_started ? helper_thread_wake(&j->thread) : DEPUTY_OK;
+    if (status == DEPUTY_OK && !wait_for(j, NULL, deadline))
+        status = fail(DEPUTY_TIMEOUT, "tuning has not finished");
+    count_waiter(j->session->table, -1);
+    return status;
 }
 
-void job_await(shape_state *state)
+deputy_status jobs_inspect(jobs *j)
 {
-    session *s = state->region->session;
-    while (has_job(state) || state->is_working || state->is_awaited) {
-        if (has_job(state) && !state->is_working && !s->jobs.is_started)
-            carry_out(s, state);
-        else
-            pthread_cond_wait(&s->changed, &s->lock);
-    }
-    while (s->is_writing) /* So that the report on disk is this plan's. */
-        pthread_cond_wait(&s->changed, &s->lock);
+    pthread_mutex_lock(&j->lock);
+    deputy_status status = prepare_locked(j);
+    if (status == DEPUTY_OK)
+        status = planning_inspect(j->session, &j->backends);
+    backend_set_close(&j->backends);
+    pthread_mutex_unlock(&j->lock);
+    return status;
 }
 
-void jobs_stop(session *s)
+deputy_status jobs_save_bundle(jobs *j, const char *path)
 {
-    pthread_mutex_lock(&s->lock);
-    s->is_ending = true;
-    pthread_cond_signal(&s->jobs.wake);
-    pthread_mutex_unlock(&s->lock);
-    if (s->jobs.is_started)
-        pthread_join(s->jobs.thread, NULL);
-    backend_set_close(&s->tuning_backends);
-}
-
-static bool is_busy(const session *s)
-{
-    for (const region *r = s->regions; r; r = r->next)
-        for (const shape_state *state = r->states; state; state = state->next)
-            if (has_job(state) || state->is_working)
-                return true;
-    return (s->has_workers_for_tuning && s->jobs.is_started) || s->is_writing;
-}
-
-deputy_status session_wait(session *s, int64_t deadline)
-{
-    if (session_is_inherited(s))
-        return DEPUTY_OK;
-    pthread_mutex_lock(&s->lock);
-    s->waiters++;
-    pthread_cond_signal(&s->jobs.wake);
-    for (bool in_time = true; in_time && is_busy(s);) {
-        shape_state *state = s->jobs.is_started || clock_now() >= deadline ? NULL : next_job(s);
-        if (state)
-            carry_out(s, state);
-        else
-            in_time = clock_wait(&s->changed, &s->lock, deadline);
-    }
-    bool busy = is_busy(s);
-    s->waiters--;
-    pthread_mutex_unlock(&s->lock);
-    return busy ? fail(DEPUTY_TIMEOUT, "tuning has not finished") : DEPUTY_OK;
-}
-
-void session_progress(session *s, char *out, size_t size)
-{
-    text_format(out, size, "%s", "");
-    if (session_is_inherited(s))
-        return;
-    pthread_mutex_lock(&s->lock);
-    text_format(out, size, "%s", s->progress);
-    pthread_mutex_unlock(&s->lock);
+    pthread_mutex_lock(&j->lock);
+    deputy_status status = bundling_save(j->session, path);
+    pthread_mutex_unlock(&j->lock);
+    return status;
 }

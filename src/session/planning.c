@@ -1,253 +1,288 @@
-/* A job: find a state's plan, load it, and swap it in between calls. */
-#include "session/internal.h"
+#include "session/planning.h"
 
 #include "base/text.h"
+#include "report/limits.h"
+#include "session/activity.h"
+#include "session/recovery.h"
+#include "session/reporting.h"
+#include "session/resources.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_RETRIES 6
+typedef struct job {
+    const session_parts *session;
+    slot_table *table;
+    slot_record *record;
+    backend_set *for_tuning;
+    environment env; /* The job holds a reference to its options. */
+} job;
 
-static void show_progress(void *user, const char *text)
+static job begin_job(const session_parts *s, backend_set *for_tuning, slot_record *record)
 {
-    session *s = user;
-    pthread_mutex_lock(&s->lock);
-    text_format(s->progress, sizeof s->progress, "%s", text);
-    pthread_mutex_unlock(&s->lock);
+    slot_table_lock(s->table);
+    const options *o = options_retain(s->table->options);
+    slot_table_unlock(s->table);
+    return (job){
+        s, s->table, record, for_tuning,
+        resources_environment(s->resources, o, record->region->threads, &record->cancelled)};
 }
 
-static deputy_status find_plan(shape_state *state, const environment *env,
-                               tune_mode purpose_of_tuning, tuned_plan **out)
+static void show_progress(void *table, const char *text)
 {
-    region *r = state->region;
-    session *s = r->session;
+    slot_table_set_progress(table, text);
+}
+
+/* Keeps the targets for the report, and warns of named backends that cannot be used. */
+static void note_targets(slot_table *t, const target_table *found)
+{
+    slot_table_lock(t);
+    for (uint32_t b = 1; b < found->backend_count; b++) {
+        const backend_facts *facts = &found->backends[b];
+        bool is_news = facts->status != DEPUTY_OK && t->targets.backends[b].status == DEPUTY_OK;
+        if (is_news && (t->options->backends_named || facts->status == DEPUTY_CRASHED))
+            journal_event(t->journal, DEPUTY_LOG_WARNING, "unusable", facts->spec->name,
+                          "it cannot be used, so its work stays on cpu: %s", facts->problem);
+    }
+    /* Under policy=cpu only cpu is opened, and what is known of the others still holds. */
+    memcpy(t->targets.backends, found->backends, found->backend_count * sizeof *found->backends);
+    memcpy(t->targets.targets, found->targets, sizeof found->targets);
+    t->targets.backend_count = found->backend_count;
+    t->targets.count = found->count;
+    slot_table_unlock(t);
+}
+
+/* The caller frees the steering's `avoided`. */
+static void fill_request(const job *j, tuning_request *request)
+{
+    const slot_record *record = j->record;
+    const region_record *r = record->region;
+    region_size all = {0};
+    slot_table_lock(j->table);
+    for (const region_record *other = j->table->regions; other; other = other->next) {
+        all.work += other->references || other == r ? other->size.work : 0;
+        all.bytes += other->references || other == r ? other->size.bytes : 0;
+    }
+    request->share = r->size.work / all.work;
+    request->memory_share = r->size.bytes / all.bytes;
+    request->steering = recovery_steering_locked(j->table);
+    size_t groups = record->avoided.groups ? record->tuned->grouping->count : 0;
+    if (groups && (request->steering.avoided = malloc(groups)))
+        memcpy(request->steering.avoided, record->avoided.groups, groups);
+    slot_table_unlock(j->table);
+}
+
+static deputy_status find_plan(const job *j, tune_mode mode, tuned_plan **out)
+{
+    const options *o = j->env.options;
     tuning_request request = {
-        .mode = purpose_of_tuning,
-        .region = r->graph,
-        .samples = &state->samples,
-        .takes_model_inputs = r->takes_model_inputs,
-        .backends = &s->tuning_backends,
-        .memo = &state->memo,
-        .activity = &call_activity,
+        .mode = mode,
+        .region = j->record->region->graph,
+        .samples = &j->record->samples,
+        .takes_model_inputs = j->record->region->takes_model_inputs,
+        .passes_over_bundle =
+            o->planning != PLANNING_OFF && settings_have_new_aims(j->session->settings, o),
+        .backends = j->for_tuning,
+        .memo = &j->record->memo,
+        .activity = activity_counter(),
         .progress = show_progress,
-        .user = s,
+        .user = j->table,
     };
-    double work = 0;
-    pthread_mutex_lock(&s->lock);
-    for (const region *other = s->regions; other; other = other->next)
-        work += other->references || other == r ? other->work : 0;
-    request.share = r->work / work;
-    request.steering = steering_of(s);
-    request.passes_over_bundle = s->options->planning != PLANNING_OFF && session_has_new_aims(s);
-    size_t group_count = state->avoided && state->tuned ? state->tuned->grouping->count : 0;
-    if (group_count && (request.steering.avoided = malloc(group_count)))
-        memcpy(request.steering.avoided, state->avoided, group_count);
-    pthread_mutex_unlock(&s->lock);
-    deputy_status status = tuner_run(env, &request, out);
+    fill_request(j, &request);
+    deputy_status status = tuner_run(&j->env, &request, out);
     free(request.steering.avoided);
     if (status == DEPUTY_OK)
-        session_note_backends(s, &(*out)->table);
+        note_targets(j->table, &(*out)->table);
     return status;
 }
 
-static deputy_status load(session *s, const environment *env, tuned_plan *tuned, bool distrusted,
-                          service **out, fault *out_fault)
+static deputy_status load_plan(const job *j, tuned_plan *tuned, loaded_plan **out, fault *out_fault)
 {
-    if (plan_is_standby(tuned->plan) || !plan_can_run(tuned->plan, &tuned->table))
-        return DEPUTY_OK;
-    show_progress(s, "loading the plan");
-    const deputy_graph *view = &tuned->grouping->graph->view;
-    backend_set backends = session_backends(s, FOR_SERVING);
-    executor_request request = {
-        .runner = {tuned->grouping, &tuned->table, tuned->plan, &backends, view->outputs,
-                   view->output_count, tuned->blobs},
-        .budgets = tuned->budgets,
-        .standby_ns = tuned->standby_ns,
-        .real_samples = distrusted ? 0 : tuned->real_samples,
-    };
-    service *made = calloc(1, sizeof *made);
+    slot_table_lock(j->table);
+    bool is_distrusted = j->record->slot.is_distrusted;
+    slot_table_unlock(j->table);
+    slot_table_set_progress(j->table, "loading the plan");
+    backend_set backends = resources_backends(j->session->resources, j->env.options, FOR_SERVING);
     deputy_status status =
-        made ? executor_create(env, &request, &made->executor, out_fault) : fail_memory();
+        loaded_plan_create(&j->env, &backends, tuned, is_distrusted, out, out_fault);
     backend_set_close(&backends);
-    if (status != DEPUTY_OK) {
-        free(made);
-        return status;
-    }
-    if (env->slice_store) {
+    if (*out && j->env.slice_store) { /* The cache has the blobs, should they be needed again. */
         bundle_destroy(tuned->blobs);
         tuned->blobs = NULL;
     }
-    *out = made;
-    return DEPUTY_OK;
+    return status;
 }
 
-/* Puts the plan and its service in place of the old ones, which go once their calls have ended.
- * Entered and left with the lock. */
-static void swap_in(shape_state *state, tuned_plan *tuned, service *loaded)
+static void give_up_locked(slot_table *t, slot_record *record, deputy_status status,
+                           const char *cause)
 {
-    session *s = state->region->session;
-    tuned_plan *old_plan = state->tuned == tuned ? NULL : state->tuned;
-    service *old = state->service;
-    state->tuned = tuned;
-    state->service = loaded;
-    while (old && old->users)
-        pthread_cond_wait(&s->changed, &s->lock);
-    pthread_mutex_unlock(&s->lock);
-    if (old)
-        executor_release_remote(old->executor);
-    tuned_plan_destroy(old_plan);
-    pthread_mutex_lock(&s->lock);
-    if (old) {
-        old->next = state->region->spent;
-        state->region->spent = old;
-    }
-}
-
-static void settle(shape_state *state, bool is_new_plan)
-{
-    session *s = state->region->session;
-    const tuned_plan *tuned = state->tuned;
-    bool on_probation = state->service && executor_is_on_probation(state->service->executor);
-    state->is_collecting = on_probation || tuned->marginal;
-    if (!state->is_collecting && !state->job)
-        trim_samples(state);
-    if (is_new_plan && tuned->cures) {
-        memset(state->failures, 0, sizeof state->failures);
-        memset(state->wrong_answers, 0, sizeof state->wrong_answers);
-    }
-    for (int b = 1; is_new_plan && b < (int)tuned->table.backend_count; b++)
-        if (tuned->to_retry & 1U << b && !s->backend_states[b].restraint.dropped)
-            drop_backend(s, b);
-    if (state->service)
-        state->service->needs_watching = true;
-    s->has_news |= is_new_plan;
-    watch_wake(s);
-}
-
-static void give_up(shape_state *state, deputy_status status, const char *cause)
-{
-    session *s = state->region->session;
-    text_format(state->problem, sizeof state->problem, "%s", cause);
-    journal_event(s->journal, status == DEPUTY_UNSUPPORTED ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING,
+    if (record->slot.state == SLOT_CLOSED)
+        return;
+    text_format(record->problem, sizeof record->problem, "%s", cause);
+    journal_event(t->journal, status == DEPUTY_UNSUPPORTED ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING,
                   "no_plan", NULL, "cpu answers: %s", cause);
-    if (s->options->strict && status != DEPUTY_UNSUPPORTED && !state->tuned)
-        state->error = status;
-    state->is_collecting = false;
-    if (status != DEPUTY_UNSUPPORTED && status != DEPUTY_NOT_FOUND &&
-        state->retries < MOST_RETRIES) {
-        state->wants_new_sample = true;
-        state->retry_at = clock_now() + pause_after(state->retries++);
-        watch_wake(s);
-    }
+    if (t->options->strict && status != DEPUTY_UNSUPPORTED && !record->tuned)
+        record->error = status;
+    slot_table_step_locked(t, record, SLOT_NO_PLAN);
+    if (status != DEPUTY_UNSUPPORTED && status != DEPUTY_NOT_FOUND)
+        slot_table_step_locked(t, record, SLOT_RETRY_LATER);
 }
 
-/* Whether the plan answers to a fault, to heat or to the battery, rather than to the options. */
-static bool is_reaction(const shape_state *state)
+void planning_fail_job(const session_parts *s, slot_record *record, deputy_status status)
 {
-    const session *s = state->region->session;
-    return state->tuned->steered || state->is_distrusted ||
-           steering_of(s).policy != s->options->policy;
+    char cause[MESSAGE_SIZE];
+    text_format(cause, sizeof cause, "%s", status_message());
+    slot_table_lock(s->table);
+    give_up_locked(s->table, record, status, cause);
+    slot_table_unlock(s->table);
 }
 
-static void announce(shape_state *state, bool is_first)
+static void after_failed_load_locked(const job *j, deputy_status status, fault at,
+                                     const char *cause)
 {
-    session *s = state->region->session;
-    const tuned_plan *tuned = state->tuned;
-    uint32_t elsewhere = 0;
-    for (uint32_t g = 0; g < tuned->plan->group_count; g++)
-        elsewhere += tuned->plan->target[g] != CPU;
-    journal_event(s->journal, DEPUTY_LOG_INFO, is_first ? "planned" : "replanned", NULL,
-                  "%u of %u groups leave cpu, in a plan of %u slice%s (%s)", elsewhere,
-                  tuned->plan->group_count, tuned->plan->slice_count,
-                  tuned->plan->slice_count == 1 ? "" : "s", tuned->origin);
-    deputy_status status = tuned_plan_announce(tuned, s->journal);
-    if (status == DEPUTY_OK && has_limits(s->options)) {
-        status = session_check_limits(s);
-        if (status == DEPUTY_LIMIT_MISSED)
-            journal_event(s->journal, DEPUTY_LOG_WARNING, "limit_missed", NULL, "%s",
-                          status_message());
-    }
-    if (!s->options->strict)
-        return;
-    pthread_mutex_lock(&s->lock);
-    /* What happens in the field must not stop the application, even a strict one. */
-    if (is_first || state->error != DEPUTY_OK || !is_reaction(state)) {
-        state->error = status;
-        text_format(state->problem, sizeof state->problem, "%s", status ? status_message() : "");
-    }
-    pthread_mutex_unlock(&s->lock);
-}
-
-/* What calls have found out is written down here, since they must not wait for a disk. */
-static void note_faults(shape_state *state, const environment *env)
-{
-    session *s = state->region->session;
-    for (int b = 1; state->tuned && b < (int)s->spec_count; b++) {
-        pthread_mutex_lock(&s->lock);
-        bool is_news = s->backend_states[b].has_faulted && !s->backend_states[b].fault_is_noted;
-        s->backend_states[b].fault_is_noted |= is_news;
-        pthread_mutex_unlock(&s->lock);
-        if (is_news)
-            tuned_plan_note_fault(env, state->tuned, b);
-    }
-}
-
-void do_job(shape_state *state, job wanted)
-{
-    session *s = state->region->session;
-    pthread_mutex_lock(&s->lock);
-    unsigned suspensions = state->suspensions;
-    bool distrusted = state->is_distrusted;
-    bool is_first = !state->tuned;
-    pthread_mutex_unlock(&s->lock);
-
-    deputy_status status = session_equip(s);
-    if (status == DEPUTY_OK)
-        rollout_recall(s);
-    environment env = session_environment(s, state->region, &state->cancelled);
-    note_faults(state, &env);
-    tuned_plan *tuned = state->tuned;
-    if (wanted == JOB_STORE && tuned) { /* Its probation has ended. */
-        pthread_mutex_lock(&s->lock);
-        tuned->real_samples = ENOUGH_SAMPLES;
-        pthread_mutex_unlock(&s->lock);
-        tuned_plan_store(&env, tuned, &state->memo);
+    const tuned_plan *tuned = j->record->tuned;
+    if (at.slice == NO_SLICE || j->record->slot.state == SLOT_CLOSED) {
+        give_up_locked(j->table, j->record, status, cause);
         return;
     }
-    bool is_new_plan = wanted != JOB_RELOAD || !tuned;
-    if (status == DEPUTY_OK && is_new_plan)
-        status = find_plan(state, &env, wanted == JOB_PLAN_AGAIN ? PLAN_AGAIN : FIND_PLAN, &tuned);
-    bool has_plan = status == DEPUTY_OK;
-    service *loaded = NULL;
-    fault m = {NO_SLICE, "error"};
-    if (has_plan)
-        status = load(s, &env, tuned, distrusted, &loaded, &m);
+    journal_event(j->table->journal, DEPUTY_LOG_WARNING, at.kind,
+                  tuned->table.targets[tuned->plan->slices[at.slice].target].name,
+                  "the plan did not load, so cpu answers: %s", cause);
+    recovery_after_fault_locked(
+        j->table, j->record,
+        &(outcome){.fault = FAULT_FAILED, .slice = at.slice, .status = status});
+}
+
+/* Frees what this thread may of a plan that has been replaced, once its calls have ended. */
+static void retire(const job *j, loaded_plan *old)
+{
+    slot_table_lock(j->table);
+    while (old->users)
+        slot_table_wait_locked(j->table, NEVER);
+    slot_table_unlock(j->table);
+    executor_release_remote(old->executor);
+    slot_table_lock(j->table);
+    old->next = j->record->region->retired;
+    j->record->region->retired = old;
+    slot_table_unlock(j->table);
+}
+
+/* The plan takes the old one's place even if it does not load, since the report shows it. */
+static void load_and_swap_in(const job *j, tuned_plan *tuned)
+{
+    slot_record *record = j->record;
+    loaded_plan *loaded = NULL;
+    fault at = {NO_SLICE, "error"};
+    deputy_status status = load_plan(j, tuned, &loaded, &at);
     char cause[MESSAGE_SIZE];
     text_format(cause, sizeof cause, "%s", status_message());
 
-    pthread_mutex_lock(&s->lock);
-    if (has_plan) {
-        state->is_suspended &= state->suspensions != suspensions;
-        state->problem[0] = '\0';
-        swap_in(state, tuned, loaded);
-        settle(state, is_new_plan);
+    slot_table_lock(j->table);
+    tuned_plan *old_plan = record->tuned;
+    loaded_plan *old = record->loaded;
+    record->tuned = tuned;
+    record->loaded = loaded;
+    record->problem[0] = '\0';
+    slot_table_step_locked(j->table, record,
+                           !loaded                                      ? SLOT_NOTHING_LOADED
+                           : executor_is_on_probation(loaded->executor) ? SLOT_LOADED_UNPROVEN
+                                                                        : SLOT_LOADED_PROVEN);
+    if (tuned != old_plan) {
+        recovery_after_tuning_locked(j->table, record);
+        j->table->has_news = true;
     }
-    if (status != DEPUTY_OK && !state->cancelled && m.slice != NO_SLICE) {
-        journal_event(s->journal, DEPUTY_LOG_WARNING, m.kind,
-                      tuned->table.targets[tuned->plan->slices[m.slice].target].name,
-                      "the plan did not load, so cpu answers: %s", cause);
-        recover(state, &(outcome){.trouble = TROUBLE_FAILED, .slice = m.slice, .status = status});
-    } else if (status != DEPUTY_OK && !state->cancelled) {
-        give_up(state, status, cause);
-    }
-    pthread_mutex_unlock(&s->lock);
-    if (has_plan && is_new_plan)
-        announce(state, is_first);
+    if (status != DEPUTY_OK)
+        after_failed_load_locked(j, status, at, cause);
+    slot_table_unlock(j->table);
+
+    slot_table_wake_watcher(j->table);
+    if (old)
+        retire(j, old);
+    if (tuned != old_plan)
+        tuned_plan_destroy(old_plan);
 }
 
-/* ---- Work that the application asks for ---- */
+/* What happens in the field must not stop an application, even a strict one. So a plan that answers
+ * to a fault, to heat or to the battery, rather than to the options, sets no new error. */
+static void set_strict_error(const job *j, deputy_status status, bool is_first)
+{
+    slot_record *record = j->record;
+    slot_table_lock(j->table);
+    bool is_reaction = record->tuned->steered || record->slot.is_distrusted ||
+                       recovery_steering_locked(j->table).policy != j->table->options->policy;
+    if (is_first || record->error != DEPUTY_OK || !is_reaction) {
+        record->error = status;
+        text_format(record->problem, sizeof record->problem, "%s", status ? status_message() : "");
+    }
+    slot_table_unlock(j->table);
+}
 
-static shape_state *state_for_declared_shapes(region *r)
+static void announce(const job *j, bool is_first)
+{
+    const tuned_plan *tuned = j->record->tuned;
+    journal *events = j->table->journal;
+    uint32_t elsewhere = 0;
+    for (uint32_t g = 0; g < tuned->plan->group_count; g++)
+        elsewhere += tuned->plan->target[g] != CPU;
+    journal_event(events, DEPUTY_LOG_INFO, is_first ? "planned" : "replanned", NULL,
+                  "%u of %u groups leave cpu, in a plan of %u slice%s (%s)", elsewhere,
+                  tuned->plan->group_count, tuned->plan->slice_count,
+                  tuned->plan->slice_count == 1 ? "" : "s", tuned->origin);
+    deputy_status status = tuned_plan_announce(tuned, events);
+    if (status == DEPUTY_OK && limits_are_set(j->env.options)) {
+        status = reporting_check_limits(j->table);
+        if (status == DEPUTY_LIMIT_MISSED)
+            journal_event(events, DEPUTY_LOG_WARNING, "limit_missed", NULL, "%s", status_message());
+    }
+    if (j->env.options->strict)
+        set_strict_error(j, status, is_first);
+}
+
+/* Calls must not wait for a disk, so the faults that they have met are written down here. */
+static void note_faults(const job *j)
+{
+    for (int b = 1; j->record->tuned && b < MAX_BACKENDS; b++) {
+        slot_table_lock(j->table);
+        fault_note *note = &j->table->conditions.faults[b];
+        bool is_due = *note == FAULT_TO_NOTE;
+        *note = is_due ? FAULT_NOTED : *note;
+        slot_table_unlock(j->table);
+        if (is_due)
+            tuned_plan_note_fault(&j->env, j->record->tuned, b);
+    }
+}
+
+static void replace_plan(const job *j, tune_mode mode)
+{
+    bool is_first = !j->record->tuned;
+    tuned_plan *tuned = NULL;
+    deputy_status status = find_plan(j, mode, &tuned);
+    if (status != DEPUTY_OK) {
+        planning_fail_job(j->session, j->record, status);
+        return;
+    }
+    load_and_swap_in(j, tuned);
+    announce(j, is_first);
+}
+
+void planning_do_job(const session_parts *s, backend_set *for_tuning, slot_record *record,
+                     job_kind kind)
+{
+    job j = begin_job(s, for_tuning, record);
+    note_faults(&j);
+    if (kind == JOB_STORE) {
+        record->tuned->real_samples = ENOUGH_SAMPLES;
+        tuned_plan_store(&j.env, record->tuned, &record->memo);
+    } else if (kind == JOB_RELOAD) {
+        load_and_swap_in(&j, record->tuned);
+    } else {
+        replace_plan(&j, kind == JOB_PLAN_AGAIN ? PLAN_AGAIN : FIND_PLAN);
+    }
+    options_release(j.env.options);
+}
+
+/* Gives a region that has had no call a slot for its declared shapes, with zeros for a sample. */
+static slot_record *add_slot_for_declared_shapes(region_record *r, const options *o)
 {
     const deputy_graph *view = &r->graph->view;
     deputy_buffer *inputs = calloc(view->input_count + 1, sizeof *inputs);
@@ -260,48 +295,40 @@ static shape_state *state_for_declared_shapes(region *r)
         inputs[i].bytes = shape_bytes(tensor->type, &inputs[i].shape);
     }
     sample *zeros = inputs ? sample_create(inputs, view->input_count) : NULL;
-    shape_state *state = zeros ? shape_state_create(r, shapes_key(r, zeros->buffers)) : NULL;
-    if (state)
-        sample_set_offer(&state->samples, zeros->buffers, zeros->count);
+    slot_record *record =
+        zeros ? region_record_add_slot(r, o, region_record_shapes_key(r, zeros->buffers)) : NULL;
+    if (record)
+        sample_set_offer(&record->samples, zeros->buffers, zeros->count);
     sample_release(zeros);
     free(inputs);
-    return state;
+    return record;
 }
 
-/* Entered and left with the lock, and with work_lock. */
-static deputy_status inspect_region(region *r)
+deputy_status planning_inspect(const session_parts *s, backend_set *for_tuning)
 {
-    session *s = r->session;
-    shape_state *state = r->states ? r->states : state_for_declared_shapes(r);
-    if (!state)
-        return fail_memory();
-    if (state->tuned)
-        return DEPUTY_OK;
-    state->users++;
-    pthread_mutex_unlock(&s->lock);
-    environment env = session_environment(s, r, &state->cancelled);
-    tuned_plan *tuned = NULL;
-    deputy_status status = find_plan(state, &env, INSPECT, &tuned);
-    pthread_mutex_lock(&s->lock);
-    state->tuned = tuned;
-    state->users--;
-    pthread_cond_broadcast(&s->changed);
-    return status == DEPUTY_UNSUPPORTED ? DEPUTY_OK : status;
-}
+    bool failed = false;
+    slot_table_lock(s->table);
+    for (region_record *r = s->table->regions; r; r = r->next)
+        if (r->references && !r->slots)
+            failed |= !add_slot_for_declared_shapes(r, s->table->options);
+    slot_table_unlock(s->table);
 
-deputy_status session_inspect(session *s)
-{
-    if (session_is_inherited(s))
-        return fail(DEPUTY_UNSUPPORTED, "a forked child cannot use its parent's backends");
-    pthread_mutex_lock(&s->work_lock);
-    deputy_status status = session_equip(s);
-    pthread_mutex_lock(&s->lock);
-    for (region *r = s->regions; r && status == DEPUTY_OK; r = r->next)
-        if (r->references)
-            status = inspect_region(r);
-    s->progress[0] = '\0';
-    pthread_mutex_unlock(&s->lock);
-    backend_set_close(&s->tuning_backends);
-    pthread_mutex_unlock(&s->work_lock);
+    held_slot *held = slot_table_hold_all(s->table);
+    deputy_status status = held && !failed ? DEPUTY_OK : fail_memory();
+    for (held_slot *h = held; status == DEPUTY_OK && h->record; h++) {
+        bool is_latest = h == held || h[-1].record->region != h->record->region;
+        if (!is_latest || h->record->tuned)
+            continue;
+        job j = begin_job(s, for_tuning, h->record);
+        tuned_plan *tuned = NULL;
+        status = find_plan(&j, INSPECT, &tuned);
+        status = status == DEPUTY_UNSUPPORTED ? DEPUTY_OK : status;
+        options_release(j.env.options);
+        slot_table_lock(s->table);
+        h->record->tuned = tuned;
+        slot_table_unlock(s->table);
+    }
+    slot_table_let_go_all(s->table, held);
+    slot_table_set_progress(s->table, "");
     return status;
 }

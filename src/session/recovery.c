@@ -1,187 +1,183 @@
-/* The least fallback that works. Each fault that follows soon after another costs a backend more:
- *
- *   1. the plan is loaded again, in a new worker if the old one is gone
- *   2. the tuner replays the input, and moves the guilty group if the fault repeats
- *   3. the slice leaves the backend, for a while
- *   4. the backend is dropped, for a while
- *
- * A wrong answer starts at the second step. */
-#include "session/internal.h"
+#include "session/recovery.h"
+
+#include "report/limits.h"
 
 #include <stdlib.h>
 
-enum { RELOAD = 1, REPLAY, AVOID_SLICE };
-
-#define CALLS_TO_FORGIVE 100
-#define FIRST_PAUSE (2 * SECOND)
-#define MOST_DOUBLINGS 9
-
-int64_t pause_after(unsigned retries)
+static const char *name_of(const slot_table *t, int b)
 {
-    return FIRST_PAUSE << (retries < MOST_DOUBLINGS ? retries : MOST_DOUBLINGS);
+    return t->targets.backends[b].spec->name;
 }
 
-steering steering_of(const session *s)
+steering recovery_steering_locked(const slot_table *t)
 {
-    steering result = {.policy = s->options->policy};
-    if (result.policy != POLICY_CPU &&
-        (s->cpu_is_hot || s->battery_is_low)) /* The kill switch holds. */
-        result.policy = s->cpu_is_hot ? POLICY_COVERAGE : POLICY_ENERGY;
-    for (int b = 0; b < MAX_BACKENDS; b++)
-        result.backends[b] = s->backend_states[b].restraint;
+    const conditions *now = &t->conditions;
+    steering result = {.policy = t->options->policy};
+    if (result.policy != POLICY_CPU) /* The kill switch always holds. */
+        result.policy = now->heat[CPU] != HEAT_COOL   ? POLICY_COVERAGE
+                        : now->battery == BATTERY_LOW ? POLICY_ENERGY
+                                                      : result.policy;
+    for (int b = 1; b < MAX_BACKENDS; b++)
+        result.backends[b] = (restraint){.dropped = now->health[b].state == HEALTH_DROPPED,
+                                         .slowdown = now->health[b].slowdown,
+                                         .relief = governor_relief(now->heat[b])};
     return result;
 }
 
-static bool uses_any(const shape_state *state, uint32_t backends)
-{
-    for (int b = 0; state->tuned && b < MAX_BACKENDS; b++)
-        if (backends & 1U << b && plan_uses_backend(state->tuned->plan, &state->tuned->table, b))
-            return true;
-    return false;
-}
-
-void steer(session *s, uint32_t unfit)
+void recovery_replan_locked(slot_table *t, uint32_t unfit)
 {
     uint32_t dropped = 0;
     for (int b = 0; b < MAX_BACKENDS; b++)
-        dropped |= s->backend_states[b].restraint.dropped ? 1U << b : 0;
-    for (region *r = s->regions; r; r = r->next) {
-        for (shape_state *state = r->states; state; state = state->next) {
-            if (uses_any(state, unfit))
-                job_suspend(state);
-            state->is_distrusted |= uses_any(state, dropped);
-            if (state->last_call && (state->service || !needs_no_plan(s->options)))
-                job_request(state, JOB_FIND_PLAN);
-        }
+        dropped |= t->conditions.health[b].state == HEALTH_DROPPED ? 1U << b : 0;
+    for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
+        if (!record->loaded && !limits_need_a_plan(t->options))
+            continue;
+        uint32_t used = loaded_plan_backends(record->tuned);
+        if (used & unfit)
+            slot_table_step_locked(t, record, used & dropped ? SLOT_FAULTED : SLOT_UNFIT);
+        slot_table_step_locked(t, record, SLOT_REPLAN);
     }
 }
 
-static int64_t start_pause(session *s, int b)
+void recovery_follow_settings(slot_table *t, settings *s)
 {
-    backend_state *about = &s->backend_states[b];
-    int64_t pause = pause_after(about->drops++);
-    about->retry_at = clock_now() + pause;
-    watch_wake(s);
-    return pause;
+    slot_table_lock(t);
+    const options *old = t->options;
+    t->options = settings_hold(s, NULL);
+    if (t->options != old) {
+        t->has_new_options = true;
+        recovery_replan_locked(t, 0);
+    }
+    slot_table_unlock(t);
+    options_release(old);
 }
 
-void drop_backend(session *s, int b)
+static void drop_backend(slot_table *t, int b, bool for_wrong_answers)
 {
-    s->backend_states[b].restraint.dropped = true;
-    journal_event(s->journal, DEPUTY_LOG_WARNING, "dropped", s->specs[b].name,
-                  "it keeps failing, and is left out for %d s", (int)(start_pause(s, b) / SECOND));
-    steer(s, 1U << b);
+    int64_t pause = health_drop(&t->conditions.health[b], for_wrong_answers, clock_now());
+    journal_event(t->journal, DEPUTY_LOG_WARNING, "dropped", name_of(t, b),
+                  "it keeps failing, and is left out for %d s", (int)(pause / SECOND));
+    slot_table_wake_watcher(t);
+    recovery_replan_locked(t, 1U << b);
 }
 
-/* False if the backend has no other slice, so that avoiding this one would be dropping it. */
-static bool avoid_slice(shape_state *state, int slice, int b)
+static int backend_of_slice(const tuned_plan *tuned, uint32_t slice)
 {
-    const plan *p = state->tuned->plan;
+    return tuned->table.targets[tuned->plan->slices[slice].target].backend;
+}
+
+/* To avoid a backend's only slice would be to drop the backend. */
+static bool can_avoid(const tuned_plan *tuned, int slice, int b)
+{
     uint32_t slices = 0;
-    for (uint32_t i = 0; i < p->slice_count; i++)
-        slices += state->tuned->table.targets[p->slices[i].target].backend == b;
-    if (slice == NO_SLICE || slices < 2 ||
-        !(state->avoided || (state->avoided = calloc(p->group_count, 1))))
+    for (uint32_t i = 0; i < tuned->plan->slice_count; i++)
+        slices += backend_of_slice(tuned, i) == b;
+    return slice != NO_SLICE && slices > 1;
+}
+
+static bool avoid_slice(slot_table *t, slot_record *record, int slice, int b)
+{
+    const plan *p = record->tuned->plan;
+    avoidance *avoided = &record->avoided;
+    if (!avoided->groups && !(avoided->groups = calloc(p->group_count, 1)))
         return false;
     for (uint32_t i = 0; i < p->slices[slice].count; i++)
-        state->avoided[p->order[p->slices[slice].first + i]] |= (uint8_t)(1U << b);
-    session *s = state->region->session;
-    int64_t pause = pause_after(state->retries++);
-    state->retry_at = clock_now() + pause;
-    watch_wake(s);
-    journal_event(s->journal, DEPUTY_LOG_WARNING, "slice_dropped", s->specs[b].name,
+        avoided->groups[p->order[p->slices[slice].first + i]] |= (uint8_t)(1U << b);
+    int64_t pause = backoff_fail(&avoided->pauses);
+    avoided->until = clock_now() + pause;
+    journal_event(t->journal, DEPUTY_LOG_WARNING, "slice_dropped", name_of(t, b),
                   "slice %d keeps failing, and leaves it for %d s", slice, (int)(pause / SECOND));
-    job_request(state, JOB_FIND_PLAN);
+    slot_table_wake_watcher(t);
+    slot_table_step_locked(t, record, SLOT_REPLAN);
     return true;
 }
 
-static void strike(shape_state *state, const outcome *what, int b)
+static void apply_remedy(slot_table *t, slot_record *record, const outcome *what, int b)
 {
-    session *s = state->region->session;
-    /* A reset takes every slice with it, and a worker that leaked is simply replaced. */
-    s->backend_states[b].has_faulted |=
-        what->status != DEPUTY_RESET && !status_is_shortage(what->status);
-    if (state->service && executor_good_calls(state->service->executor) >= CALLS_TO_FORGIVE)
-        state->failures[b] = 0;
-    /* Unchecked calls are no evidence against lying, so wrong answers are never forgiven. */
-    uint8_t *count =
-        what->trouble == TROUBLE_WRONG ? &state->wrong_answers[b] : &state->failures[b];
-    *count += *count <= AVOID_SLICE;
-    int step_taken = *count + (what->trouble == TROUBLE_WRONG);
-    bool may_tune = s->options->planning != PLANNING_OFF;
-    if (step_taken == RELOAD)
-        job_request(state, JOB_RELOAD);
-    else if (step_taken == REPLAY && may_tune)
-        job_request(state, JOB_PLAN_AGAIN);
-    else if (step_taken > AVOID_SLICE || !may_tune || !avoid_slice(state, what->slice, b))
-        drop_backend(s, b);
+    ladder_means means = {.may_tune = t->options->planning != PLANNING_OFF,
+                          .may_avoid = can_avoid(record->tuned, what->slice, b)};
+    remedy chosen = ladder_climb(&record->ladders[b], what->fault, means);
+    slot_table_step_locked(t, record, chosen == REMEDY_RECHECK ? SLOT_UNFIT : SLOT_FAULTED);
+    /* A reset takes every slice with it, a worker that leaked is simply replaced, and a shortage is
+     * the machine's. None of them is held against the backend at later starts. */
+    bool is_its_own = chosen != REMEDY_RECHECK && what->status != DEPUTY_RESET &&
+                      !status_is_shortage(what->status);
+    if (is_its_own && t->conditions.faults[b] == NO_FAULT_YET)
+        t->conditions.faults[b] = FAULT_TO_NOTE;
+    /* To replay a shortage would only take more of what is short. */
+    if (chosen == REMEDY_RECHECK || (chosen == REMEDY_REPLAY && !status_is_shortage(what->status)))
+        slot_table_step_locked(t, record, SLOT_REPLAY);
+    else if (chosen == REMEDY_DROP ||
+             (chosen == REMEDY_AVOID && !avoid_slice(t, record, what->slice, b)))
+        drop_backend(t, b, what->fault != FAULT_FAILED);
 }
 
-static void slow_down(session *s, int b, double slowdown)
+static void slow_down(slot_table *t, int b, double factor)
 {
-    restraint *r = &s->backend_states[b].restraint;
-    if (steering_of(s).policy == POLICY_COVERAGE || s->options->planning == PLANNING_OFF)
+    if (recovery_steering_locked(t).policy == POLICY_COVERAGE ||
+        t->options->planning == PLANNING_OFF)
         return;
-    r->slowdown = fmax(r->slowdown, 1) * slowdown;
-    start_pause(s, b);
-    steer(s, 0);
+    health_slow_down(&t->conditions.health[b], factor, clock_now());
+    slot_table_wake_watcher(t);
+    recovery_replan_locked(t, 0);
 }
 
-void recover(shape_state *state, const outcome *what)
+void recovery_after_fault_locked(slot_table *t, slot_record *record, const outcome *what)
 {
-    session *s = state->region->session;
-    const tuned_plan *tuned = state->tuned;
-    int b = what->slice == NO_SLICE
-                ? CPU
-                : tuned->table.targets[tuned->plan->slices[what->slice].target].backend;
-    if (what->trouble == TROUBLE_SLOW) {
-        slow_down(s, b, what->slowdown);
+    int b = what->slice == NO_SLICE ? CPU : backend_of_slice(record->tuned, (uint32_t)what->slice);
+    if (what->fault == FAULT_SLOW) {
+        slow_down(t, b, what->slowdown);
         return;
     }
-    job_suspend(state);
-    journal_count(s->journal, COUNTER_WORKER_RESTARTS,
-                  s->options->isolation == ISOLATION_PROCESS &&
-                      (what->status == DEPUTY_CRASHED || what->status == DEPUTY_KILLED ||
-                       what->status == DEPUTY_TIMEOUT || what->status == DEPUTY_RESET));
-    if (what->trouble == TROUBLE_DOUBTFUL && s->options->planning != PLANNING_OFF &&
-        state->doubts++ < 2) {
-        job_request(state, JOB_PLAN_AGAIN);
-        return;
-    }
-    outcome struck = *what;
-    struck.trouble = what->trouble == TROUBLE_DOUBTFUL ? TROUBLE_WRONG : what->trouble;
-    state->is_distrusted = true;
+    if (t->options->isolation == ISOLATION_PROCESS && executor_lost_worker(what->status))
+        journal_count(t->journal, COUNTER_WORKER_RESTARTS, 1);
+    uint32_t suspects = b == CPU ? loaded_plan_backends(record->tuned) : 1U << b;
     for (int suspect = 1; suspect < MAX_BACKENDS; suspect++)
-        if (b == CPU ? plan_uses_backend(tuned->plan, &tuned->table, suspect) : b == suspect)
-            strike(state, &struck, suspect);
+        if (suspects & 1U << suspect)
+            apply_remedy(t, record, what, suspect);
 }
 
-int64_t lift_restraints(session *s, int64_t now)
+void recovery_after_good_call_locked(slot_table *t, slot_record *record, bool was_checked)
+{
+    for (int b = 1; record->loaded->backends >> b; b++) {
+        if (record->loaded->backends & 1U << b) {
+            ladder_credit(&record->ladders[b], was_checked);
+            health_credit(&t->conditions.health[b], was_checked);
+        }
+    }
+    if (!record->avoided.groups)
+        backoff_credit(&record->avoided.pauses);
+}
+
+void recovery_after_tuning_locked(slot_table *t, slot_record *record)
+{
+    const tuned_plan *tuned = record->tuned;
+    for (int b = 1; b < (int)tuned->table.backend_count; b++) {
+        if (tuned->cures)
+            ladder_cured(&record->ladders[b]);
+        if (tuned->to_retry & 1U << b && t->conditions.health[b].state != HEALTH_DROPPED)
+            drop_backend(t, b, false);
+    }
+}
+
+int64_t recovery_resume_locked(slot_table *t, int64_t now)
 {
     int64_t next = NEVER;
     for (int b = 1; b < MAX_BACKENDS; b++) {
-        backend_state *about = &s->backend_states[b];
-        if (about->retry_at > now && about->retry_at < next)
-            next = about->retry_at;
-        if (!about->retry_at || about->retry_at > now)
-            continue;
-        journal_event(s->journal, DEPUTY_LOG_INFO, "retry", s->specs[b].name, "it is tried again");
-        about->retry_at = 0;
-        about->restraint.dropped = false;
-        about->restraint.slowdown = 0;
-        steer(s, 0);
-    }
-    for (region *r = s->regions; r; r = r->next) {
-        for (shape_state *state = r->states; state; state = state->next) {
-            if (state->retry_at > now && state->retry_at < next)
-                next = state->retry_at;
-            if (!state->retry_at || state->retry_at > now)
-                continue;
-            state->retry_at = 0;
-            free(state->avoided);
-            state->avoided = NULL;
-            job_request(state, JOB_FIND_PLAN);
+        if (health_resume(&t->conditions.health[b], now)) {
+            journal_event(t->journal, DEPUTY_LOG_INFO, "retry", name_of(t, b), "it is tried again");
+            recovery_replan_locked(t, 0);
         }
+        next = clock_earlier(next, health_due(&t->conditions.health[b]));
+    }
+    for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
+        avoidance *avoided = &record->avoided;
+        if (avoided->groups && avoided->until <= now) {
+            free(avoided->groups);
+            avoided->groups = NULL;
+            slot_table_step_locked(t, record, SLOT_REPLAN);
+        }
+        next = avoided->groups ? clock_earlier(next, avoided->until) : next;
     }
     return next;
 }

@@ -1,98 +1,110 @@
-#include "session/internal.h"
+/* Puts a session's parts together, and keeps the list of the process's sessions. */
+#include "session/session.h"
 
 #include "base/text.h"
 #include "journal/log.h"
 #include "os/system.h"
+#include "session/catalog.h"
+#include "session/dispatch.h"
+#include "session/recovery.h"
+#include "session/reporting.h"
+#include "session/resources.h"
+#include "session/shadow.h"
+#include "session/watch.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
-static session *sessions;
-static int last_number;
+struct session {
+    session *next; /* The lock of the list guards this. */
+    atomic_int references;
+    session_host host;
+    char host_name[64];
+    bool is_inherited;
+    atomic_flag has_said_it_is_inherited;
+
+    session_parts parts;
+    catalog catalog;
+    slot_table table;
+    jobs jobs;
+    watch watch;
+    shadow shadow;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    session *first;
+    int last_number;
+} sessions = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock_sessions(void)
 {
-    pthread_mutex_lock(&sessions_lock);
+    pthread_mutex_lock(&sessions.lock);
 }
 
 static void unlock_sessions(void)
 {
-    pthread_mutex_unlock(&sessions_lock);
+    pthread_mutex_unlock(&sessions.lock);
 }
 
-__attribute__((constructor)) static void hold_sessions_over_forks(void)
+/* A session that has no threads, no plans and no lock held is whole in a forked child. Any other
+ * may be halfway through anything, and its workers are the parent's. */
+static bool is_at_rest(session *s)
 {
-    pthread_atfork(lock_sessions, unlock_sessions, unlock_sessions);
+    if (s->jobs.thread.has_started || s->watch.thread.has_started || s->shadow.session ||
+        !system_lock_is_free(&s->table.lock) || !system_lock_is_free(&s->jobs.lock) ||
+        !system_lock_is_free(&s->catalog.lock) || !settings_are_at_rest(s->parts.settings) ||
+        !resources_are_at_rest(s->parts.resources))
+        return false;
+    for (const region_record *r = s->table.regions; r; r = r->next)
+        if (r->calls)
+            return false;
+    return true;
 }
 
-deputy_status session_adopt_options(session *s, options *o, arm taken)
+static void sort_out_in_child(void)
 {
-    options_link *link = malloc(sizeof *link);
-    if (!link) {
-        options_destroy(o);
-        return fail_memory();
-    }
-    *link = (options_link){s->all_options, o};
-    s->all_options = link;
-    s->options = o;
-    log_set_level(o->log_level);
-    rollout_adopt(s, taken);
-    return DEPUTY_OK;
+    for (session *s = sessions.first; s; s = s->next)
+        s->is_inherited = s->is_inherited || !is_at_rest(s);
+    unlock_sessions();
 }
 
-static deputy_status resolve_options(session *s)
+__attribute__((constructor)) static void watch_forks(void)
 {
-    options *o = NULL;
-    arm taken = BASELINE;
-    TRY(resolve_for_arm(s, s->given, NULL, &o, &taken));
-    session_accept_config(s, o);
-    return session_adopt_options(s, o, taken);
+    pthread_atfork(lock_sessions, unlock_sessions, sort_out_in_child);
 }
 
+/* The session's threads must have ended. */
 static void destroy(session *s)
 {
-    for (region *r; (r = s->regions);) {
-        s->regions = r->next;
-        region_destroy(r);
-    }
-    for (listing *l; (l = s->listings);) {
-        s->listings = l->next;
-        listing_destroy(l);
-    }
-    for (options_link *link; (link = s->all_options);) {
-        s->all_options = link->next;
-        options_destroy(link->options);
-        free(link);
-    }
-    governor_destroy(s->governor);
-    session_release(s->rollout.shadow);
-    backend_close(s->cpu);
-    store_close(s->store);
-    bundle_destroy(s->bundle);
-    pool_free(&s->pool);
-    json_decref(s->model);
-    json_decref(s->backends);
-    journal_destroy(s->journal);
-    given_destroy(s->given);
-    free(s->config_text);
-    pthread_cond_destroy(&s->changed);
-    pthread_cond_destroy(&s->jobs.wake);
-    pthread_cond_destroy(&s->watch.wake);
-    pthread_mutex_destroy(&s->rollout.shadow_lock);
-    pthread_mutex_destroy(&s->work_lock);
-    pthread_mutex_destroy(&s->listing_lock);
-    pthread_mutex_destroy(&s->lock);
+    options_release(s->shadow.follows);
+    pthread_mutex_destroy(&s->shadow.lock);
+    watch_destroy(&s->watch);
+    jobs_destroy(&s->jobs);
+    slot_table_destroy(&s->table);
+    catalog_destroy(&s->catalog);
+    resources_destroy(s->parts.resources);
+    settings_destroy(s->parts.settings);
+    journal_destroy(s->parts.journal);
     free(s);
 }
 
 static deputy_status set_up(session *s, const deputy_options *given)
 {
-    TRY(given_copy(given, &s->given));
-    TRY(resolve_options(s));
-    const options *o = s->options;
-    TRY(journal_create(o->trace != NULL, o->metrics != NULL, &s->journal));
-    return session_check_backends(s);
+    session_parts *parts = &s->parts;
+    *parts = (session_parts){.host_name = s->host_name, .catalog = &s->catalog, .table = &s->table};
+    catalog_init(&s->catalog);
+    slot_table_init(&s->table, &s->jobs.thread, &s->watch.thread);
+    jobs_init(&s->jobs, parts);
+    watch_init(&s->watch, parts);
+    pthread_mutex_init(&s->shadow.lock, NULL);
+
+    TRY(settings_create(given, &parts->settings));
+    const options *o = settings_initial(parts->settings);
+    TRY(journal_create(o->trace != NULL, o->metrics != NULL, &parts->journal));
+    s->table.journal = parts->journal;
+    recovery_follow_settings(&s->table, parts->settings);
+    TRY(resources_create(parts->journal, s->host.format, s->host.api, &parts->resources));
+    return resources_check_backends(parts->resources, o);
 }
 
 deputy_status session_create(const deputy_options *given, const session_host *host, session **out)
@@ -102,27 +114,17 @@ deputy_status session_create(const deputy_options *given, const session_host *ho
     if (!s)
         return fail_memory();
     s->references = 1;
-    s->fork_count = system_fork_count();
-    s->format = host->format;
-    s->host_api = host->api;
-    s->shares_regions = host->shares_regions;
-    text_format(s->host_name, sizeof s->host_name, "%s", host->name);
-    pthread_mutex_init(&s->rollout.shadow_lock, NULL);
-    pthread_mutex_init(&s->work_lock, NULL);
-    pthread_mutex_init(&s->listing_lock, NULL);
-    pthread_mutex_init(&s->lock, NULL);
-    clock_init_condition(&s->changed);
-    clock_init_condition(&s->jobs.wake);
-    clock_init_condition(&s->watch.wake);
+    s->host = *host;
+    s->host.name = text_format(s->host_name, sizeof s->host_name, "%s", host->name);
     deputy_status status = set_up(s, given);
     if (status != DEPUTY_OK) {
         destroy(s);
         return status;
     }
     lock_sessions();
-    s->number = ++last_number;
-    s->next = sessions;
-    sessions = s;
+    s->parts.number = ++sessions.last_number;
+    s->next = sessions.first;
+    sessions.first = s;
     unlock_sessions();
     *out = s;
     return DEPUTY_OK;
@@ -134,32 +136,36 @@ session *session_retain(session *s)
     return s;
 }
 
+static bool drop_reference(session *s)
+{
+    lock_sessions();
+    bool is_last = --s->references == 0;
+    session **link = &sessions.first;
+    while (is_last && *link != s)
+        link = &(*link)->next;
+    if (is_last)
+        *link = s->next;
+    unlock_sessions();
+    return is_last;
+}
+
 void session_release(session *s)
 {
-    if (!s || session_is_inherited(s))
-        return;
-    lock_sessions();
-    bool last = --s->references == 0;
-    for (session **link = &sessions; last; link = &(*link)->next) {
-        if (*link == s) {
-            *link = s->next;
-            break;
-        }
+    while (s && !s->is_inherited && drop_reference(s)) {
+        session *candidate = s->shadow.session;
+        helper_thread_stop(&s->watch.thread);
+        jobs_stop(&s->jobs);
+        reporting_write_files(&s->parts);
+        destroy(s);
+        s = candidate;
     }
-    unlock_sessions();
-    if (!last)
-        return;
-    watch_stop(s);
-    jobs_stop(s);
-    session_write_files(s);
-    destroy(s);
 }
 
 session *session_find(int number)
 {
     lock_sessions();
-    session *s = sessions;
-    while (s && s->number != number)
+    session *s = sessions.first;
+    while (s && s->parts.number != number)
         s = s->next;
     if (s)
         session_retain(s);
@@ -167,116 +173,198 @@ session *session_find(int number)
     return s;
 }
 
-void sessions_notice_readings(void)
+void session_notice_readings(void)
 {
     lock_sessions();
-    for (session *s = sessions; s; s = s->next) {
-        if (session_is_inherited(s) || !s->spec_count)
+    for (session *s = sessions.first; s; s = s->next) {
+        if (s->is_inherited || !resources_backend_count(s->parts.resources))
             continue;
-        pthread_mutex_lock(&s->lock);
-        s->has_news = true;
-        watch_wake(s);
-        pthread_mutex_unlock(&s->lock);
+        s->table.has_news = true;
+        slot_table_wake_watcher(&s->table);
     }
     unlock_sessions();
 }
 
-int session_number(const session *s)
+static deputy_status check_not_inherited(const session *s)
 {
-    return s->number;
+    if (!s->is_inherited)
+        return DEPUTY_OK;
+    return fail(DEPUTY_UNSUPPORTED,
+                "only cpu answers in this process, which was forked after the model had been "
+                "called; make the first call after the fork, or load the model again");
 }
 
 bool session_is_inherited(const session *s)
 {
-    return s->fork_count != system_fork_count();
+    return s->is_inherited;
+}
+
+void session_warn_if_inherited(session *s)
+{
+    if (check_not_inherited(s) != DEPUTY_OK && s->table.options->policy != POLICY_CPU &&
+        !atomic_flag_test_and_set(&s->has_said_it_is_inherited))
+        journal_event(s->parts.journal, DEPUTY_LOG_WARNING, "forked", NULL, "%s", status_message());
+}
+
+int session_number(const session *s)
+{
+    return s->parts.number;
 }
 
 journal *session_journal(session *s)
 {
-    return s->journal;
+    return s->parts.journal;
 }
 
 const options *session_options(session *s)
 {
-    return s->options;
+    return settings_initial(s->parts.settings);
+}
+
+const options *session_hold_options(session *s)
+{
+    /* In a forked child the lock may be held for good, but nothing changes the options either. */
+    return s->is_inherited ? options_retain(s->table.options)
+                           : settings_hold(s->parts.settings, NULL);
 }
 
 deputy_status session_given(session *s, deputy_options **out)
 {
-    pthread_mutex_lock(&s->lock);
-    deputy_status status = given_copy(s->given, out);
-    pthread_mutex_unlock(&s->lock);
-    return status;
+    *out = NULL;
+    TRY(check_not_inherited(s));
+    return settings_given(s->parts.settings, NULL, out);
 }
 
 deputy_status session_add_option(session *s, const char *key, const char *value)
 {
-    if (s->cpu)
+    if (resources_cpu(s->parts.resources))
         return DEPUTY_OK;
-    pthread_mutex_lock(&s->lock);
-    deputy_status status = given_set(s->given, key, value, false);
+    TRY(settings_add(s->parts.settings, s->parts.journal, key, value));
+    recovery_follow_settings(&s->table, s->parts.settings);
+    return DEPUTY_OK;
+}
+
+deputy_status session_wait(session *s, int64_t deadline)
+{
+    return s->is_inherited ? DEPUTY_OK : jobs_wait(&s->jobs, deadline);
+}
+
+void session_progress(session *s, char *out, size_t size)
+{
+    text_format(out, size, "%s", "");
+    if (s->is_inherited)
+        return;
+    slot_table_lock(&s->table);
+    text_format(out, size, "%s", s->table.progress);
+    slot_table_unlock(&s->table);
+}
+
+deputy_status session_inspect(session *s)
+{
+    TRY(check_not_inherited(s));
+    return jobs_inspect(&s->jobs);
+}
+
+deputy_status session_report(session *s, json_t **out)
+{
+    *out = NULL;
+    TRY(check_not_inherited(s));
+    slot_table_lock(&s->table);
+    bool has_regions = s->table.regions != NULL;
+    slot_table_unlock(&s->table);
+    if (!has_regions && !catalog_is_empty(&s->catalog)) /* Then no call will ever greet them. */
+        dispatch_greet_options(&s->parts);
+    return reporting_report(&s->parts, out);
+}
+
+void session_write_files(session *s)
+{
+    if (!s->is_inherited)
+        reporting_write_files(&s->parts);
+}
+
+deputy_status session_check_limits(session *s)
+{
+    return s->is_inherited ? DEPUTY_OK : reporting_check_limits(&s->table);
+}
+
+deputy_status session_save_bundle(session *s, const char *path)
+{
+    TRY(check_not_inherited(s));
+    return jobs_save_bundle(&s->jobs, path);
+}
+
+static deputy_status change(session *s, const deputy_options *base, const deputy_options *changes)
+{
+    TRY(check_not_inherited(s));
+    log_defer(); /* The kill switch must hold before a slow log callback returns. */
+    deputy_status status = settings_change(s->parts.settings, s->parts.journal, base, changes);
     if (status == DEPUTY_OK)
-        status = resolve_options(s);
-    pthread_mutex_unlock(&s->lock);
+        recovery_follow_settings(&s->table, s->parts.settings);
+    log_resume();
     return status;
 }
 
-deputy_status session_identify_as(session *s, const char *fingerprint)
+deputy_status session_reconfigure(session *s, const deputy_options *changes)
 {
-    pthread_mutex_lock(&s->lock);
-    text_format(s->fingerprint, sizeof s->fingerprint, "%s", fingerprint);
-    deputy_status status =
-        s->options->config || s->options->candidate ? resolve_options(s) : DEPUTY_OK;
-    pthread_mutex_unlock(&s->lock);
-    return status;
+    return change(s, NULL, changes);
 }
 
-deputy_status session_identify(session *s, const deputy_graph *main_graph)
+void session_evict_idle(session *s, int64_t idle_ns)
 {
-    if (s->fingerprint[0])
-        return DEPUTY_OK;
-    char fingerprint[HASH_TEXT_SIZE];
-    json_t *model =
-        describe_model(main_graph, hash_format(graph_fingerprint(main_graph), fingerprint));
-    pthread_mutex_lock(&s->lock);
-    json_decref(s->model);
-    s->model = model;
-    pthread_mutex_unlock(&s->lock);
-    return session_identify_as(s, fingerprint);
+    if (!s->is_inherited)
+        slot_table_evict_idle(&s->table, idle_ns);
 }
 
-deputy_status session_open_cpu(session *s)
+void session_tally_memory(session *s, memory_tally *tally)
 {
-    if (s->cpu)
-        return DEPUTY_OK;
-    const options *o = s->options;
-    pool p = {0};
-    backend_spec spec = {.name = "cpu", .kind = "cpu", .argument = ""};
-    backend_settings settings = {.spec = &spec,
-                                 .formats = 1U << s->format,
-                                 .serving = true,
-                                 .litert_library = o->litert_library,
-                                 .onnxruntime_library = o->onnxruntime_library,
-                                 .host_api = s->host_api};
-    deputy_status status = options_fill_spec(o, &p, &spec);
+    if (!s->is_inherited)
+        reporting_tally_memory(&s->table, tally);
+}
+
+const session_parts *session_parts_of(const session *s)
+{
+    return &s->parts;
+}
+
+const session_host *session_host_of(const session *s)
+{
+    return &s->host;
+}
+
+jobs *session_jobs(session *s)
+{
+    return &s->jobs;
+}
+
+shadow *session_shadow(session *s)
+{
+    return &s->shadow;
+}
+
+deputy_status session_identify(session *s, const char *fingerprint)
+{
+    TRY(settings_identify(s->parts.settings, s->parts.journal, fingerprint));
+    recovery_follow_settings(&s->table, s->parts.settings);
+    return DEPUTY_OK;
+}
+
+deputy_status session_configure_shadow(session *s, const deputy_options *given)
+{
+    if (s->shadow.session)
+        return change(s->shadow.session, given, NULL);
+    session *candidate = NULL;
+    TRY(session_create(given, &s->host, &candidate));
+    if (resources_weights_are_private(s->parts.resources))
+        resources_keep_weights_private(candidate->parts.resources);
+    deputy_status status = session_identify(candidate, settings_fingerprint(s->parts.settings));
     if (status == DEPUTY_OK)
-        status = backend_open(&settings, NO_LIMIT, &s->cpu);
-    pool_free(&p);
-    return status;
-}
-
-environment session_environment(session *s, const region *r, const atomic_bool *cancelled)
-{
-    return (environment){
-        .options = s->options,
-        .journal = s->journal,
-        .store = s->store,
-        .slice_store = s->has_private_weights && !s->options->cache_dir_named ? NULL : s->store,
-        .bundle = s->bundle,
-        .format = s->format,
-        .host_api = s->host_api,
-        .threads = r ? r->threads : 1,
-        .cancelled = cancelled,
-        .deadline = NEVER,
-    };
+        status = resources_open_cpu(candidate->parts.resources, session_options(candidate));
+    if (status != DEPUTY_OK) {
+        session_release(candidate);
+        return status;
+    }
+    s->shadow.session = candidate;
+    s->watch.shadow = &candidate->parts;
+    return DEPUTY_OK;
 }

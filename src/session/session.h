@@ -5,6 +5,10 @@
 
 #include "journal/journal.h"
 #include "options/options.h"
+#include "session/memory_tally.h"
+#include "session/parts.h"
+
+#include <jansson.h>
 
 typedef struct session session;
 
@@ -29,11 +33,14 @@ int session_number(const session *s);
 session *session_find(int number);
 
 /* Has every governor look at the sensors now, since a reading has been pushed. */
-void sessions_notice_readings(void);
+void session_notice_readings(void);
 
 journal *session_journal(session *s);
-/* The options in force. They stay valid as long as the session, even once they are replaced. */
+/* The options that the model began with. They last as long as the session, and are right for every
+ * option that cannot change. */
 const options *session_options(session *s);
+/* The options in force, which the caller releases. */
+const options *session_hold_options(session *s);
 
 /* A copy of the options given so far, with every reconfiguration. */
 MUST_CHECK deputy_status session_given(session *s, deputy_options **out);
@@ -66,16 +73,24 @@ MUST_CHECK deputy_status session_reconfigure(session *s, const deputy_options *c
 
 /* Frees the loaded plans that no call has used for `idle_ns`; the next call loads them again. */
 void session_evict_idle(session *s, int64_t idle_ns);
-/* What its loaded plans hold: buffers, compiled slices and workers. */
-size_t session_memory_bytes(session *s);
-
-/* For a sum over sessions, in which a worker that they share counts once. Zeroed, it is empty. */
-typedef struct memory_tally {
-    size_t bytes;
-    size_t worker_count;
-    const void *workers[64];
-} memory_tally;
-
+/* Adds what its loaded plans hold: buffers, compiled slices and workers. */
 void session_tally_memory(session *s, memory_tally *tally);
+
+/* ---- For claims and regions ---- */
+
+const session_parts *session_parts_of(const session *s);
+const session_host *session_host_of(const session *s);
+struct jobs *session_jobs(session *s);
+struct shadow *session_shadow(session *s);
+
+/* Lets the model choose sections of the config file. Only the first call counts. */
+MUST_CHECK deputy_status session_identify(session *s, const char *fingerprint);
+/* Opens the session that a candidate runs in, or replaces its options. With the shadow's lock. */
+MUST_CHECK deputy_status session_configure_shadow(session *s, const deputy_options *given);
+
+/* Whether this process was forked while the session was in use. Then its workers, threads and locks
+ * are the parent's, and only its standbys may be used. The second function says so, once. */
+bool session_is_inherited(const session *s);
+void session_warn_if_inherited(session *s);
 
 #endif

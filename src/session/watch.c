@@ -1,8 +1,9 @@
-/* The thread that does what no call should wait for, and what happens by the clock. It sleeps
- * whenever there is neither. */
-#include "session/internal.h"
+#include "session/watch.h"
 
-#include "os/system.h"
+#include "session/recovery.h"
+#include "session/reporting.h"
+#include "session/resources.h"
+#include "session/rollouts.h"
 
 #include <sys/stat.h>
 
@@ -10,158 +11,137 @@
 #define METRICS_PERIOD (5 * SECOND)
 #define IDLE_BEFORE_RACE (2 * SECOND)
 
-static shape_state *next_to_watch(const session *s)
+static void look_at_config(watch *w, const char *path)
 {
-    for (const region *r = s->regions; r; r = r->next)
-        for (shape_state *state = r->states; state; state = state->next)
-            if (state->service && state->service->needs_watching && !state->is_suspended &&
-                !state->cancelled)
-                return state;
-    return NULL;
+    const session_parts *s = w->session;
+    struct stat about = {0};
+    stat(path, &about);
+    const int64_t facts[] = {(int64_t)about.st_ino, about.st_size, about.st_mtim.tv_sec,
+                             about.st_mtim.tv_nsec};
+    hash stamp = hash_bytes(HASH_START, facts, sizeof facts);
+    if (hash_equal(stamp, w->config_stamp))
+        return;
+    w->config_stamp = stamp;
+    if (settings_reread_config(s->settings, s->journal) == DEPUTY_OK)
+        recovery_follow_settings(s->table, s->settings);
+    else
+        journal_event(s->journal, DEPUTY_LOG_WARNING, "config_rejected", NULL,
+                      "the edit is rejected, and the old settings stand: %s", status_message());
 }
 
-/* Entered and left with the lock. */
-static void watch_state(session *s, shape_state *state)
+static int64_t read_sensors(watch *w, const options *o)
 {
-    service *watched = state->service;
-    watched->needs_watching = false;
-    watched->users++;
-    state->users++;
-    bool is_isolated = s->options->isolation == ISOLATION_PROCESS;
-    pthread_mutex_unlock(&s->lock);
+    if (!w->sensing && resources_backend_count(w->session->resources))
+        w->sensing = sensing_create(w->session);
+    return w->sensing ? sensing_take_turn(w->sensing, o) : NEVER;
+}
 
-    outcome what = {.trouble = NO_TROUBLE};
-    const deputy_buffer *inputs = NULL;
-    backend_set backends = session_backends(s, FOR_SPOT_CHECKS);
-    if (is_isolated)
-        executor_watch(watched->executor, &backends, &what, &inputs);
-    backend_set_close(&backends);
-    if (inputs)
-        sample_set_insist(&state->samples, inputs, state->region->graph->view.input_count);
-    bool is_trusted = !executor_is_on_probation(watched->executor);
-
-    pthread_mutex_lock(&s->lock);
-    if (watched == state->service && !state->is_suspended) {
-        if (what.trouble != NO_TROUBLE)
-            recover(state, &what);
-        else if (is_trusted && state->tuned->real_samples < ENOUGH_SAMPLES && !state->is_working)
-            job_request(state, JOB_STORE);
+/* Gives the time at which the next of them is due. */
+static int64_t do_chores(watch *w, const options *o)
+{
+    const session_parts *s = w->session;
+    int64_t now = clock_now();
+    if (atomic_exchange(&s->table->has_news, false) || now >= w->due.sensors)
+        w->due.sensors = read_sensors(w, o);
+    if (now >= w->due.config) {
+        w->due.config = o->config ? now + CONFIG_PERIOD : NEVER;
+        if (o->config)
+            look_at_config(w, o->config);
     }
-    watched->users--;
-    state->users--;
-    pthread_cond_broadcast(&s->changed);
+    if (now >= w->due.metrics) {
+        w->due.metrics = o->metrics ? now + METRICS_PERIOD : NEVER;
+        if (o->metrics)
+            reporting_write_metrics(s);
+    }
+    if (o->candidate && resources_open(s->resources, settings_initial(s->settings)) == DEPUTY_OK) {
+        rollouts_recall(s, &w->recalled_candidate);
+        rollouts_review(s, w->shadow);
+    }
+    return clock_earlier(w->due.sensors, clock_earlier(w->due.config, w->due.metrics));
 }
 
 /* A plan whose every timing overlapped a call is raced again, once, when the calls pause. */
-static int64_t race_provisional_plans(session *s, int64_t now)
+static int64_t review_provisional_plans_locked(slot_table *t, int64_t now)
 {
     int64_t next = NEVER;
-    for (const region *r = s->regions; r; r = r->next) {
-        for (shape_state *state = r->states; state; state = state->next) {
-            if (!state->tuned || !state->tuned->provisional || !state->tuned->is_fresh ||
-                state->has_raced_again)
-                continue;
-            int64_t due = state->last_used + IDLE_BEFORE_RACE;
-            state->has_raced_again = due <= now;
-            if (state->has_raced_again)
-                job_request(state, JOB_PLAN_AGAIN);
-            else
-                next = due < next ? due : next;
-        }
+    for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
+        const tuned_plan *tuned = record->tuned;
+        if (!tuned || !tuned->provisional || !tuned->is_fresh ||
+            slot_ignores(&record->slot, SLOT_REVIEW_SPEED))
+            continue;
+        int64_t due = record->last_used + IDLE_BEFORE_RACE;
+        if (due <= now)
+            slot_table_step_locked(t, record, SLOT_REVIEW_SPEED);
+        else
+            next = clock_earlier(next, due);
     }
     return next;
 }
 
-static int64_t earlier(int64_t a, int64_t b)
+/* The record is NULL if no plan needs watching. */
+static held_slot hold_next_to_watch_locked(const slot_table *t)
 {
-    return a < b ? a : b;
-}
-
-/* When each chore is next due. */
-typedef struct rota {
-    int64_t governor, config, metrics;
-    hash config_stamp;
-} rota;
-
-static void look_at_config(session *s, rota *due)
-{
-    struct stat about = {0};
-    stat(s->options->config, &about);
-    const int64_t facts[] = {(int64_t)about.st_ino, about.st_size, about.st_mtim.tv_sec,
-                             about.st_mtim.tv_nsec};
-    hash stamp = hash_bytes(HASH_START, facts, sizeof facts);
-    if (!hash_equal(stamp, due->config_stamp) && session_reread_config(s) != DEPUTY_OK)
-        journal_event(s->journal, DEPUTY_LOG_WARNING, "config_rejected", NULL,
-                      "the edit is rejected, and the old settings stand: %s", status_message());
-    due->config_stamp = stamp;
-}
-
-/* Without the lock. */
-static void do_chores(session *s, rota *due, int64_t now)
-{
-    const options *o = s->options;
-    if (now >= due->governor)
-        due->governor = govern(s);
-    if (now >= due->config) {
-        due->config = o->config ? now + CONFIG_PERIOD : NEVER;
-        if (o->config)
-            look_at_config(s, due);
+    for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
+        if (slot_plan_answers(&record->slot) && record->loaded->needs_watching) {
+            record->loaded->needs_watching = false;
+            slot_table_hold_locked(record, record->loaded);
+            return (held_slot){record, record->loaded, record->slot.state};
+        }
     }
-    if (now >= due->metrics) {
-        due->metrics = o->metrics ? now + METRICS_PERIOD : NEVER;
-        if (o->metrics)
-            write_metrics(s);
-    }
-    if (o->candidate && session_is_equipped(s))
-        rollout_review(s);
+    return (held_slot){0};
 }
 
-static void *keep_watch(void *argument)
+static void watch_plan(const session_parts *s, const options *o, held_slot held)
 {
-    session *s = argument;
-    rota due = {0};
-    pthread_mutex_lock(&s->lock);
-    while (!s->is_ending) {
-        due.governor = s->has_news ? 0 : due.governor;
-        s->has_news = s->watch_is_wanted = false;
-        pthread_mutex_unlock(&s->lock);
-        do_chores(s, &due, clock_now());
-        pthread_mutex_lock(&s->lock);
-        int64_t now = clock_now();
-        int64_t next = earlier(lift_restraints(s, now), race_provisional_plans(s, now));
-        next = earlier(earlier(next, due.governor), earlier(due.config, due.metrics));
-        shape_state *state = next_to_watch(s);
-        if (state)
-            watch_state(s, state);
-        else if (!s->watch_is_wanted && !s->is_ending)
-            clock_wait(&s->watch.wake, &s->lock, next);
+    slot_record *record = held.record;
+    outcome what = {.fault = FAULT_NONE};
+    const deputy_buffer *inputs = NULL;
+    backend_set backends = resources_backends(s->resources, o, FOR_SPOT_CHECKS);
+    if (o->isolation == ISOLATION_PROCESS)
+        executor_watch(held.loaded->executor, &backends, &what, &inputs);
+    backend_set_close(&backends);
+    if (inputs)
+        sample_set_insist(&record->samples, inputs, record->region->graph->view.input_count);
+
+    slot_table_lock(s->table);
+    bool is_current = held.loaded == record->loaded && slot_plan_answers(&record->slot);
+    if (is_current && what.fault != FAULT_NONE) {
+        recovery_after_fault_locked(s->table, record, &what);
+    } else if (is_current) {
+        if (what.compared)
+            recovery_after_good_call_locked(s->table, record, true);
+        slot_table_follow_probation_locked(s->table, record);
     }
-    pthread_mutex_unlock(&s->lock);
-    return NULL;
+    slot_table_let_go_locked(s->table, record, held.loaded);
+    slot_table_unlock(s->table);
 }
 
-void watch_wake(session *s)
+static int64_t take_step(void *user)
 {
-    s->watch_is_wanted = true;
-    if (s->watch.is_started) {
-        pthread_cond_signal(&s->watch.wake);
-        return;
-    }
-    if (s->is_ending)
-        return;
-    s->watch.is_started =
-        system_start_thread(&s->watch.thread, "deputy-watch", keep_watch, s) == DEPUTY_OK;
-    if (!s->watch.is_started)
-        journal_event(s->journal, DEPUTY_LOG_WARNING, "spot_check", NULL,
-                      "there are no spot checks for now: %s", status_message());
+    watch *w = user;
+    slot_table *t = w->session->table;
+    const options *o = settings_hold(w->session->settings, NULL);
+    int64_t due = do_chores(w, o);
+    slot_table_lock(t);
+    int64_t now = clock_now();
+    due = clock_earlier(due, recovery_resume_locked(t, now));
+    due = clock_earlier(due, review_provisional_plans_locked(t, now));
+    held_slot held = hold_next_to_watch_locked(t);
+    slot_table_unlock(t);
+    if (held.record)
+        watch_plan(w->session, o, held);
+    options_release(o);
+    return held.record ? now : due;
 }
 
-void watch_stop(session *s)
+void watch_init(watch *w, const session_parts *s)
 {
-    pthread_mutex_lock(&s->lock);
-    s->is_ending = true;
-    pthread_cond_signal(&s->watch.wake);
-    pthread_mutex_unlock(&s->lock);
-    if (s->watch.is_started)
-        pthread_join(s->watch.thread, NULL);
+    w->session = s;
+    helper_thread_init(&w->thread, "deputy-watch", take_step, w);
+}
+
+void watch_destroy(watch *w)
+{
+    sensing_destroy(w->sensing);
+    helper_thread_destroy(&w->thread);
 }

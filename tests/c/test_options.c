@@ -28,7 +28,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    options_destroy(o);
+    options_release(o);
     o = NULL;
     given_destroy(given);
     unlink(config);
@@ -42,7 +42,7 @@ static deputy_status set(const char *key, const char *value)
 
 static deputy_status resolve_for(const char *fingerprint)
 {
-    options_destroy(o);
+    options_release(o);
     return options_resolve(given, fingerprint, &o);
 }
 

@@ -10,7 +10,7 @@ static void resolve(deputy_options *given)
     options *o = NULL;
     if (succeeds(options_resolve(given, "0123456789abcdef", &o)))
         HOLDS(o->backend_count < MAX_BACKENDS && o->threads >= 0 && policy_name(o->policy));
-    options_destroy(o);
+    options_release(o);
     given_destroy(given);
 }
 

@@ -1,7 +1,6 @@
-/* The session's own record of a subgraph's nodes. */
-#include "session/internal.h"
+#include "report/listing.h"
 
-#include "format/format.h"
+#include "format/op_info.h"
 
 #include <stdlib.h>
 
@@ -33,7 +32,7 @@ deputy_status listing_create(int subgraph, const deputy_graph *view, listing **o
             .outputs = list_names(&l->pool, view, node->outputs, node->output_count),
             .index = node->index,
             .weight_bytes = node_weight_bytes(view, node),
-            .macs = format_of(view->format)->count_macs(view, node),
+            .macs = op_count_macs(view, node),
         };
     }
     if (l->pool.failed) {
@@ -59,4 +58,43 @@ void listing_destroy(listing *l)
     if (l)
         pool_free(&l->pool);
     free(l);
+}
+
+static listed_port *list_ports(pool *p, const deputy_graph *view, const int32_t *tensors,
+                               uint32_t count)
+{
+    listed_port *ports = POOL_NEW(p, listed_port, count);
+    for (uint32_t i = 0; ports && i < count; i++) {
+        const deputy_tensor *tensor = &view->tensors[tensors[i]];
+        ports[i] = (listed_port){pool_text(p, tensor->name), tensor->type, tensor->shape};
+    }
+    return ports;
+}
+
+deputy_status listed_model_create(const deputy_graph *view, const char *fingerprint,
+                                  listed_model **out)
+{
+    *out = NULL;
+    listed_model *m = calloc(1, sizeof *m);
+    if (!m)
+        return fail_memory();
+    m->format = view->format;
+    m->fingerprint = pool_text(&m->pool, fingerprint);
+    m->inputs = list_ports(&m->pool, view, view->inputs, view->input_count);
+    m->outputs = list_ports(&m->pool, view, view->outputs, view->output_count);
+    m->input_count = view->input_count;
+    m->output_count = view->output_count;
+    if (m->pool.failed) {
+        listed_model_destroy(m);
+        return fail_memory();
+    }
+    *out = m;
+    return DEPUTY_OK;
+}
+
+void listed_model_destroy(listed_model *m)
+{
+    if (m)
+        pool_free(&m->pool);
+    free(m);
 }

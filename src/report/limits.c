@@ -1,0 +1,102 @@
+#include "report/limits.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+#define ROW(option, figure) #option, offsetof(options, option), offsetof(totals, figure)
+
+static const struct limit_row {
+    const char *name;
+    size_t in_options, in_totals;
+    bool is_least;
+} rows[LIMIT_COUNT] = {
+    {ROW(max_latency_ms, latency_ms), false}, {ROW(max_power_mw, power_mw), false},
+    {ROW(max_memory_mb, memory_mb), false},   {ROW(max_error, error), false},
+    {ROW(min_cosine, cosine), true},          {ROW(min_top1_agreement, top1_agreement), true},
+};
+
+static double figure_at(const void *record, size_t offset)
+{
+    return *(const double *)((const char *)record + offset);
+}
+
+bool limits_are_set(const options *o)
+{
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        if (!isnan(figure_at(o, rows[i].in_options)))
+            return true;
+    return false;
+}
+
+bool limits_need_a_plan(const options *o)
+{
+    return o->policy != POLICY_CPU || limits_are_set(o);
+}
+
+static void add_accuracy(totals *sum, const accuracy_summary *accuracy)
+{
+    for (uint32_t i = 0; accuracy && i < accuracy->outputs_count; i++) {
+        const output_summary *output = &accuracy->outputs[i];
+        if (output->role != ROLE_CHOICE)
+            sum->error = fmax(sum->error, output->error);
+        if (output->role == ROLE_OUTPUT) {
+            sum->cosine = fmin(sum->cosine, output->cosine);
+            sum->top1_agreement = fmin(sum->top1_agreement, output->top1_agreement);
+        }
+    }
+}
+
+totals limits_totals(const session_snapshot *s)
+{
+    totals sum = {.cosine = 1, .top1_agreement = 1, .source = SOURCE_NONE};
+    double energy = 0;
+    for (size_t i = 0; i < s->region_count; i++) {
+        const region_summary *r = s->regions[i]->plan ? &s->regions[i]->plan->region : NULL;
+        if (!r || r->source == SOURCE_NONE)
+            continue;
+        sum.latency_ms += r->latency_ms;
+        sum.cpu_latency_ms += r->cpu_latency_ms;
+        energy += r->latency_ms * r->power_mw;
+        sum.memory_mb += r->memory_mb;
+        sum.source = r->source > sum.source ? r->source : sum.source;
+        add_accuracy(&sum, r->accuracy);
+    }
+    sum.power_mw = energy / sum.latency_ms;
+    return sum.source == SOURCE_NONE ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, SOURCE_MEASURED}
+                                     : sum;
+}
+
+size_t limits_judge(const options *o, const totals *sum, limit_result out[LIMIT_COUNT])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < LIMIT_COUNT && !isnan(sum->memory_mb); i++) {
+        double limit = figure_at(o, rows[i].in_options), value = figure_at(sum, rows[i].in_totals);
+        if (!isnan(limit))
+            out[count++] = (limit_result){rows[i].name, limit, value,
+                                          rows[i].is_least ? value >= limit : value <= limit};
+    }
+    return count;
+}
+
+deputy_status limits_check(const session_snapshot *s)
+{
+    totals sum = limits_totals(s);
+    limit_result results[LIMIT_COUNT];
+    size_t count = limits_judge(s->options, &sum, results);
+    char missed[MESSAGE_SIZE] = "";
+    for (const limit_result *r = results; r < results + count; r++) {
+        if (r->met)
+            continue;
+        char why[200] =
+            "cannot be checked, because nothing gives that figure for every target in the plan";
+        if (!isnan(r->value))
+            text_format(why, sizeof why,
+                        "is missed by %.3g%%: the closest plan that is right has %.4g",
+                        100 * fabs(r->value / r->limit - 1), r->value);
+        size_t used = strlen(missed);
+        text_format(missed + used, sizeof missed - used, "%s%s=%g %s", used ? "; " : "", r->name,
+                    r->limit, why);
+    }
+    return missed[0] ? fail(DEPUTY_LIMIT_MISSED, "%s", missed) : DEPUTY_OK;
+}

@@ -1,0 +1,53 @@
+/* A model's ports and nodes, as the report lists them. The host may be gone by the time that the
+ * report is made, so all of its text is copied. */
+#ifndef DEPUTY_REPORT_LISTING_H
+#define DEPUTY_REPORT_LISTING_H
+
+#include "graph/graph.h"
+
+typedef struct listed_port {
+    const char *name;
+    deputy_type type;
+    deputy_shape shape;
+} listed_port;
+
+typedef struct listed_model {
+    pool pool;
+    deputy_format format;
+    const char *fingerprint;
+    listed_port *inputs, *outputs;
+    uint32_t input_count, output_count;
+} listed_model;
+
+MUST_CHECK deputy_status listed_model_create(const deputy_graph *view, const char *fingerprint,
+                                             listed_model **out);
+void listed_model_destroy(listed_model *m); /* NULL is allowed. */
+
+typedef struct listed_node {
+    const char *name, *op;
+    const char **inputs, **outputs; /* Each list ends with NULL. */
+    int32_t index;
+    size_t weight_bytes;
+    int64_t macs;
+    const char *refusal;       /* It says why the node is in no region, or is NULL. */
+    const char *direct_target; /* It runs the node outside any region, or is NULL. */
+    bool excluded;
+    int region;       /* The number of its region, or 0. */
+    int32_t position; /* Its place in the region's graph. */
+} listed_node;
+
+/* One subgraph's nodes. */
+typedef struct listing {
+    struct listing *next;
+    pool pool;
+    int subgraph;
+    listed_node *nodes;
+    uint32_t node_count;
+} listing;
+
+MUST_CHECK deputy_status listing_create(int subgraph, const deputy_graph *view, listing **out);
+/* Puts the nodes, which begin in the graph's order, into that of the host's indexes. */
+void listing_sort(listing *l);
+void listing_destroy(listing *l); /* NULL is allowed. */
+
+#endif

@@ -1,0 +1,59 @@
+/* A session as of one moment, in typed figures. The report is made from it, and limits are checked
+ * against it. */
+#ifndef DEPUTY_REPORT_SNAPSHOT_H
+#define DEPUTY_REPORT_SNAPSHOT_H
+
+#include "plan/summary.h"
+#include "policy/rollout.h"
+#include "report/listing.h"
+#include "run/executor.h"
+
+/* docs/report.md says what each means. */
+typedef enum region_state {
+    REGION_UNTUNED,
+    REGION_TUNING,
+    REGION_PROBATION,
+    REGION_SERVING,
+    REGION_STANDBY,
+    REGION_ESTIMATE,
+} region_state;
+
+/* It is filled in once and then only read. It borrows nothing, so it can outlast its region. */
+typedef struct region_snapshot {
+    int number, subgraph, threads;
+    int32_t *indexes; /* The host's index for each node. */
+    uint32_t node_count;
+    region_state state;
+    int shape_count;
+    const char *problem; /* It says why there is no plan, or is NULL. */
+    plan_summary *plan;  /* If it is NULL then so are the next two. */
+    const char *origin;
+    tensor_copy *copies; /* It is also NULL while the plan is not loaded. */
+    uint32_t copy_count;
+    pool pool;
+    atomic_int references;
+} region_snapshot;
+
+/* Fills in the nodes. It gives NULL when out of memory. */
+region_snapshot *region_snapshot_create(const deputy_graph *view);
+/* Both allow NULL. */
+region_snapshot *region_snapshot_retain(region_snapshot *r);
+void region_snapshot_release(region_snapshot *r);
+
+typedef struct session_snapshot {
+    const options *options;
+    policy policy; /* The governor may have put it in place of the option's. */
+    target_table targets;
+    region_snapshot **regions;
+    size_t region_count;
+
+    /* Only the report needs the rest, which is borrowed. */
+    const char *host_name;
+    rollout rollout;
+    const listed_model *model;
+    const listing *listings;
+} session_snapshot;
+
+void session_snapshot_clear(session_snapshot *s);
+
+#endif

@@ -1,0 +1,31 @@
+#include "session/activity.h"
+
+#include "tune/tuner.h"
+
+static atomic_uint calls;
+
+/* The calls of the parent's other threads never end in the child. */
+static void forget_calls(void)
+{
+    calls = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_calls);
+}
+
+void activity_call_begins(void)
+{
+    calls += CALL_BEGINS;
+}
+
+void activity_call_ends(void)
+{
+    calls -= CALL_ENDS;
+}
+
+const atomic_uint *activity_counter(void)
+{
+    return &calls;
+}

@@ -1,0 +1,29 @@
+/* What the host has shown of its model, kept for the report. No call needs its lock. */
+#ifndef DEPUTY_SESSION_CATALOG_H
+#define DEPUTY_SESSION_CATALOG_H
+
+#include "report/listing.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct catalog {
+    _Atomic uint64_t
+        excluded_matches; /* A bit is set for each of the first patterns that matched. */
+
+    pthread_mutex_t lock; /* It guards the rest. */
+    listed_model *model;  /* It is NULL until the main graph has been offered. */
+    listing *listings;    /* They are in the order of their subgraphs. */
+} catalog;
+
+void catalog_init(catalog *c);
+void catalog_destroy(catalog *c);
+
+/* Only the first main graph counts. */
+MUST_CHECK deputy_status catalog_set_model(catalog *c, const deputy_graph *main_graph,
+                                           const char *fingerprint);
+/* Takes the listing over, in place of any earlier one of its subgraph. */
+void catalog_add(catalog *c, listing *l);
+bool catalog_is_empty(catalog *c);
+
+#endif

@@ -1,0 +1,225 @@
+#include "session/dispatch.h"
+
+#include "base/text.h"
+#include "report/limits.h"
+#include "session/activity.h"
+#include "session/catalog.h"
+#include "session/recovery.h"
+#include "session/resources.h"
+
+/* What one call holds. */
+typedef struct visit {
+    jobs *jobs;
+    slot_table *table;
+    region_record *region;
+    deputy_call *call;
+    slot_record *record; /* It is NULL if the shapes have no slot. */
+    loaded_plan *loaded; /* It is NULL if the standby is to answer. */
+    bool collects;       /* The slot wants more samples. */
+    bool is_settled;     /* No job is changing the plan. */
+    outcome outcome;
+} visit;
+
+static bool matches_a_claimed_node(const slot_table *t, const pattern *p)
+{
+    for (const region_record *r = t->regions; r; r = r->next)
+        for (uint32_t n = 0; r->references && n < r->graph->view.node_count; n++)
+            if (pattern_matches(p, &r->graph->view, &r->graph->nodes[n]))
+                return true;
+    return false;
+}
+
+void dispatch_greet_options(const session_parts *s)
+{
+    slot_table *t = s->table;
+    if (!t->has_new_options || !atomic_exchange(&t->has_new_options, false))
+        return;
+    slot_table_lock(t);
+    const options *o = t->options;
+    for (uint32_t i = 0; i < o->excluded_count && i < 64; i++)
+        if (!(s->catalog->excluded_matches & UINT64_C(1) << i))
+            journal_event(s->journal, DEPUTY_LOG_WARNING, "no_match", NULL,
+                          "exclude_ops: %s matches no node; `deputy inspect` lists the ops",
+                          o->excluded[i].text);
+    for (uint32_t i = 0; i < o->pin_count; i++)
+        if (!matches_a_claimed_node(t, &o->pins[i]))
+            journal_event(
+                s->journal, DEPUTY_LOG_WARNING, "no_match", NULL,
+                "pin: %s matches no node that Deputy runs; `deputy inspect` lists the ops",
+                o->pins[i].text);
+    t->has_news = true;
+    if (o->metrics || o->config || o->candidate || resources_backend_count(s->resources))
+        slot_table_wake_watcher(t);
+    slot_table_unlock(t);
+}
+
+static uint32_t input_count(const visit *v)
+{
+    return v->region->graph->view.input_count;
+}
+
+static bool must_wait_locked(const visit *v)
+{
+    const slot *s = &v->record->slot;
+    return slot_has_job(s) && (s->holds_calls || v->table->options->isolation == ISOLATION_NONE);
+}
+
+static deputy_status choose_plan_locked(visit *v)
+{
+    slot_record *record = v->record;
+    if (slot_plan_answers(&record->slot) && v->table->options->policy != POLICY_CPU) {
+        v->loaded = record->loaded;
+        v->loaded->users++;
+    }
+    v->collects = record->slot.state == SLOT_TUNING || record->slot.state == SLOT_PROBATION ||
+                  (record->tuned && record->tuned->marginal);
+    v->is_settled = !slot_has_job(&record->slot);
+    return record->error == DEPUTY_OK ? DEPUTY_OK
+                                      : fail(record->error, "strict: %s", record->problem);
+}
+
+/* For a call that starts a job, or has to wait for one. A job that is tried again puts this call's
+ * inputs first, since the old sample may be why it failed. */
+static deputy_status arrive_slowly(visit *v, bool leaves_sample, bool is_retry)
+{
+    if (leaves_sample)
+        (is_retry ? sample_set_insist : sample_set_offer)(&v->record->samples, v->call->inputs,
+                                                          input_count(v));
+    slot_table_lock(v->table);
+    if (leaves_sample)
+        slot_table_step_locked(v->table, v->record, SLOT_SAMPLED);
+    bool waits = must_wait_locked(v);
+    slot_table_unlock(v->table);
+    if (waits)
+        jobs_await(v->jobs, v->record, v->call);
+    slot_table_lock(v->table);
+    deputy_status status = choose_plan_locked(v);
+    slot_table_unlock(v->table);
+    return status;
+}
+
+static deputy_status arrive(visit *v)
+{
+    region_record *r = v->region;
+    hash shapes = region_record_shapes_key(r, v->call->inputs);
+    slot_record *replaced = NULL;
+    deputy_status status = DEPUTY_OK;
+    bool leaves_sample = false, is_retry = false, is_slow = false;
+    slot_table_lock(v->table);
+    loaded_plan *retired = r->retired;
+    r->retired = NULL;
+    if (limits_need_a_plan(v->table->options))
+        v->record = region_record_find_slot(r, v->table->options, shapes, &replaced);
+    if (v->record) {
+        slot_record *record = v->record;
+        slot_table_hold_locked(record, NULL);
+        record->last_call = r->calls;
+        record->last_used = clock_now();
+        if (!slot_ignores(&record->slot, SLOT_CALLED))
+            slot_table_step_locked(v->table, record, SLOT_CALLED);
+        leaves_sample = slot_wants_sample(&record->slot, record->last_used);
+        is_retry = record->slot.state != SLOT_UNTUNED;
+        is_slow = leaves_sample || must_wait_locked(v);
+        status = is_slow ? DEPUTY_OK : choose_plan_locked(v);
+    }
+    slot_table_unlock(v->table);
+    loaded_plans_destroy(retired);
+    slot_records_destroy(replaced);
+    return is_slow ? arrive_slowly(v, leaves_sample, is_retry) : status;
+}
+
+static void act_on_outcome_locked(visit *v)
+{
+    const outcome *what = &v->outcome;
+    if (what->fault != FAULT_NONE) {
+        recovery_after_fault_locked(v->table, v->record, what);
+        return;
+    }
+    if (what->planned)
+        recovery_after_good_call_locked(v->table, v->record, what->compared);
+    if (what->probation_ended)
+        slot_table_follow_probation_locked(v->table, v->record);
+    if (what->needs_watching) {
+        v->loaded->needs_watching = true;
+        slot_table_wake_watcher(v->table);
+    }
+}
+
+static void depart(visit *v)
+{
+    slot_record *record = v->record;
+    fault_kind met = v->outcome.fault;
+    if (met == FAULT_FAILED || met == FAULT_WRONG)
+        sample_set_insist(&record->samples, v->call->inputs, input_count(v));
+    else if (v->collects)
+        sample_set_offer(&record->samples, v->call->inputs, input_count(v));
+
+    slot_table_lock(v->table);
+    planning mode = v->table->options->planning;
+    bool is_current = v->loaded && v->loaded == record->loaded && slot_plan_answers(&record->slot);
+    if (is_current)
+        act_on_outcome_locked(v);
+    /* Enough real inputs can settle what synthetic ones could not. */
+    if (v->collects && record->tuned && record->tuned->marginal && mode != PLANNING_OFF &&
+        record->samples.real_count >= ENOUGH_SAMPLES)
+        slot_table_step_locked(v->table, record, SLOT_REVIEW_ACCURACY);
+    /* A plan that fails its probation was not fully tuned, and planning=wait waits for tuning. */
+    bool waits = is_current && v->collects && mode == PLANNING_WAIT &&
+                 (met == FAULT_WRONG || met == FAULT_DOUBTFUL);
+    if (waits)
+        slot_table_hold_locked(record, NULL);
+    slot_table_let_go_locked(v->table, record, v->loaded);
+    slot_table_unlock(v->table);
+    if (!waits)
+        return;
+    jobs_await(v->jobs, record, v->call);
+    slot_table_lock(v->table);
+    slot_table_let_go_locked(v->table, record, NULL);
+    slot_table_unlock(v->table);
+}
+
+static deputy_status answer(visit *v)
+{
+    compiled *standby = v->region->standby;
+    activity_call_begins();
+    deputy_status status = v->loaded
+                               ? executor_run(v->loaded->executor, standby, v->call, &v->outcome)
+                               : compiled_run(standby, v->call, NO_LIMIT, NULL);
+    activity_call_ends();
+    return status;
+}
+
+deputy_status dispatch_call(jobs *j, region_record *r, deputy_call *call, call_tally *out)
+{
+    dispatch_greet_options(j->session);
+    visit v = {
+        .jobs = j, .table = j->session->table, .region = r, .call = call, .is_settled = true};
+    deputy_status status = arrive(&v);
+    int64_t start = out ? clock_now() : 0;
+    if (status == DEPUTY_OK)
+        status = answer(&v);
+    if (out) {
+        bool is_timed = v.is_settled && !v.outcome.compared && !v.outcome.fell_back;
+        *out = (call_tally){.calls = 1,
+                            .fallbacks = v.outcome.fell_back,
+                            .timed_calls = is_timed,
+                            .ns = is_timed ? (double)(clock_now() - start) : 0,
+                            .error = v.outcome.fell_back ? 0 : v.outcome.error};
+    }
+    if (!v.record)
+        return status;
+    char cause[MESSAGE_SIZE];
+    if (status != DEPUTY_OK)
+        text_format(cause, sizeof cause, "%s", status_message());
+    depart(&v);
+    return status == DEPUTY_OK ? status : fail(status, "%s", cause);
+}
+
+void dispatch_count_call(const session_parts *s, const region_record *r, bool is_candidate,
+                         call_tally call)
+{
+    if (!slot_table_leads_calls(s->table, r))
+        call.calls = call.timed_calls = 0;
+    if (settings_count_call(s->settings, is_candidate, &call))
+        slot_table_wake_watcher(s->table);
+}

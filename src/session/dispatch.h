@@ -1,0 +1,20 @@
+/* A call's way through a region: to its shapes' plan if one is serving, and else to the standby. */
+#ifndef DEPUTY_SESSION_DISPATCH_H
+#define DEPUTY_SESSION_DISPATCH_H
+
+#include "policy/rollout.h"
+#include "session/jobs.h"
+
+/* No output may overlap an input. `out` is NULL unless a rollout counts the call. */
+MUST_CHECK deputy_status dispatch_call(jobs *j, region_record *r, deputy_call *call,
+                                       call_tally *out);
+
+/* Adds a call to its arm of the rollout. */
+void dispatch_count_call(const session_parts *s, const region_record *r, bool is_candidate,
+                         call_tally call);
+
+/* If the options are new, warns of each pattern in them that matches no node, and has the watcher
+ * look at them. That waits for a call, since only then has the host offered every subgraph. */
+void dispatch_greet_options(const session_parts *s);
+
+#endif

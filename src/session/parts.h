@@ -1,0 +1,15 @@
+/* What a session is made of. These pointers never change, and each part guards its own state. */
+#ifndef DEPUTY_SESSION_PARTS_H
+#define DEPUTY_SESSION_PARTS_H
+
+typedef struct session_parts {
+    int number;
+    const char *host_name;
+    struct journal *journal;
+    struct settings *settings;
+    struct resources *resources;
+    struct catalog *catalog;
+    struct slot_table *table;
+} session_parts;
+
+#endif

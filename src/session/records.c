@@ -1,0 +1,171 @@
+#include "session/records.h"
+
+#include "base/text.h"
+#include "format/op_info.h"
+#include "report/limits.h"
+
+#include <stdlib.h>
+
+#define NODE_OVERHEAD 1000 /* So that a region of small or open shapes still gets a share. */
+
+static region_size size_of(const deputy_graph *view)
+{
+    region_size size = {0};
+    for (uint32_t n = 0; n < view->node_count; n++) {
+        const deputy_node *node = &view->nodes[n];
+        double bytes = NODE_OVERHEAD + (double)node_weight_bytes(view, node);
+        size.bytes += bytes;
+        size.work += bytes + (double)op_count_macs(view, node);
+    }
+    return size;
+}
+
+deputy_status region_record_create(backend *cpu, graph *g, int threads, region_record **out)
+{
+    *out = NULL;
+    region_record *r = calloc(1, sizeof *r);
+    if (!r)
+        return fail_memory();
+    r->decides_shapes = calloc(g->view.tensor_count + 1, sizeof *r->decides_shapes);
+    deputy_status status = r->decides_shapes ? backend_compile(cpu, &(slice_request){g, 0, threads},
+                                                               NO_LIMIT, &r->standby)
+                                             : fail_memory();
+    if (status != DEPUTY_OK) {
+        region_record_destroy(r);
+        return status;
+    }
+    graph_find_shape_inputs(&g->view, r->decides_shapes);
+    r->size = size_of(&g->view);
+    r->graph = graph_retain(g);
+    r->threads = threads;
+    r->references = 1;
+    *out = r;
+    return DEPUTY_OK;
+}
+
+void region_record_destroy(region_record *r)
+{
+    compiled_release(r->standby);
+    graph_release(r->graph);
+    region_snapshot_release(r->final_snapshot);
+    free(r->decides_shapes);
+    free(r->sightings);
+    free(r);
+}
+
+hash region_record_shapes_key(const region_record *r, const deputy_buffer *inputs)
+{
+    hash h = HASH_START;
+    for (uint32_t i = 0; i < r->graph->view.input_count; i++) {
+        const deputy_shape *shape = &inputs[i].shape;
+        h = hash_bytes(h, shape->dims,
+                       (size_t)(shape->rank > 0 ? shape->rank : 0) * sizeof(int64_t));
+        if (r->decides_shapes[r->graph->inputs[i]])
+            h = hash_bytes(h, inputs[i].data, inputs[i].bytes);
+    }
+    return h;
+}
+
+slot_record *region_record_add_slot(region_record *r, const options *o, hash shapes)
+{
+    slot_record *added = calloc(1, sizeof *added);
+    if (!added)
+        return NULL;
+    added->region = r;
+    added->shapes = shapes;
+    added->slot = slot_new(o->planning != PLANNING_BACKGROUND);
+    sample_set_init(&added->samples);
+    added->next = r->slots;
+    return r->slots = added;
+}
+
+void slot_records_destroy(slot_record *list)
+{
+    for (slot_record *next; list; list = next) {
+        next = list->next;
+        loaded_plans_destroy(list->loaded);
+        tuned_plan_destroy(list->tuned);
+        memo_clear(&list->memo);
+        sample_set_destroy(&list->samples);
+        free(list->avoided.groups);
+        free(list);
+    }
+}
+
+slot_record *region_record_find_slot(region_record *r, const options *o, hash shapes,
+                                     slot_record **out_replaced)
+{
+    bool is_first = r->calls++ == 0 && !r->had_other_shapes;
+    slot_record **last = &r->slots;
+    int count = 0;
+    for (slot_record **link = &r->slots; *link; link = &(*link)->next, count++) {
+        slot_record *found = *link;
+        last = link;
+        if (!hash_equal(found->shapes, shapes))
+            continue;
+        *link = found->next;
+        found->next = r->slots;
+        return r->slots = found;
+    }
+    if (is_first)
+        return region_record_add_slot(r, o, shapes);
+    if (!r->sightings && !(r->sightings = calloc(1, sizeof *r->sightings)))
+        return NULL;
+    uint32_t seen = sightings_count(r->sightings, shapes);
+    if (!sightings_earn_a_plan(seen))
+        return NULL;
+    slot_record *oldest = *last;
+    if (oldest && count >= o->max_shapes) {
+        if (!sightings_earn_a_place(seen, r->calls - oldest->last_call) || oldest->users ||
+            oldest->slot.running)
+            return NULL;
+        *last = NULL;
+        *out_replaced = oldest;
+    }
+    sightings_reset_latest(r->sightings);
+    return region_record_add_slot(r, o, shapes);
+}
+
+static region_state state_of(const slot_record *record, bool is_closing)
+{
+    if (!record)
+        return REGION_UNTUNED;
+    if (slot_is_tuning(&record->slot) && !is_closing)
+        return REGION_TUNING;
+    if (!record->tuned)
+        return record->problem[0] ? REGION_STANDBY : REGION_UNTUNED;
+    if (!plan_can_run(record->tuned->plan, &record->tuned->table))
+        return REGION_ESTIMATE;
+    return record->slot.state == SLOT_PROBATION ? REGION_PROBATION
+           : record->slot.state == SLOT_SERVING ? REGION_SERVING
+                                                : REGION_STANDBY;
+}
+
+region_snapshot *region_record_snapshot(const region_record *r, const options *o, bool is_closing)
+{
+    region_snapshot *snapshot = region_snapshot_create(&r->graph->view);
+    if (!snapshot)
+        return NULL;
+    snapshot->number = r->number;
+    snapshot->subgraph = r->subgraph;
+    snapshot->threads = r->threads;
+    snapshot->state = REGION_STANDBY;
+    if (!limits_need_a_plan(o))
+        return snapshot;
+    const slot_record *shown = NULL;
+    for (const slot_record *record = r->slots; record; record = record->next) {
+        snapshot->shape_count += record->tuned != NULL;
+        shown = shown || !record->tuned ? shown : record;
+    }
+    snapshot->state = state_of(shown ? shown : r->slots, is_closing);
+    if (!shown && r->slots && r->slots->problem[0])
+        snapshot->problem = pool_text(&snapshot->pool, r->slots->problem);
+    if (shown) {
+        snapshot->origin = shown->tuned->origin;
+        snapshot->plan = plan_summary_retain(shown->tuned->summary);
+    }
+    if (shown && shown->loaded)
+        snapshot->copies =
+            executor_copies(shown->loaded->executor, &snapshot->pool, &snapshot->copy_count);
+    return snapshot;
+}
