@@ -44,10 +44,10 @@ test-vendors: all .venv/ready-vendors .venv/ready-rknn .venv/ready-kserve
 test-sanitized: .venv/ready
 	$(CONFIGURE) -B build-sanitized -DDEPUTY_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug
 	cmake --build build-sanitized
-	ctest --test-dir build-sanitized --output-on-failure --timeout 600 --parallel $$(nproc)
+	ctest --test-dir build-sanitized --output-on-failure --parallel $$(nproc)
 	$(CONFIGURE) -B build-threads -DDEPUTY_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
 	cmake --build build-threads --target api_tests
-	ctest --test-dir build-threads --output-on-failure --timeout 600 --parallel $$(nproc) \
+	ctest --test-dir build-threads --output-on-failure --parallel $$(nproc) \
 	      --tests-regex '^test_(api_|queue)'
 
 test-aarch64: all .venv/ready-aarch64

@@ -9,7 +9,7 @@ from hosts import CHECKOUT
 
 
 @pytest.mark.parametrize("name", sorted(p.stem for p in CHECKOUT.glob("tests/c/test_*.c")))
-def test_c_program(name, build_folder):
+def test_c_program(name, build_folder, subtests):
     done = subprocess.run(
         [build_folder / "bin" / name],
         cwd=build_folder,
@@ -20,6 +20,9 @@ def test_c_program(name, build_folder):
         timeout=600,
     )
     assert done.returncode == 0, done.stdout
-    skipped = sorted(set(re.findall(r"^\[ *SKIPPED *\] (\w+)$", done.stdout, re.MULTILINE)))
-    if skipped:
-        pytest.skip(f"{name} passed, but for these, which it skipped: {', '.join(skipped)}")
+    # A case that is skipped is counted by itself, with the line that it printed as its reason.
+    for reason, case in re.findall(
+        r"^([^[\n].*)\n\[ *SKIPPED *\] (.+)$", done.stdout, re.MULTILINE
+    ):
+        with subtests.test(case):
+            pytest.skip(f"{case}: {reason}")

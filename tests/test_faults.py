@@ -1,7 +1,8 @@
 """Whatever a driver does, calls get right answers, and the least that must moves to the CPU."""
 
+import contextlib
 import json
-import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,14 +85,25 @@ def test_the_default_deadline_follows_the_measured_time(tmp_path):
     assert trial.call_until(lambda t: t.counters["fallbacks"]).events("timeout")
 
 
-def test_a_late_write_reaches_nobody(tmp_path):
-    fault = f"late size=600 serving=true call=12 counter={tmp_path}/n"
-    trial = serving(fault, run_timeout_ms=300).call_until(lambda t: t.events("timeout"))
-    index = trial.ours.host.get_output_details()[0]["index"]
-    answer = trial.ours.host.get_tensor(index)
-    time.sleep(0.6)
-    assert np.array_equal(trial.ours.host.get_tensor(index), answer)
-    trial.serve().call(5)
+def descendants(process="self"):
+    found = set()
+    for file in Path(f"/proc/{process}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found |= set(file.read_text().split())
+    return found.union(*map(descendants, found))
+
+
+def test_a_worker_that_would_write_late_is_ended(tmp_path):
+    """test_api_requests.c watches the buffer itself, which only deputy.h shares with a worker."""
+    strike, others = tmp_path / "strike", descendants()
+    fault = f"late size=600000 serving=true while={strike}"
+    trial = serving(fault, spot_check_share=0, **DEADLINES).settle()
+    its_workers = descendants() - others
+    assert its_workers
+    strike.touch()
+    trial.call_until(lambda t: t.events("timeout"))
+    strike.unlink()
+    trial.call_until(lambda _: not its_workers & descendants()).serve().call(5)
 
 
 def test_a_reset_that_voids_two_slices_is_survived_twice(tmp_path):

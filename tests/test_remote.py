@@ -1,6 +1,7 @@
 """The option `remote`: whatever the server does, every call gets the right answer."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -154,11 +155,17 @@ def stall(handler, *_):
     handler.server.stopping.wait()
 
 
-def test_a_stalled_server_costs_one_timeout(doubler, server):
+def test_a_stalled_server_costs_one_timeout_for_each_pause(doubler, server):
     with connect(doubler, server.url, remote_timeout_ms=300) as model:
         call_until_served(model)
         server.fault = stall
+        asked, start = len(server.requests), time.monotonic()
+        for _ in range(200):
+            call(model)
+        # After N timeouts, the pauses between them add up to at least 0.1 s * (2^(N-1) - 1).
+        most = 1 + math.log2(1 + (time.monotonic() - start) / 0.1)
         call_until_event(model, "timed out")
+        assert len(server.requests) - asked <= most + 1
         server.fault = None
         call_until_served(model)
 

@@ -21,6 +21,7 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${name})
   # Otherwise OpenVINO's thread library loads its parts in a way that the sanitizers refuse.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TBB_ENABLE_SANITIZERS=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
 # A backend exports only its table, so this test is built with the source that it checks.
