@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define TURN (15 * MILLISECOND)
-#define SETTLING (30 * MILLISECOND) /* For an engine's idle threads to stop spinning. */
+#define SETTLING (30 * MILLISECOND) /* An engine's idle threads stop spinning in this time. */
 #define MIN_ROUNDS 6                /* The fewest that give a median a 95% interval. */
 #define MAX_CALLS_A_TURN 256
 #define MAX_SAMPLES 12

@@ -10,7 +10,8 @@ typedef struct class_view {
     const deputy_tensor *tensor;
     size_t width, height; /* Both are 1 for one set of scores. */
     size_t class_count;
-    size_t score_count; /* For each pixel: 1 for a probability, and 0 for a class's number. */
+    /* A pixel has this many: 1 if it is a probability, and 0 if a class number. */
+    size_t score_count;
     bool planar;
 } class_view;
 

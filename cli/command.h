@@ -10,7 +10,7 @@
 #define MAX_EXAMPLES 4
 
 typedef struct flag {
-    const char *name;  /* Without the dashes. */
+    const char *name;  /* The name has no leading dashes. */
     const char *value; /* What the help calls its value; NULL for a switch. */
     const char *help;  /* NULL for an option that the command's help should show. */
 } flag;

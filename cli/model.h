@@ -27,7 +27,7 @@ typedef struct model {
     deputy_session *session; /* NULL for the host alone. */
     uint32_t input_count, output_count;
     deputy_tensor *inputs;  /* A shape is open until --shape or the first input settles it. */
-    deputy_tensor *outputs; /* With the shapes and the data of the latest answer. */
+    deputy_tensor *outputs; /* They hold the shapes and the data of the latest answer. */
     deputy_port *output_ports;
     deputy_buffer *answers;
     deputy_buffer *first;               /* Set by model_load_inputs. */

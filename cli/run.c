@@ -69,7 +69,7 @@ static deputy_status print_classes(pool *p, const class_view *view, const char *
     return DEPUTY_OK;
 }
 
-/* For the first output that the labels fit. */
+/* Uses the first output that the labels fit. */
 static deputy_status print_labelled(model *m, const char *text)
 {
     deputy_status status =

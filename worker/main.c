@@ -121,7 +121,7 @@ static void watch(const keeper *k)
 static void end_worker(const keeper *k)
 {
     kill(-k->worker, SIGKILL);
-    kill(k->worker, SIGKILL); /* In case it has left its group. */
+    kill(k->worker, SIGKILL); /* The worker may have left its group. */
     int64_t until = clock_now() + DYING_NS;
     for (int64_t left = DYING_NS; left > 0 && !has_ended(k); left = until - clock_now())
         ppoll(NULL, 0, &(struct timespec){.tv_nsec = left}, &k->awake);

@@ -17,13 +17,13 @@
 typedef struct view {
     char *data;
     size_t bytes;
-    deputy_shared shared; /* For `data` itself. Its id is 0 unless it is mapped. */
+    deputy_shared shared; /* It describes `data` itself. Its id is 0 unless the view is mapped. */
 } view;
 
 /* What the application knows as a compiled slice's handle. */
 typedef struct held_slice {
     handle compiled;
-    marshalled arguments; /* Its graph. */
+    marshalled arguments; /* They hold the slice's graph. */
 } held_slice;
 
 static struct {
@@ -32,12 +32,12 @@ static struct {
     pid_t process;
     instance backend;
     marshalled settings;
-    view *views; /* By slot. */
+    view *views; /* There is one for each slot. */
     uint32_t view_count;
     uint64_t maps;
     deputy_buffer *buffers;
     size_t buffer_room;
-    void *blob; /* Between INVOKE_SAVE and INVOKE_TAKE_BLOB. */
+    void *blob; /* It is kept from INVOKE_SAVE until INVOKE_TAKE_BLOB. */
 } self;
 
 /* ---- Crashes and log lines ------------------------------------------------------------------- */

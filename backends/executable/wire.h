@@ -13,11 +13,9 @@ extern const deputy_core *core;
 
 /* These give a new reference, or NULL if out of memory. wire_append takes both of its own. */
 json_t *wire_append(json_t *array, json_t *item);
-json_t *wire_text(const char *text); /* If it is not UTF-8, each byte over 127 becomes "?". */
 json_t *wire_shape(const deputy_shape *shape);
 json_t *wire_graph(const deputy_graph *graph);
 json_t *wire_opening(const deputy_open_arguments *arguments, const char *argument);
-const char *wire_format(deputy_format format);
 
 deputy_status wire_read_capabilities(const json_t *reply, deputy_capabilities *out);
 deputy_status wire_read_verdicts(const json_t *reply, uint32_t count, deputy_verdict *out);

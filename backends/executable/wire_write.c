@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *wire_format(deputy_format format)
+static const char *wire_format(deputy_format format)
 {
     return format == DEPUTY_TFLITE ? "tflite" : "onnx";
 }
@@ -25,7 +25,8 @@ static json_t *put(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
-json_t *wire_text(const char *text)
+/* If the text is not UTF-8, each byte over 127 becomes "?". */
+static json_t *wire_text(const char *text)
 {
     json_t *string = json_string(text);
     char *plain = string ? NULL : strdup(text);

@@ -8,7 +8,7 @@ typedef struct http http;
 
 typedef struct http_settings {
     const char *url;
-    const char *token_file, *ca_file; /* Or NULL. */
+    const char *token_file, *ca_file; /* Either may be NULL. */
     long timeout_ms;
 } http_settings;
 

@@ -14,7 +14,7 @@
             return fail(DEPUTY_INVALID, "%s: %s is NULL", __func__, #argument);                    \
     } while (0)
 
-/* Likewise, and clears the result. */
+/* Does the same for a result, and then clears the result. */
 #define REQUIRE_OUT(out)                                                                           \
     do {                                                                                           \
         REQUIRE(out);                                                                              \

@@ -21,7 +21,7 @@ typedef struct instance {
     bool owns_session;
     pool pool;
     model_ports ports;
-    const char **names; /* Of every port, like `values`. */
+    const char **names; /* There is one for every port, as in `values`. */
     OrtValue **values;
     /* The declared shapes of the outputs have come true, so they can be written in place. */
     bool shapes_hold;
@@ -62,7 +62,7 @@ static deputy_status create_session(instance *in, const model_source *source,
     TRY(ORT_CALL(e, AddSessionConfigEntry, settings, "session.force_spinning_stop", "1"));
     if (source->session)
         TRY(factory_attach(e, settings, source->session));
-    /* From its path, so that weights in other files are found. */
+    /* A model is loaded by its path, so that weights in other files are found. */
     deputy_status status =
         source->path ? ORT_CALL(e, CreateSession, e->env, source->path, settings, &in->session)
                      : ORT_CALL(e, CreateSessionFromArray, e->env, source->data, source->bytes,

@@ -1,12 +1,11 @@
 /* The parts of deputy.h that need no model: options, memory, the backends and the cache. */
 #include "app/arguments.h"
 
-#include "backend/registry.h"
 #include "graph/tensor.h"
 #include "journal/log.h"
 #include "options/option_table.h"
 #include "os/shared_memory.h"
-#include "probe/probe.h"
+#include "report/backends.h"
 #include "store/store.h"
 
 #include <stdlib.h>
@@ -145,11 +144,14 @@ deputy_status deputy_list_backends(const deputy_options *given, char **out)
 {
     REQUIRE_OUT(out);
     options *o;
-    json_t *list;
+    inventory all;
     TRY(resolve(given, &o));
-    deputy_status status = registry_list(o, &list);
+    deputy_status status = inventory_take(o, &all);
+    if (status == DEPUTY_OK)
+        status = report_inventory(&all, out);
+    pool_free(&all.pool);
     options_release(o);
-    return status == DEPUTY_OK ? dump(list, out) : status;
+    return status;
 }
 
 deputy_status deputy_conform(const deputy_options *given, const char *cases,
@@ -157,25 +159,28 @@ deputy_status deputy_conform(const deputy_options *given, const char *cases,
 {
     REQUIRE_OUT(out);
     options *o;
-    json_t *found;
+    conformance found;
     TRY(resolve(given, &o));
-    deputy_status status = probe_conform(o, cases, known_faults, &found);
+    deputy_status status = conformance_run(o, cases, known_faults, &found);
     options_release(o);
-    return status == DEPUTY_OK ? dump(found, out) : status;
+    if (status == DEPUTY_OK)
+        status = report_conformance(&found, out);
+    conformance_free(&found);
+    return status;
 }
 
 deputy_status deputy_profile(const deputy_options *given, char **out)
 {
     REQUIRE_OUT(out);
     options *o;
-    json_t *profile;
+    device_profile *profile;
     TRY(resolve(given, &o));
-    deputy_status status = probe_profile(o, &profile);
+    deputy_status status = profile_measure(o, &profile);
     options_release(o);
     TRY(status);
-    *out = json_dumps(profile, JSON_INDENT(2) | JSON_REAL_PRECISION(3));
-    json_decref(profile);
-    return *out ? DEPUTY_OK : fail_memory();
+    status = report_device_profile(profile, out);
+    free(profile);
+    return status;
 }
 
 /* The store is NULL, and holds nothing, where the options turn the cache off. */

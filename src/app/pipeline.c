@@ -35,7 +35,7 @@ struct pipeline {
     pthread_cond_t has_work, has_finished;
     int references;
     bool closing;
-    deputy_request *unfinished, **end; /* In order of submission. */
+    deputy_request *unfinished, **end; /* The list is in order of submission. */
     int queued;
     int uncollected; /* While there are any, the pipe holds one byte. */
     int pipe[2];

@@ -18,7 +18,7 @@ struct remote_link {
     const model_ports *ports;
     size_t port_count;
     backend *backend;
-    /* For the shapes of the latest call. */
+    /* These are made for the shapes of the latest call. */
     compiled *compiled;
     shared_memory *memory;
     deputy_buffer buffers[];

@@ -50,7 +50,7 @@ static deputy_status prove(version *fresh, version *old, const deputy_buffer *in
     session *s = version_session(fresh);
     if (s) {
         TRY(session_wait(s, deadline));
-        TRY(try_once(fresh, inputs)); /* Now on its plan. */
+        TRY(try_once(fresh, inputs)); /* This time the plan answers. */
         TRY(session_check_limits(s));
     }
     return version_forget(fresh);

@@ -21,7 +21,7 @@ struct channel_slice {
     unsigned fork_count;
     unsigned runs;       /* Counted only until the slice is warm. */
     graph *graph;        /* A backend in this process may borrow from the graph. */
-    channel_slice *next; /* In the list of those that wait to be freed. */
+    channel_slice *next; /* Links the slices that wait to be freed. */
 };
 
 struct channel {

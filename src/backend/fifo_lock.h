@@ -18,7 +18,7 @@ typedef struct fifo_lock {
 typedef struct fifo_lock_request {
     int64_t slow_after_ns;        /* When this holder counts as slow: at 0, or NEVER. */
     bool impatient;               /* Gets DEPUTY_BUSY rather than wait for a slow holder. */
-    const atomic_bool *cancelled; /* Or NULL. */
+    const atomic_bool *cancelled; /* It may be NULL. */
 } fifo_lock_request;
 
 void fifo_lock_init(fifo_lock *lock);

@@ -28,7 +28,7 @@ typedef void *handle;
 
 typedef struct invocation {
     operation op;
-    const backend_settings *settings; /* For INVOKE_OPEN. */
+    const backend_settings *settings; /* Only INVOKE_OPEN reads them. */
     slice_request slice;              /* Its graph is NULL where the call takes none. */
     handle compiled;                  /* Set by INVOKE_COMPILE and INVOKE_LOAD. */
     deputy_call *call;
@@ -39,7 +39,7 @@ typedef struct invocation {
     void *result;
     size_t result_bytes;
     int64_t engine_ns;
-    bool follows_caller; /* For INVOKE_RUN in a worker. */
+    bool follows_caller; /* The worker starts this run on its caller's core. */
 } invocation;
 
 /* A backend that is open in this process. Zeroed, it is closed. */

@@ -39,7 +39,7 @@ typedef struct request {
     uint32_t input_count, output_count;
     place buffers;       /* A placed_buffer for each input, and then for each output. */
     place subject;       /* Room for the result or the blob, or what to map or unmap. */
-    bool writable;       /* For INVOKE_MAP. */
+    bool writable;       /* Only INVOKE_MAP reads it. */
     bool follows_caller; /* The worker is held to its caller's core until it wakes. */
 } request;
 
@@ -72,7 +72,7 @@ typedef struct mailbox {
     atomic_int wait_status;  /* How it ended, or -1. */
     atomic_int silenced;     /* Set by the keeper: nothing can write to a buffer any more. */
     ring log;                /* Lines that each start with the digit of their level. */
-    ring chatter;            /* Its stdout and stderr. */
+    ring chatter;            /* The worker's stdout and stderr go here. */
 } mailbox;
 
 void protocol_ring_write(ring *r, const char *text, size_t length);

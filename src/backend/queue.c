@@ -23,7 +23,7 @@ typedef struct waiter {
 struct device_queue {
     atomic_int references;
     pthread_mutex_t lock;
-    waiter *waiters; /* In order of arrival. */
+    waiter *waiters; /* The list is in order of arrival. */
     bool held;
     int64_t free_at; /* When the holder expects to leave. */
 };

@@ -8,7 +8,7 @@ typedef struct device_queue device_queue;
 
 typedef struct urgency {
     int priority;     /* Higher goes first. Waiting raises it, so that nobody starves. */
-    int64_t deadline; /* For the whole call, on clock_now(); 0 for none. */
+    int64_t deadline; /* The whole call must end by this clock_now(), unless it is 0. */
 } urgency;
 
 /* The urgency of the call that this thread is making. It travels past the host this way. */

@@ -7,11 +7,9 @@
 
 #include "options/options.h"
 
-#include <jansson.h>
-
 typedef struct backend_kind {
     const char *name;
-    const char *path;     /* Of the file that defines it. */
+    const char *path;     /* This file defines the kind. */
     const char *manifest; /* The same path if that is a manifest, or else NULL. */
     const char *problem;  /* Why it cannot be loaded, or NULL. If set, the rest is empty. */
     const deputy_backend_table *table;
@@ -33,9 +31,5 @@ MUST_CHECK deputy_status registry_specs(const backend_kind *kind, const options 
  * MAX_BACKENDS - 1, with distinct names and their NAME.KEY options. They last as long as `p`. */
 MUST_CHECK deputy_status registry_defaults(const options *o, pool *p, const backend_spec **out,
                                            uint32_t *out_count);
-
-/* For `deputy backends`: opens the backends that the options name and every other kind, each in a
- * worker. docs/writing-a-backend.md has the fields. */
-MUST_CHECK deputy_status registry_list(const options *o, json_t **out);
 
 #endif

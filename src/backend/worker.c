@@ -215,7 +215,7 @@ static deputy_status make_mailbox(worker *w, bool yielding)
                : fail_errno("cannot send a descriptor");
 }
 
-/* In a process group of its own, so that a terminal's Ctrl-C is the application's to handle. */
+/* The keeper gets its own process group, so that Ctrl-C is the application's to handle. */
 static int spawn_with(worker *w, char *program, const posix_spawn_file_actions_t *actions)
 {
     posix_spawnattr_t attributes;

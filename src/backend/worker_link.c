@@ -8,8 +8,7 @@
 #include <string.h>
 
 #define SMALL_MAP_BYTES 16384
-#define LARGE_MAP_BYTES                                                                            \
-    (1 << 20) /* A larger one is not kept for the sake of a single invocation. */
+#define LARGE_MAP_BYTES (1 << 20) /* A larger map is not kept after the call that needed it. */
 #define MAX_BLOB_BYTES (UINT64_C(1) << 31)
 
 typedef struct mapping {

@@ -9,8 +9,8 @@
 /* Zeroed, it has no worker. */
 typedef struct worker_link {
     worker *worker;
-    shared_memory *scratch_map; /* For lists of buffers, and for results. */
-    struct mapping *mappings;   /* By slot: what the worker has mapped. */
+    shared_memory *scratch_map; /* Lists of buffers and results pass through it. */
+    struct mapping *mappings;   /* Each slot says what the worker has mapped there. */
     uint32_t slot_count;
     uint64_t frees_seen;
     size_t mapped_bytes;

@@ -10,7 +10,7 @@ bool words_number(const char *text, double *out);
 
 /* ASCII only, since strcasecmp does not match I with i in a Turkish locale. */
 char words_lower(char c);
-bool words_equal(const char *a, const char *b); /* In any case, and with - as _. */
+bool words_equal(const char *a, const char *b); /* Ignores case, and takes - for _. */
 
 /* Cuts the white space off both ends, in place. */
 char *words_trim(char *text);

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-/* In row-major order and this machine's byte order. The caller frees `buffer.data`. */
+/* The data is row-major, in this machine's byte order. The caller frees `buffer.data`. */
 typedef struct array {
     deputy_type type;
     deputy_buffer buffer;

@@ -16,7 +16,7 @@ typedef enum content_kind {
 typedef struct content {
     content_kind kind;
     const char *what; /* "a Git LFS pointer"; NULL if it is not known. */
-    const char *fix;  /* Or NULL. */
+    const char *fix;  /* It is NULL if there is no advice to give. */
 } content;
 
 content content_of(const void *data, size_t bytes);

@@ -21,7 +21,7 @@ MUST_CHECK deputy_status image_parse_mask(void *data, size_t bytes, image *out);
 /* Stretches it bilinearly, averaging where it shrinks. */
 MUST_CHECK deputy_status image_resize(image *im, int width, int height);
 
-/* For the decoders. */
+/* The rest is for the decoders. */
 /* The most that stb_image may ask for at once, beyond a megabyte. It believes any length. */
 extern _Thread_local size_t stb_allowance;
 MUST_CHECK deputy_status image_check_size(int64_t width, int64_t height);

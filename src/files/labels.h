@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "base/status.h"
 
-#define MAX_LIST_BYTES (16 << 20) /* For labels, and for ground truth. */
+#define MAX_LIST_BYTES (16 << 20) /* This limits ground truth too. */
 
 /* Gives a name, or NULL, for each of `class_count` classes; unless `exact`, the list may be of any
  * length. The names point into `text`, which is cut up. */

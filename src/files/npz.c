@@ -12,7 +12,7 @@
 #define MOST_BYTES_A_READ (1U << 30)
 
 typedef struct member {
-    char name[256]; /* Without ".npy". */
+    char name[256]; /* The suffix ".npy" is cut off. */
     unz_file_info64 about;
     unz64_file_pos position;
 } member;

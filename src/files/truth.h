@@ -12,13 +12,14 @@ typedef struct truth_row {
 } truth_row;
 
 typedef struct truth {
-    truth_row *rows; /* By name. */
+    truth_row *rows; /* They are sorted by name. */
     size_t count;
 } truth;
 
 /* The names point into `text`, which is cut up. */
 MUST_CHECK deputy_status truth_parse(pool *p, char *text, truth *out);
-/* By the sample's path, its file's name, or its subfolder's, with or without a suffix; or NULL. */
+/* Tries the sample's path, file name and subfolder, with and without a suffix. NULL if none fits.
+ */
 const truth_row *truth_find(const truth *t, const char *sample);
 
 #endif

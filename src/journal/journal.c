@@ -17,23 +17,10 @@
 #define MAX_EVENTS 256
 #define FIRST_EVENTS 64  /* These never make room: the first fault usually explains the rest. */
 #define RECENT_EVENTS 16 /* How far back a repeat is looked for. */
-#define MAX_TOPICS 96
-#define ALWAYS_LOGGED 8 /* So many distinct events of a topic are each logged. */
+#define ALWAYS_LOGGED 8  /* So many distinct events of a topic are each logged. */
 #define QUIET_SPELL (600 * SECOND)
 #define CALL_SPANS 16384
 #define RARE_SPANS 4096
-
-/* Events of one kind on one target. */
-typedef struct topic {
-    char kind[32], target[96];
-} topic;
-
-typedef struct event {
-    topic topic;
-    char text[512];
-    deputy_log_level level;
-    int64_t count, first, last;
-} event;
 
 typedef struct tally {
     topic topic;
@@ -55,34 +42,15 @@ struct journal {
 
     atomic_uint lock_renewed, lock_usable; /* Values of system_fork_count(). */
     pthread_mutex_t lock;                  /* Guards the rest. */
-    ring call_spans, rare_spans;           /* Apart, so that calls never push out compilations. */
+    ring call_spans, rare_spans;           /* With two rings, calls never push out compilations. */
     size_t event_count, tally_count;
     tally tallies[MAX_TOPICS];
-    event events[MAX_EVENTS];
+    kept_event events[MAX_EVENTS];
 };
 
 static const int64_t bucket_bounds_us[LATENCY_BUCKETS - 1] = {
     10,    25,    50,     100,    250,    500,     1000,    2500,    5000,    10000,
     25000, 50000, 100000, 250000, 500000, 1000000, 2500000, 5000000, 10000000};
-
-const char *counter_name(counter which)
-{
-    static const char *const names[COUNTER_COUNT] = {
-        [COUNTER_RUNS] = "runs",
-        [COUNTER_PLANNED_RUNS] = "planned_runs",
-        [COUNTER_FALLBACKS] = "fallbacks",
-        [COUNTER_COMPILES] = "compiles",
-        [COUNTER_LOADS] = "loads",
-        [COUNTER_MEASUREMENTS] = "measurements",
-        [COUNTER_BLAME_TRIALS] = "blame_trials",
-        [COUNTER_CHECKS] = "checks",
-        [COUNTER_SPOT_CHECKS] = "spot_checks",
-        [COUNTER_WORKER_RESTARTS] = "worker_restarts",
-        [COUNTER_COPIED_BYTES] = "copied_bytes",
-        [COUNTER_REMOTE_RUNS] = "remote_runs",
-    };
-    return names[which];
-}
 
 /* A forked child may have inherited the lock from a thread that it does not have. */
 static void lock(journal *j)
@@ -165,10 +133,10 @@ static tally *find_tally(journal *j, const topic *wanted)
 }
 
 /* Returns whether `e` is new, rather than a repeat. */
-static bool keep_event(journal *j, const event *e)
+static bool keep_event(journal *j, const kept_event *e)
 {
     for (size_t back = 1; back <= RECENT_EVENTS && back <= j->event_count; back++) {
-        event *old = &j->events[j->event_count - back];
+        kept_event *old = &j->events[j->event_count - back];
         if (same_topic(&old->topic, &e->topic) && strcmp(old->text, e->text) == 0) {
             old->count++;
             old->last = e->last;
@@ -178,7 +146,7 @@ static bool keep_event(journal *j, const event *e)
     if (j->event_count == MAX_EVENTS) {
         j->event_count--;
         memmove(&j->events[FIRST_EVENTS], &j->events[FIRST_EVENTS + 1],
-                (j->event_count - FIRST_EVENTS) * sizeof(event));
+                (j->event_count - FIRST_EVENTS) * sizeof(kept_event));
     }
     j->events[j->event_count++] = *e;
     return true;
@@ -187,7 +155,7 @@ static bool keep_event(journal *j, const event *e)
 static void record(journal *j, deputy_log_level level, bool fallback, const char *kind,
                    const char *target, const char *format, va_list arguments)
 {
-    event e = {.level = level, .count = 1};
+    kept_event e = {.level = level, .count = 1};
     copy_text(e.topic.kind, sizeof e.topic.kind, kind);
     copy_text(e.topic.target, sizeof e.topic.target, target);
     vsnprintf(e.text, sizeof e.text, format, arguments);
@@ -338,65 +306,24 @@ deputy_status journal_spans(journal *j, kept_span **out, size_t *out_count, uint
     return DEPUTY_OK;
 }
 
-/* Appends `item`, which it takes. On failure it frees the array and returns NULL. */
-static json_t *append(json_t *array, json_t *item)
+deputy_status journal_events(journal *j, kept_event **out, size_t *out_count)
 {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
-static json_t *target_json(const topic *t)
-{
-    return t->target[0] ? text_json(t->target) : json_null();
-}
-
-static const char *level_name(deputy_log_level level)
-{
-    return level == DEPUTY_LOG_ERROR ? "error" : level == DEPUTY_LOG_WARNING ? "warning" : "info";
-}
-
-json_t *journal_events_json(journal *j)
-{
-    json_t *array = json_array();
     lock(j);
-    for (size_t i = 0; array && i < j->event_count; i++) {
-        const event *e = &j->events[i];
-        array =
-            append(array, json_pack("{so ss so so sI sf sf}", "kind", text_json(e->topic.kind),
-                                    "level", level_name(e->level), "target", target_json(&e->topic),
-                                    "text", text_json(e->text), "count", (json_int_t)e->count,
-                                    "time_ms", (double)e->first / MILLISECOND, "last_ms",
-                                    (double)e->last / MILLISECOND));
-    }
+    *out_count = j->event_count;
+    *out = malloc((j->event_count + 1) * sizeof **out);
+    if (*out)
+        memcpy(*out, j->events, j->event_count * sizeof **out);
     unlock(j);
-    return array;
+    return *out ? DEPUTY_OK : fail_memory();
 }
 
-json_t *journal_fallbacks_json(journal *j)
+size_t journal_fallbacks(journal *j, fallback_count out[MAX_TOPICS])
 {
-    json_t *array = json_array();
+    size_t count = 0;
     lock(j);
-    for (size_t i = 0; array && i < j->tally_count; i++) {
-        const tally *t = &j->tallies[i];
+    for (const tally *t = j->tallies; t < j->tallies + j->tally_count; t++)
         if (t->fallbacks > 0)
-            array =
-                append(array, json_pack("{so so sI}", "kind", text_json(t->topic.kind), "target",
-                                        target_json(&t->topic), "count", (json_int_t)t->fallbacks));
-    }
+            out[count++] = (fallback_count){t->topic, t->fallbacks};
     unlock(j);
-    return array;
-}
-
-json_t *journal_counters_json(journal *j)
-{
-    json_t *object = json_object();
-    for (counter c = 0; c < COUNTER_COUNT; c++) {
-        if (json_object_set_new(object, counter_name(c), json_integer(j->counters[c])) != 0) {
-            json_decref(object);
-            return NULL;
-        }
-    }
-    return object;
+    return count;
 }

@@ -58,30 +58,49 @@ typedef struct span {
     const char *track;    /* A backend's name, "calls" or "tuner". Copied, like `name`. */
     const char *category; /* A literal: "call", "slice", "hand-over", "compile", "check"... */
     const char *name;
-    int64_t start, end; /* From clock_now(). */
-    int64_t device_ns;  /* By the device's own clock, or 0. */
+    int64_t start, end; /* Both come from clock_now(). */
+    int64_t device_ns;  /* The device's own clock measured this, or it is 0. */
     bool simulated;     /* `device_ns` is not a real device's. */
 } span;
 
 void journal_span(journal *j, const span *s);
 
-/* The report's "events" and "counters". New references, or NULL if out of memory. */
-json_t *journal_events_json(journal *j);
-json_t *journal_counters_json(journal *j);
+/* ---- Reading it ---- */
 
-/* The rest is for the trace and the metrics. */
+/* Events of one kind on one target. */
+typedef struct topic {
+    char kind[32], target[96];
+} topic;
 
-const char *counter_name(counter which);
+typedef struct kept_event {
+    topic topic;
+    char text[512];
+    deputy_log_level level;
+    int64_t count;
+    int64_t first, last; /* The times of its first and latest repeats, since the journal began. */
+} kept_event;
+
+/* Gives a copy of the events, in order. The caller frees it. */
+MUST_CHECK deputy_status journal_events(journal *j, kept_event **out, size_t *out_count);
+
+#define MAX_TOPICS 96
+
+typedef struct fallback_count {
+    topic topic;
+    int64_t count;
+} fallback_count;
+
+/* Gives the number of topics that have had a fallback. */
+size_t journal_fallbacks(journal *j, fallback_count out[MAX_TOPICS]);
+
 /* NaN until it has been set. */
 double journal_gauge_value(const journal *j, gauge which);
-/* The fallbacks so far, each with `kind`, `target` and `count`. NULL if out of memory. */
-json_t *journal_fallbacks_json(journal *j);
 
 #define LATENCY_BUCKETS 20
 
 typedef struct latency_histogram {
     int64_t bounds_ns[LATENCY_BUCKETS]; /* Inclusive. The last is NEVER. */
-    int64_t counts[LATENCY_BUCKETS];    /* Of each bucket alone. */
+    int64_t counts[LATENCY_BUCKETS];    /* The counts are not cumulative. */
     int64_t sum_ns;
 } latency_histogram;
 

@@ -34,7 +34,7 @@ uint32_t sensors_zones(sensors *s, zone out[MAX_ZONES]);
 /* The pushed one, or else the mean of the system's own. */
 battery sensors_battery(sensors *s);
 
-/* For the whole process, from any thread. NaN takes a reading back. */
+/* A reading holds for the whole process, and NaN takes it back. Safe from any thread. */
 MUST_CHECK deputy_status sensors_push_temperature(const char *name, double celsius);
 MUST_CHECK deputy_status sensors_push_battery(battery level);
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 typedef struct entry {
-    shared_memory memory; /* First, so that it leads back to its entry. */
+    shared_memory memory; /* This comes first, so that its address is the entry's. */
     size_t mapped_bytes;
     bool imported;
     struct entry *next;

@@ -9,7 +9,7 @@
 typedef struct shared_memory {
     uint64_t id; /* Never reused within the process. */
     int descriptor;
-    size_t offset; /* Of `data` within the descriptor. */
+    size_t offset; /* `data` starts this far into the descriptor. */
     void *data;    /* At least DEPUTY_BUFFER_PADDING readable bytes follow `bytes`. */
     size_t bytes;
     bool callers; /* The application's own: a worker gets its inputs read-only. */
@@ -26,7 +26,7 @@ void shared_memory_free(shared_memory *memory);
 /* The memory that holds all of [data, data + bytes), or NULL. */
 const shared_memory *shared_memory_find(const void *data, size_t bytes);
 
-/* For whoever keeps mappings: how many have been freed so far, and whether this one is left. */
+/* These say how many blocks have been freed, and whether one is left, to whoever maps them. */
 uint64_t shared_memory_frees(void);
 bool shared_memory_exists(uint64_t id);
 

@@ -52,10 +52,10 @@ typedef struct process_usage {
     int64_t descriptors;
 } process_usage;
 
-/* Of a process and its descendants. Whatever cannot be read counts as 0. */
+/* Adds up a process and its descendants. Whatever cannot be read counts as 0. */
 process_usage system_process_usage(pid_t process);
 
-/* For Deputy's own processes only. */
+/* Only Deputy's own processes may call these. */
 void system_restore_cores(const core_set *cores);
 void system_name_process(const char *name);
 void system_adopt_orphans(void);

@@ -44,7 +44,7 @@ static deputy_status load_copy(void *handle, void **out_copy)
     deputy_status status = copy_file(source, &memory);
     system_close(&source);
     if (status == DEPUTY_OK) {
-        /* By number, since to a debugger /proc/self is its own process. */
+        /* The path has the process's number, since a debugger would take /proc/self for its own. */
         char self[32] = "self";
         char path[64];
         ssize_t length = readlink("/proc/self", self, sizeof self - 1);

@@ -4,26 +4,32 @@
 
 #include "probe/workloads.h"
 
-#include <jansson.h>
+#define MAX_PROFILED_OPS 256
 
-#define MEASURED "measured"
+typedef struct op_support {
+    char op[48];
+    bool accepted; /* One of its cases was accepted. */
+} op_support;
+
+typedef struct op_speed {
+    char op[48];           /* "*" stands for every op that has no workload. */
+    const char *parameter; /* As in its workload. */
+    double tops;
+} op_speed;
 
 typedef struct arithmetic {
-    const char *mode_name; /* In the profile; NULL on the CPU, which has no modes. */
+    /* The profile uses this name. It is NULL on the CPU, which has no modes. */
+    const char *mode_name;
     deputy_precision precision;
     bool takes_floats, takes_integers;
     double tops; /* The best that any op has reached. */
-    /* By op name, whether any of its cases was accepted. */
-    json_t *support;
-    /* Rules whose "efficiency" is still in TOPS, until the peak is known. */
-    json_t *speeds;
+    op_support support[MAX_PROFILED_OPS];
+    op_speed speeds[MAX_PROFILED_OPS];
+    size_t support_count, speed_count;
 } arithmetic;
 
 /* These add what the testbed shows. */
 MUST_CHECK deputy_status arithmetic_ask_support(arithmetic *a, const testbed *on);
 MUST_CHECK deputy_status arithmetic_time_ops(arithmetic *a, const testbed *on, const overheads *o);
-
-MUST_CHECK deputy_status arithmetic_append_rules(const arithmetic *a, json_t *rules);
-void arithmetic_clear(arithmetic *a);
 
 #endif

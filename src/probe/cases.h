@@ -2,7 +2,7 @@
 #ifndef DEPUTY_PROBE_CASES_H
 #define DEPUTY_PROBE_CASES_H
 
-#include "probe/recipe.h"
+#include "probe/model_text.h"
 
 enum case_types {
     F32 = 1 << DEPUTY_FLOAT32,
@@ -32,7 +32,7 @@ extern const case_row tflite_cases[], onnx_cases[];
 
 typedef struct probe_case {
     const case_row *row;
-    recipe recipe;
+    model_text model;
     char name[CASE_NAME_SIZE];
 } probe_case;
 

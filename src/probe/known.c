@@ -6,15 +6,16 @@
 #include "os/paths.h"
 
 #include <fnmatch.h>
+#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_FILE_BYTES (1 << 20)
 
-static deputy_status read_entry(known_faults *k, json_t *entry)
+static deputy_status read_entry(known_list *k, json_t *entry)
 {
-    known_fault fault = {.mode = "*", .device = "*", .outcome = EXAM_WRONG};
+    known_fault fault = {.mode = "*", .device = "*", .outcome = CASE_WRONG};
     const char *outcome = NULL;
     json_t *globs = NULL;
     json_error_t error;
@@ -22,8 +23,8 @@ static deputy_status read_entry(known_faults *k, json_t *entry)
                        &globs, "outcome", &outcome, "reason", &fault.reason, "mode", &fault.mode,
                        "device", &fault.device, "sometimes", &fault.sometimes) != 0)
         return fail(DEPUTY_INVALID, "%s", error.text);
-    while (strcmp(outcome, exam_outcome_names[fault.outcome]) != 0)
-        if (++fault.outcome == EXAM_OUTCOME_COUNT)
+    while (strcmp(outcome, case_outcome_names[fault.outcome]) != 0)
+        if (++fault.outcome == CASE_OUTCOME_COUNT)
             return fail(DEPUTY_INVALID, "the outcome is \"%s\": use wrong, failed, crashed or hung",
                         outcome);
     if (json_array_size(globs) == 0 || !fault.reason[0])
@@ -41,7 +42,7 @@ static deputy_status read_entry(known_faults *k, json_t *entry)
     return k->pool.failed ? fail_memory() : DEPUTY_OK;
 }
 
-static deputy_status read_entries(known_faults *k, const json_t *file)
+static deputy_status read_entries(known_list *k, const json_t *file)
 {
     const json_t *entries = json_object_get(file, "faults");
     if (json_integer_value(json_object_get(file, "schema")) != 1 || !json_is_array(entries))
@@ -57,7 +58,7 @@ static deputy_status read_entries(known_faults *k, const json_t *file)
     return DEPUTY_OK;
 }
 
-deputy_status known_read(const char *path, const char *kind, known_faults *out)
+deputy_status known_read(const char *path, const char *kind, known_list *out)
 {
     char name[NAME_MAX], installed[PATH_MAX];
     if (!path) {
@@ -80,7 +81,7 @@ deputy_status known_read(const char *path, const char *kind, known_faults *out)
     return status;
 }
 
-const char *known_note(known_faults *k, const exam *e, uint32_t mode, exam_outcome outcome)
+const char *known_note(known_list *k, const case_run *e, uint32_t mode, case_outcome outcome)
 {
     const deputy_capabilities *about = e->subject->about;
     const char *reason = NULL;
@@ -88,7 +89,7 @@ const char *known_note(known_faults *k, const exam *e, uint32_t mode, exam_outco
         if (fnmatch(f->cases, e->the_case->name, 0) || fnmatch(f->device, about->device, 0) ||
             fnmatch(f->mode, about->modes[mode].name, 0))
             continue;
-        f->was_tried |= outcome != EXAM_SKIPPED;
+        f->was_tried |= outcome != CASE_SKIPPED;
         f->was_seen |= f->outcome == outcome;
         reason = f->outcome == outcome ? f->reason : reason;
     }
@@ -104,18 +105,7 @@ static bool names_a_case(const char *glob)
     return false;
 }
 
-json_t *known_stale(const known_faults *k)
+bool known_is_stale(const known_fault *f)
 {
-    json_t *stale = json_array();
-    for (const known_fault *f = k->faults; f < k->faults + k->count; f++) {
-        if (f->was_seen || ((!f->was_tried || f->sometimes) && names_a_case(f->cases)))
-            continue;
-        json_t *row = json_pack("{s:s, s:s, s:s}", "cases", f->cases, "outcome",
-                                exam_outcome_names[f->outcome], "reason", f->reason);
-        if (json_array_append_new(stale, row) != 0) {
-            json_decref(stale);
-            return NULL;
-        }
-    }
-    return stale;
+    return !f->was_seen && ((f->was_tried && !f->sometimes) || !names_a_case(f->cases));
 }

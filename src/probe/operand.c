@@ -106,7 +106,7 @@ deputy_status attribute_parse(pool *p, const char *word, deputy_attribute *out)
 
 /* ---- Tensors -------------------------------------------------------------------------------- */
 
-static deputy_type type_for(const recipe *r, const operand *o)
+static deputy_type type_for(const model_text *r, const operand *o)
 {
     bool is_tflite = r->format == DEPUTY_TFLITE;
     if (o->type != DEPUTY_TYPE_OTHER)
@@ -131,7 +131,7 @@ static double weight_limit(const operand *o, size_t channel)
     return gains[channel % COUNT_OF(gains)] * sqrt(3 / fan_in);
 }
 
-static void quantize_interval(const recipe *r, deputy_type type, interval range, float *scale,
+static void quantize_interval(const model_text *r, deputy_type type, interval range, float *scale,
                               int32_t *zero_point)
 {
     double levels = ldexp(1, (int)type_bits(type));
@@ -164,7 +164,7 @@ static deputy_status quantize(tensor_maker *m, const operand *o, deputy_tensor *
         else if (by_channel)
             scales[c] = (float)(limit / 127);
         else
-            quantize_interval(m->recipe, t->type,
+            quantize_interval(m->model, t->type,
                               limit ? (interval){-limit, 1.2 * limit} : o->quantized, &scales[c],
                               &zero_points[c]);
     }
@@ -198,7 +198,7 @@ static deputy_status fill(tensor_maker *m, const operand *o, deputy_tensor *t)
 
 deputy_status operand_make_tensor(tensor_maker *m, const operand *o, deputy_tensor *out)
 {
-    *out = (deputy_tensor){.type = type_for(m->recipe, o), .shape = o->shape};
+    *out = (deputy_tensor){.type = type_for(m->model, o), .shape = o->shape};
     if (o->type == DEPUTY_TYPE_OTHER && !strchr("if", o->letter) && !type_is_float(out->type))
         TRY(quantize(m, o, out));
     if (o->letter == 'w')

@@ -1,8 +1,8 @@
-/* The words of a recipe, and the tensors that they describe. */
+/* The words of a model's text, and the tensors that they describe. */
 #ifndef DEPUTY_PROBE_OPERAND_H
 #define DEPUTY_PROBE_OPERAND_H
 
-#include "probe/recipe.h"
+#include "probe/model_text.h"
 
 #define MAX_LIST 16
 
@@ -21,10 +21,10 @@ MUST_CHECK deputy_status operand_parse(const char *word, operand *out);
 MUST_CHECK deputy_status attribute_parse(pool *p, const char *word, deputy_attribute *out);
 
 typedef struct tensor_maker {
-    const recipe *recipe;
+    const model_text *model;
     pool *pool;
     uint64_t random;
-    /* For a bias: those of the node's latest activation and weights. */
+    /* A bias takes its scales from the node's latest activation and weights. */
     deputy_quantization activation, weights;
 } tensor_maker;
 

@@ -30,7 +30,8 @@ static deputy_status open_one(const options *o, const subject *s, const backend_
     return status_context(backend_open(&settings, limit, out), "%s", spec->name);
 }
 
-deputy_status subject_open(const options *o, deputy_format format, subject *out)
+/* DEPUTY_UNSUPPORTED if the backend does not take the format. Close the subject in any case. */
+static deputy_status subject_open(const options *o, deputy_format format, subject *out)
 {
     *out = (subject){
         .cpu_spec = {.name = "cpu", .kind = "cpu", .argument = ""},
@@ -51,7 +52,7 @@ deputy_status subject_open(const options *o, deputy_format format, subject *out)
     return open_one(o, out, &out->cpu_spec, &out->cpu);
 }
 
-void subject_close(subject *s)
+static void subject_close(subject *s)
 {
     backend_close(s->backend);
     backend_close(s->cpu);

@@ -16,11 +16,6 @@ typedef struct subject {
     int threads;
 } subject;
 
-/* The one backend that the options name. DEPUTY_UNSUPPORTED if it does not take the format. Close
- * it in any case. */
-MUST_CHECK deputy_status subject_open(const options *o, deputy_format format, subject *out);
-void subject_close(subject *s);
-
 /* Calls `visit` for each format that the backend takes. Fails if there is none. */
 MUST_CHECK deputy_status subject_each_format(const options *o,
                                              deputy_status (*visit)(void *user, subject *s),

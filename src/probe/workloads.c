@@ -1,7 +1,7 @@
 #include "probe/workloads.h"
 
 #include "base/clock.h"
-#include "probe/specimen.h"
+#include "probe/test_model.h"
 
 #include <math.h>
 
@@ -71,12 +71,12 @@ typedef struct trial_figures {
 
 /* The fastest, since whatever else the machine does only adds time. A backend's time includes the
  * way to its worker, which cpu never takes in use. */
-static deputy_status time_runs(const testbed *on, compiled *c, specimen *s, double *out_ns)
+static deputy_status time_runs(const testbed *on, compiled *c, test_model *s, double *out_ns)
 {
     int64_t end = clock_now() + TRIAL_NS;
     *out_ns = INFINITY;
     for (int count = 0; count < LEAST_RUNS || (count < MOST_RUNS && clock_now() < end); count++) {
-        deputy_call call = specimen_call(s, 0);
+        deputy_call call = test_model_call(s, 0);
         int64_t start = clock_now(), engine_ns = 0;
         TRY(compiled_run(c, &call, on->subject->running, &engine_ns));
         *out_ns = fmin(*out_ns, fmax(1, (double)(on->on_cpu ? engine_ns : clock_now() - start)));
@@ -101,7 +101,7 @@ static trial_figures weigh(const graph *g)
     return f;
 }
 
-static deputy_status time_specimen(const testbed *on, specimen *s, trial_figures *out)
+static deputy_status time_test_model(const testbed *on, test_model *s, trial_figures *out)
 {
     const subject *who = on->subject;
     slice_request slice = {s->graph, (int)on->mode, who->threads};
@@ -121,11 +121,12 @@ static deputy_status time_specimen(const testbed *on, specimen *s, trial_figures
 static deputy_status time_workload(const testbed *on, const workload *w, trial_figures *out)
 {
     deputy_format format = on->subject->format;
-    specimen s;
-    deputy_status status = specimen_open(&(recipe){format, on->type, 0, w->texts[format]}, 1, &s);
+    test_model s;
+    deputy_status status =
+        test_model_open(&(model_text){format, on->type, 0, w->texts[format]}, 1, &s);
     if (status == DEPUTY_OK)
-        status = time_specimen(on, &s, out);
-    specimen_close(&s);
+        status = time_test_model(on, &s, out);
+    test_model_close(&s);
     return status;
 }
 
@@ -142,7 +143,7 @@ static double stored_share(const testbed *on)
     return is_narrowed ? shares[on->subject->about->modes[on->mode].precision] : 1;
 }
 
-deputy_status measure_overheads(const testbed *on, overheads *out)
+deputy_status workload_overheads(const testbed *on, overheads *out)
 {
     trial_figures small, smalls, large, larges, stream;
     TRY(time_workload(on, &one_small, &small));
@@ -161,8 +162,8 @@ deputy_status measure_overheads(const testbed *on, overheads *out)
     return status == DEPUTY_UNSUPPORTED ? DEPUTY_OK : status;
 }
 
-deputy_status measure_tops(const testbed *on, const workload *w, const overheads *known,
-                           double *out)
+deputy_status workload_tops(const testbed *on, const workload *w, const overheads *known,
+                            double *out)
 {
     trial_figures f;
     TRY(time_workload(on, w, &f));

@@ -5,7 +5,7 @@
 #include "probe/subject.h"
 
 typedef struct workload {
-    const char *texts[2];  /* By deputy_format. */
+    const char *texts[2];  /* There is one for each deputy_format. */
     const char *parameter; /* If set, it stands only for nodes on which this is 1. */
 } workload;
 
@@ -25,9 +25,9 @@ typedef struct testbed {
 } testbed;
 
 /* These give DEPUTY_UNSUPPORTED if the backend refuses what they need. */
-MUST_CHECK deputy_status measure_overheads(const testbed *on, overheads *out);
+MUST_CHECK deputy_status workload_overheads(const testbed *on, overheads *out);
 /* Tera-operations a second, net of the overheads. */
-MUST_CHECK deputy_status measure_tops(const testbed *on, const workload *w, const overheads *known,
-                                      double *out);
+MUST_CHECK deputy_status workload_tops(const testbed *on, const workload *w, const overheads *known,
+                                       double *out);
 
 #endif

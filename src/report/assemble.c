@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "os/system.h"
+#include "report/journal_json.h"
 #include "report/limits.h"
 #include "report/report.h"
 #include "store/summary_json.h"

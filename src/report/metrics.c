@@ -84,17 +84,15 @@ static void write_single(exposition *e, const metric *m, const char *type, doubl
 
 static void write_fallbacks(exposition *e, journal *j)
 {
-    json_t *rows = journal_fallbacks_json(j), *row;
-    size_t i;
-    e->w.failed |= !rows;
+    fallback_count rows[MAX_TOPICS];
+    size_t count = journal_fallbacks(j, rows);
     start_family(e, &fallbacks, "counter");
-    json_array_foreach (rows, i, row) {
+    for (const fallback_count *row = rows; row < rows + count; row++) {
         start_sample(e, &fallbacks, "");
-        write_label(&e->w, ",", "reason", field_text(row, "kind"));
-        write_label(&e->w, ",", "target", field_text(row, "target"));
-        end_sample(e, field_number(row, "count"));
+        write_label(&e->w, ",", "reason", row->topic.kind);
+        write_label(&e->w, ",", "target", row->topic.target);
+        end_sample(e, (double)row->count);
     }
-    json_decref(rows);
 }
 
 static void write_histogram(exposition *e, const latency_histogram *h)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/fields.h"
+#include "report/journal_json.h"
 #include "report/writer.h"
 
 #include <inttypes.h>
@@ -139,19 +140,19 @@ static void emit_tracks(tracer *t, kept_span *spans, size_t count)
 
 static void emit_events(tracer *t, journal *j)
 {
-    json_t *events = journal_events_json(j), *event;
-    size_t i;
-    t->w.failed |= !events;
+    kept_event *events = NULL;
+    size_t count = 0;
+    t->w.failed |= journal_events(j, &events, &count) != DEPUTY_OK;
     int id = name_lane(t, "events");
-    json_array_foreach (events, i, event) {
+    for (const kept_event *e = events; events && e < events + count; e++) {
         /* The journal keeps the times of the first and the last of an event's repeats. */
-        for (int n = 0; n < 2 && n < field_number(event, "count"); n++)
+        for (int n = 0; n < 2 && n < e->count; n++)
             emit_timed(t, id,
-                       json_pack("{ss ss ss ss sO}", "ph", "i", "s", "t", "name",
-                                 field_text(event, "kind"), "cat", "event", "args", event),
-                       (int64_t)(field_number(event, n ? "last_ms" : "time_ms") * MILLISECOND), -1);
+                       json_pack("{ss ss ss ss so}", "ph", "i", "s", "t", "name", e->topic.kind,
+                                 "cat", "event", "args", journal_event_json(e)),
+                       n ? e->last : e->first, -1);
     }
-    json_decref(events);
+    free(events);
 }
 
 deputy_status report_trace(journal *j, char **out)

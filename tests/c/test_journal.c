@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "journal/log.h"
 #include "os/file.h"
+#include "report/journal_json.h"
 #include "report/report.h"
 
 #include <stdatomic.h>
@@ -59,16 +60,16 @@ static void a_flood_keeps_the_first_and_last_events_and_every_count(void **state
         char target[16];
         journal_fallback(*state, "crash", text_format(target, sizeof target, "t%d", i), "%d", i);
     }
-    json_t *events = journal_events_json(*state), *fallbacks = journal_fallbacks_json(*state);
+    json_t *events = journal_events_json(*state);
     assert_int_equal(json_array_size(events), 256);
     assert_string_equal(json_string_value(event_field(events, 0, "text")), "0");
     assert_string_equal(json_string_value(event_field(events, 255, "text")), "4999");
-    json_int_t sum = 0;
-    for (size_t i = 0; i < json_array_size(fallbacks); i++)
-        sum += json_integer_value(event_field(fallbacks, i, "count"));
+    fallback_count fallbacks[MAX_TOPICS];
+    int64_t sum = 0;
+    for (size_t i = journal_fallbacks(*state, fallbacks); i-- > 0;)
+        sum += fallbacks[i].count;
     assert_int_equal(sum, 5000);
     json_decref(events);
-    json_decref(fallbacks);
 }
 
 #define THREADS 4
@@ -153,12 +154,10 @@ static deputy_status render(int form, journal *j, const json_t *report, char **o
     case 0:
         return report_trace(j, out);
     case 1:
-        return report_metrics(j, "model", 1, out);
-    case 2:
         return report_json(report, out);
-    case 3:
+    case 2:
         return report_html(report, out);
-    case 4:
+    case 3:
         return report_inspection(report, out);
     default:
         return report_diff(report, report, 0.1, out, &regressed);
@@ -173,7 +172,7 @@ static void a_failed_allocation_gives_an_error_and_never_part_of_a_text(void **s
         "{\"schema\": 1, \"slices\": [{\"target\": \"npu\", \"nodes\": [0]}], \"nodes\": "
         "[{\"index\": 0, \"target\": \"npu\", \"targets\": {\"gpu\": {\"filter\": \"fault\"}}}]}",
         0, NULL);
-    for (int form = 0; form < 6; form++) {
+    for (int form = 0; form < 5; form++) {
         char *whole, *text;
         assert_ok(render(form, *state, report, &whole));
         json_set_alloc_funcs(scarce_malloc, free);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "journal/log.h"
 #include "os/file.h"
+#include "report/journal_json.h"
 #include "store/bundle.h"
 #include "store/folder.h"
 

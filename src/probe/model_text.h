@@ -13,26 +13,26 @@
  * *factor (on a bias's scale). Results that no node reads are the model's outputs. An attribute is
  * a float if it has a point. A quantised ONNX model gets its QuantizeLinear and DequantizeLinear
  * nodes without being asked. */
-#ifndef DEPUTY_PROBE_RECIPE_H
-#define DEPUTY_PROBE_RECIPE_H
+#ifndef DEPUTY_PROBE_MODEL_TEXT_H
+#define DEPUTY_PROBE_MODEL_TEXT_H
 
 #include "graph/graph.h"
 
-#define RECIPE_MAX_PORTS 4
+#define MODEL_TEXT_MAX_PORTS 4
 
-typedef struct recipe {
+typedef struct model_text {
     deputy_format format;
-    deputy_type type; /* Of x and y. An integer type is quantised. */
-    int version;      /* Of the ops; 0 for the usual one. */
+    deputy_type type; /* Each x and y has this type. An integer type is quantised. */
+    int version;      /* The ops have this version, or with 0 the usual one. */
     const char *text;
-} recipe;
+} model_text;
 
 typedef struct interval {
     double least, most;
 } interval;
 
-/* The same recipe always gives the same weights. `out_inputs` says what values the inputs take. */
-MUST_CHECK deputy_status recipe_build(const recipe *r, graph **out,
-                                      interval out_inputs[RECIPE_MAX_PORTS]);
+/* The same text always gives the same weights. `out_inputs` says what values the inputs take. */
+MUST_CHECK deputy_status model_text_build(const model_text *r, graph **out,
+                                          interval out_inputs[MODEL_TEXT_MAX_PORTS]);
 
 #endif

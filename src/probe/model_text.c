@@ -1,4 +1,4 @@
-#include "probe/recipe.h"
+#include "probe/model_text.h"
 
 #include "base/words.h"
 #include "format/op_info.h"
@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_RECIPE_NODES 192
-#define MAX_RECIPE_TENSORS 640
+#define MAX_MODEL_TEXT_NODES 192
+#define MAX_MODEL_TEXT_TENSORS 640
 #define MAX_OPERANDS 8
 #define MAX_ATTRIBUTES 12
 #define USUAL_OPSET 17
@@ -18,10 +18,10 @@ typedef struct builder {
     graph *g;
     tensor_maker maker;
     interval *input_values;
-    int32_t activations[MAX_RECIPE_TENSORS]; /* Each x and y. */
+    int32_t activations[MAX_MODEL_TEXT_TENSORS]; /* Each x and y. */
     size_t activation_count;
     int32_t latest;
-    bool is_result[MAX_RECIPE_TENSORS], is_read[MAX_RECIPE_TENSORS];
+    bool is_result[MAX_MODEL_TEXT_TENSORS], is_read[MAX_MODEL_TEXT_TENSORS];
 } builder;
 
 /* A node on its way into the graph. */
@@ -34,7 +34,7 @@ typedef struct draft {
 
 static deputy_status add_tensor(builder *b, deputy_tensor tensor, int32_t *out)
 {
-    if (b->g->view.tensor_count == MAX_RECIPE_TENSORS)
+    if (b->g->view.tensor_count == MAX_MODEL_TEXT_TENSORS)
         return fail(DEPUTY_INVALID, "it has too many tensors");
     *out = tensor.index = (int32_t)b->g->view.tensor_count++;
     tensor.name = pool_format(&b->g->pool, "t%d", *out);
@@ -45,14 +45,14 @@ static deputy_status add_tensor(builder *b, deputy_tensor tensor, int32_t *out)
 static deputy_status add_node(builder *b, const draft *d)
 {
     graph *g = b->g;
-    if (g->view.node_count == MAX_RECIPE_NODES)
+    if (g->view.node_count == MAX_MODEL_TEXT_NODES)
         return fail(DEPUTY_INVALID, "it has too many nodes");
     int usual_version = g->view.format == DEPUTY_ONNX ? USUAL_OPSET : 1;
     uint32_t n = g->view.node_count++;
     g->nodes[n] = (deputy_node){
         .op = pool_text(&g->pool, d->op),
         .index = (int32_t)n,
-        .version = b->maker.recipe->version ? b->maker.recipe->version : usual_version,
+        .version = b->maker.model->version ? b->maker.model->version : usual_version,
         .input_count = d->input_count,
         .output_count = d->output_count,
         .attribute_count = d->attribute_count,
@@ -83,7 +83,7 @@ static deputy_status add_float_twin(builder *b, int32_t t, int32_t *out)
                       out);
 }
 
-/* From a quantised tensor to its float twin, or back. */
+/* Converts a quantised tensor to its float twin, or back. */
 static deputy_status add_conversion(builder *b, int32_t from, int32_t to)
 {
     bool quantizes = b->g->tensors[to].quantization.count;
@@ -139,7 +139,7 @@ static bool has_attribute(const draft *d, const char *name)
     return node_attribute(&node, name) != NULL;
 }
 
-/* A host shows a backend every option, so those that the recipe leaves out are filled in. */
+/* A host shows a backend every option, so those that the text leaves out are filled in. */
 static deputy_status add_tflite_node(builder *b, draft *d)
 {
     const tflite_op *op = tflite_builtin_op(tflite_builtin_code(d->op));
@@ -168,7 +168,7 @@ static deputy_status make_operand(builder *b, const char *word, int32_t *out)
         b->activations[b->activation_count++] = *out;
     if (o.letter != 'x')
         return DEPUTY_OK;
-    if (b->g->view.input_count == RECIPE_MAX_PORTS)
+    if (b->g->view.input_count == MODEL_TEXT_MAX_PORTS)
         return fail(DEPUTY_INVALID, "it has too many inputs");
     b->input_values[b->g->view.input_count] = o.values;
     b->g->inputs[b->g->view.input_count++] = *out;
@@ -233,9 +233,9 @@ static deputy_status build(builder *b)
 {
     graph *g = b->g;
     g->view.tensor_count = g->view.node_count = g->view.input_count = g->view.output_count = 0;
-    TRY(read_nodes(b, b->maker.recipe->text));
+    TRY(read_nodes(b, b->maker.model->text));
     for (uint32_t t = 0; t < g->view.tensor_count; t++)
-        if (b->is_result[t] && !b->is_read[t] && g->view.output_count < RECIPE_MAX_PORTS)
+        if (b->is_result[t] && !b->is_read[t] && g->view.output_count < MODEL_TEXT_MAX_PORTS)
             g->outputs[g->view.output_count++] = (int32_t)t;
     TRY(graph_finish(g));
     for (uint32_t n = 0; n < g->view.node_count; n++)
@@ -243,17 +243,18 @@ static deputy_status build(builder *b)
     return DEPUTY_OK;
 }
 
-deputy_status recipe_build(const recipe *r, graph **out, interval out_inputs[RECIPE_MAX_PORTS])
+deputy_status model_text_build(const model_text *r, graph **out,
+                               interval out_inputs[MODEL_TEXT_MAX_PORTS])
 {
-    TRY(graph_create(r->format, MAX_RECIPE_TENSORS, MAX_RECIPE_NODES, RECIPE_MAX_PORTS,
-                     RECIPE_MAX_PORTS, out));
+    TRY(graph_create(r->format, MAX_MODEL_TEXT_TENSORS, MAX_MODEL_TEXT_NODES, MODEL_TEXT_MAX_PORTS,
+                     MODEL_TEXT_MAX_PORTS, out));
     builder b = {
         .g = *out,
-        .maker = {.recipe = r, .pool = &(*out)->pool, .random = hash_text(HASH_START, r->text).low},
+        .maker = {.model = r, .pool = &(*out)->pool, .random = hash_text(HASH_START, r->text).low},
         .input_values = out_inputs,
         .latest = DEPUTY_NO_TENSOR,
     };
-    deputy_status status = status_context(build(&b), "the recipe \"%s\"", r->text);
+    deputy_status status = status_context(build(&b), "the model_text \"%s\"", r->text);
     if (status != DEPUTY_OK) {
         graph_release(*out);
         *out = NULL;

@@ -1,4 +1,4 @@
-#include "probe/exam.h"
+#include "probe/case_run.h"
 
 #include "base/text.h"
 #include "run/compare.h"
@@ -10,50 +10,50 @@
 #define FLOOR_MARGIN 1.3
 #define QUANTIZED_ERROR 0.03
 
-const char *const exam_outcome_names[EXAM_OUTCOME_COUNT] = {
+const char *const case_outcome_names[CASE_OUTCOME_COUNT] = {
     "right", "compiled", "refused", "imprecise", "skipped", "wrong", "failed", "crashed", "hung",
 };
 
-/* By deputy_precision: relative L2 errors, and shares of choices that may differ on near ties. */
+/* Each precision is allowed a relative L2 error, and a share of choices that differ. */
 static const double float_errors[] = {1e-4, 1e-2, 6e-2};
 static const double choice_errors[] = {0, 0.02, 0.05};
 
-/* One target's sitting. */
-typedef struct sitting {
-    exam *exam;
+/* A case's attempt on one target. */
+typedef struct attempt {
+    case_run *run;
     const subject *subject;
     slice_request slice;
-    exam_result result;
+    case_result result;
     const char *stage; /* The slot that is being called. */
-} sitting;
+} attempt;
 
-deputy_status exam_open(const subject *s, const probe_case *c, exam *out)
+deputy_status case_run_open(const subject *s, const probe_case *c, case_run *out)
 {
-    *out = (exam){.subject = s, .the_case = c};
-    return specimen_open(&c->recipe, MAX_SPECIMEN_SAMPLES, &out->specimen);
+    *out = (case_run){.subject = s, .the_case = c};
+    return test_model_open(&c->model, MAX_TEST_SAMPLES, &out->model);
 }
 
-void exam_close(exam *e)
+void case_run_close(case_run *e)
 {
-    specimen_close(&e->specimen);
+    test_model_close(&e->model);
     free(e->references[0]);
     free(e->references[1]);
 }
 
-static deputy_status run_samples(exam *e, compiled *c, timeout limit)
+static deputy_status run_samples(case_run *e, compiled *c, timeout limit)
 {
-    specimen_reset(&e->specimen);
-    for (size_t i = 0; i < e->specimen.sample_count; i++) {
-        deputy_call call = specimen_call(&e->specimen, i);
+    test_model_reset(&e->model);
+    for (size_t i = 0; i < e->model.sample_count; i++) {
+        deputy_call call = test_model_call(&e->model, i);
         TRY(compiled_run(c, &call, limit, NULL));
     }
     return DEPUTY_OK;
 }
 
-static deputy_status make_reference(exam *e, int mode)
+static deputy_status make_reference(case_run *e, int mode)
 {
-    const shared_memory *memory = e->specimen.memory;
-    slice_request slice = {e->specimen.graph, mode, 1};
+    const shared_memory *memory = e->model.memory;
+    slice_request slice = {e->model.graph, mode, 1};
     compiled *c = NULL;
     TRY(backend_compile(e->subject->cpu, &slice, NO_LIMIT, &c));
     deputy_status status = run_samples(e, c, NO_LIMIT);
@@ -67,7 +67,7 @@ static deputy_status make_reference(exam *e, int mode)
 }
 
 /* The second kernel set may lack an op that the first has. */
-static deputy_status make_references(exam *e)
+static deputy_status make_references(case_run *e)
 {
     if (e->references[0])
         return DEPUTY_OK;
@@ -78,8 +78,8 @@ static deputy_status make_references(exam *e)
 
 /* ---- Judging -------------------------------------------------------------------------------- */
 
-/* Pooled over the samples. Both are the specimen's memory, or copies of it. */
-static difference compare_output(const specimen *s, uint32_t output, const char *values,
+/* Pooled over the samples. Both are the model's memory, or copies of it. */
+static difference compare_output(const test_model *s, uint32_t output, const char *values,
                                  const char *references)
 {
     const deputy_tensor *tensor = &s->graph->tensors[s->graph->outputs[output]];
@@ -92,7 +92,7 @@ static difference compare_output(const specimen *s, uint32_t output, const char 
     return sum;
 }
 
-static double usual_allowance(const sitting *t, const deputy_tensor *output, bool discrete)
+static double usual_allowance(const attempt *t, const deputy_tensor *output, bool discrete)
 {
     deputy_precision precision = t->subject->about->modes[t->slice.mode].precision;
     const graph *g = t->slice.graph;
@@ -107,10 +107,10 @@ static double usual_allowance(const sitting *t, const deputy_tensor *output, boo
 }
 
 /* An answer may follow either kernel set, and may stray as far as they do from each other. */
-static void judge_output(sitting *t, uint32_t output)
+static void judge_output(attempt *t, uint32_t output)
 {
-    const specimen *s = &t->exam->specimen;
-    char *const *references = t->exam->references;
+    const test_model *s = &t->run->model;
+    char *const *references = t->run->references;
     const deputy_tensor *tensor = &s->graph->tensors[s->graph->outputs[output]];
     budget b = {.discrete = !type_is_float(tensor->type) && !tensor->quantization.count};
     double allowed = usual_allowance(t, tensor, b.discrete);
@@ -124,35 +124,35 @@ static void judge_output(sitting *t, uint32_t output)
     }
     if (tensor->quantization.count && d.max_abs < 1.5 * tensor->quantization.scales[0])
         allowed = fmax(allowed, error); /* One step is rounding, however small the values. */
-    exam_result *r = &t->result;
+    case_result *r = &t->result;
     if (isnan(r->error) || error - allowed > r->error - r->allowed) {
         r->error = error;
         r->allowed = allowed;
     }
 }
 
-static deputy_status fail_wrong(sitting *t, const char *why)
+static deputy_status fail_wrong(attempt *t, const char *why)
 {
-    t->result.outcome = EXAM_WRONG;
+    t->result.outcome = CASE_WRONG;
     return fail(DEPUTY_FAILED, "%s", why);
 }
 
-static deputy_status run_and_judge(sitting *t, compiled *c)
+static deputy_status run_and_judge(attempt *t, compiled *c)
 {
-    const specimen *s = &t->exam->specimen;
-    TRY(run_samples(t->exam, c, t->subject->running));
-    if (!specimen_is_intact(s))
+    const test_model *s = &t->run->model;
+    TRY(run_samples(t->run, c, t->subject->running));
+    if (!test_model_is_intact(s))
         return fail_wrong(t, "it wrote to an input, or past the end of an output");
     for (uint32_t i = 0; i < s->graph->view.output_count; i++)
         judge_output(t, i);
     if (t->result.error <= t->result.allowed)
         return DEPUTY_OK;
     for (size_t i = 0; i < s->sample_count * s->graph->view.output_count; i++)
-        if (specimen_is_unwritten(&s->samples[i % s->sample_count].outputs[i / s->sample_count]))
+        if (test_model_is_unwritten(&s->samples[i % s->sample_count].outputs[i / s->sample_count]))
             return fail_wrong(t, "it left an output unwritten");
     bool is_coarse = t->subject->about->modes[t->slice.mode].precision != DEPUTY_PRECISION_FLOAT32;
     t->result.outcome =
-        is_coarse && t->exam->the_case->row->needs_float32 ? EXAM_IMPRECISE : EXAM_WRONG;
+        is_coarse && t->run->the_case->row->needs_float32 ? CASE_IMPRECISE : CASE_WRONG;
     if (isinf(t->result.error))
         return fail(DEPUTY_FAILED, "NaN or infinity, where cpu has a number");
     return fail(DEPUTY_FAILED, "the error is %.3g%%, and %.3g%% is allowed", 100 * t->result.error,
@@ -161,7 +161,7 @@ static deputy_status run_and_judge(sitting *t, compiled *c)
 
 /* ---- The optional slots --------------------------------------------------------------------- */
 
-static deputy_status try_saving(sitting *t, compiled *c)
+static deputy_status try_saving(attempt *t, compiled *c)
 {
     const subject *s = t->subject;
     void *blob = NULL;
@@ -183,20 +183,20 @@ static deputy_status try_saving(sitting *t, compiled *c)
     return run_and_judge(t, c);
 }
 
-static deputy_status try_node_times(sitting *t, compiled *c)
+static deputy_status try_node_times(attempt *t, compiled *c)
 {
     (void)c;
     int64_t *ns = calloc(t->slice.graph->view.node_count, sizeof *ns);
     if (!ns)
         return fail_memory();
-    deputy_call call = specimen_call(&t->exam->specimen, 0);
+    deputy_call call = test_model_call(&t->run->model, 0);
     deputy_status status =
         backend_node_times(t->subject->backend, &t->slice, &call, t->subject->compiling, ns);
     free(ns);
     return status;
 }
 
-static deputy_status check_estimate(const sitting *t, const slice_request *slice)
+static deputy_status check_estimate(const attempt *t, const slice_request *slice)
 {
     deputy_cost whole = {0};
     deputy_cost *nodes = calloc(slice->graph->view.node_count, sizeof *nodes);
@@ -215,19 +215,19 @@ static deputy_status check_estimate(const sitting *t, const slice_request *slice
     return DEPUTY_OK;
 }
 
-static deputy_status try_estimate(sitting *t, compiled *c)
+static deputy_status try_estimate(attempt *t, compiled *c)
 {
     (void)c;
     return check_estimate(t, &t->slice);
 }
 
-static deputy_status try_cpu_estimate(sitting *t, compiled *c)
+static deputy_status try_cpu_estimate(attempt *t, compiled *c)
 {
     (void)c;
     return check_estimate(t, &(slice_request){t->slice.graph, DEPUTY_DEVICES_CPU, 1});
 }
 
-static deputy_status try_sensing(sitting *t, compiled *c)
+static deputy_status try_sensing(attempt *t, compiled *c)
 {
     (void)c;
     deputy_readings r = {NAN, NAN};
@@ -240,7 +240,7 @@ static deputy_status try_sensing(sitting *t, compiled *c)
 static const struct slot_row {
     uint32_t feature;
     const char *name;
-    deputy_status (*attempt)(sitting *t, compiled *c);
+    deputy_status (*try_it)(attempt *t, compiled *c);
 } slots[] = {
     {DEPUTY_SAVES, "save", try_saving},
     {DEPUTY_NODE_TIMES, "node_times", try_node_times},
@@ -249,9 +249,9 @@ static const struct slot_row {
     {DEPUTY_SENSES, "sense", try_sensing},
 };
 
-/* ---- The sitting ---------------------------------------------------------------------------- */
+/* ---- The attempt ---------------------------------------------------------------------------- */
 
-static deputy_status try_compiled(sitting *t, compiled *c, bool thorough)
+static deputy_status try_compiled(attempt *t, compiled *c, bool thorough)
 {
     uint32_t features = t->subject->about->features;
     t->stage = "run";
@@ -261,31 +261,31 @@ static deputy_status try_compiled(sitting *t, compiled *c, bool thorough)
         if (!(features & slots[i].feature))
             continue;
         t->stage = slots[i].name;
-        deputy_status status = slots[i].attempt(t, c);
+        deputy_status status = slots[i].try_it(t, c);
         /* A backend may decline to profile a slice: the tuner then times its pieces. */
         if (status == DEPUTY_UNSUPPORTED && slots[i].feature == DEPUTY_NODE_TIMES)
             continue;
         TRY(status);
         t->result.features |= slots[i].feature;
     }
-    t->result.outcome = features & DEPUTY_RUNS ? EXAM_RIGHT : EXAM_COMPILED;
+    t->result.outcome = features & DEPUTY_RUNS ? CASE_RIGHT : CASE_COMPILED;
     return DEPUTY_OK;
 }
 
-static deputy_status sit(sitting *t, bool thorough)
+static deputy_status make_attempt(attempt *t, bool thorough)
 {
     const subject *s = t->subject;
     deputy_verdict v;
     t->stage = "accept";
     TRY(subject_accept(s, &t->slice, &v));
     if (v.support != DEPUTY_SUPPORT_YES) {
-        t->result.outcome = EXAM_REFUSED;
+        t->result.outcome = CASE_REFUSED;
         text_format(t->result.text, sizeof t->result.text, "%s%s%s", v.parameter,
                     v.parameter[0] ? ": " : "", v.reason);
         return DEPUTY_OK;
     }
-    if (s->about->features & DEPUTY_RUNS && make_references(t->exam) != DEPUTY_OK) {
-        t->result.outcome = EXAM_SKIPPED;
+    if (s->about->features & DEPUTY_RUNS && make_references(t->run) != DEPUTY_OK) {
+        t->result.outcome = CASE_SKIPPED;
         text_format(t->result.text, sizeof t->result.text, "cpu: %s", status_message());
         return DEPUTY_OK;
     }
@@ -297,17 +297,17 @@ static deputy_status sit(sitting *t, bool thorough)
     return status;
 }
 
-exam_result exam_sit(exam *e, uint32_t mode, bool thorough)
+case_result case_run_on_target(case_run *e, uint32_t mode, bool thorough)
 {
-    sitting t = {
-        .exam = e,
+    attempt t = {
+        .run = e,
         .subject = e->subject,
-        .slice = {e->specimen.graph, (int)mode, e->subject->threads},
-        .result = {.outcome = EXAM_FAILED, .error = NAN, .allowed = NAN},
+        .slice = {e->model.graph, (int)mode, e->subject->threads},
+        .result = {.outcome = CASE_FAILED, .error = NAN, .allowed = NAN},
     };
-    deputy_status status = sit(&t, thorough);
+    deputy_status status = make_attempt(&t, thorough);
     if (status == DEPUTY_CRASHED || status == DEPUTY_TIMEOUT)
-        t.result.outcome = status == DEPUTY_CRASHED ? EXAM_CRASHED : EXAM_HUNG;
+        t.result.outcome = status == DEPUTY_CRASHED ? CASE_CRASHED : CASE_HUNG;
     if (status != DEPUTY_OK)
         text_format(t.result.text, sizeof t.result.text, "%s: %s", t.stage, status_message());
     return t.result;
