@@ -64,7 +64,7 @@ static deputy_status store(nn_network *w)
     deputy_status status =
         neural_check(n, copy_out(w->compilation, data, bytes), "storing the compiled network");
     if (status == DEPUTY_OK)
-        status = network_write(w, NETWORK_FILE, data, bytes);
+        status = neural_write_file(w, NETWORK_FILE, data, bytes);
     free(data);
     return status;
 }
@@ -74,7 +74,7 @@ static deputy_status restore(nn_network *w)
     int (*copy_in)(nn_model **, nn_compilation **, const void *, size_t) = NULL;
     size_t bytes = 0;
     TRY(neural_require(w->neural, "Model_restoreFromCompiledNetwork", (void *)&copy_in));
-    TRY(network_read(w, NETWORK_FILE, &w->held, &bytes));
+    TRY(neural_read_file(w, NETWORK_FILE, &w->held, &bytes));
     return neural_check(w->neural, copy_in(&w->model, &w->compilation, w->held, bytes),
                         "restoring a compiled network");
 }

@@ -46,7 +46,7 @@ static deputy_status find_token(const nn_network *w, uint8_t token[TOKEN_BYTES])
     void *saved = NULL;
     size_t bytes = 0;
     bool is_saved =
-        network_read(w, TOKEN_FILE, &saved, &bytes) == DEPUTY_OK && bytes == TOKEN_BYTES;
+        neural_read_file(w, TOKEN_FILE, &saved, &bytes) == DEPUTY_OK && bytes == TOKEN_BYTES;
     if (is_saved)
         memcpy(token, saved, TOKEN_BYTES);
     free(saved);
@@ -54,7 +54,7 @@ static deputy_status find_token(const nn_network *w, uint8_t token[TOKEN_BYTES])
         return DEPUTY_OK;
     if (getentropy(token, TOKEN_BYTES) != 0)
         return w->neural->core->fail(DEPUTY_FAILED, "the system gave no random bytes");
-    return network_write(w, TOKEN_FILE, token, TOKEN_BYTES);
+    return neural_write_file(w, TOKEN_FILE, token, TOKEN_BYTES);
 }
 
 static deputy_status prepare(nn_network *w)

@@ -16,15 +16,15 @@
 
 static const struct nameless {
     const char *prefix;
-    const char *ops[3];
+    deputy_op_kind kind, other_kind;
 } nameless[] = {
-    {"Convolution_", {"CONV_2D"}},
-    {"GroupConvolution_", {"DEPTHWISE_CONV_2D"}},
-    {"ConvolutionBackpropData_", {"TRANSPOSE_CONV"}},
-    {"MatMul_", {"FULLY_CONNECTED", "BATCH_MATMUL"}},
-    {"AvgPool_", {"AVERAGE_POOL_2D"}},
-    {"MaxPool_", {"MAX_POOL_2D"}},
-    {"Interpolate_", {"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}},
+    {"Convolution_", DEPUTY_OP_CONV, DEPUTY_OP_CONV},
+    {"GroupConvolution_", DEPUTY_OP_DEPTHWISE_CONV, DEPUTY_OP_DEPTHWISE_CONV},
+    {"ConvolutionBackpropData_", DEPUTY_OP_TRANSPOSE_CONV, DEPUTY_OP_TRANSPOSE_CONV},
+    {"MatMul_", DEPUTY_OP_DENSE, DEPUTY_OP_MATMUL},
+    {"AvgPool_", DEPUTY_OP_AVERAGE_POOL, DEPUTY_OP_AVERAGE_POOL},
+    {"MaxPool_", DEPUTY_OP_MAX_POOL, DEPUTY_OP_MAX_POOL},
+    {"Interpolate_", DEPUTY_OP_RESIZE, DEPUTY_OP_RESIZE},
 };
 
 typedef struct serial {
@@ -33,6 +33,7 @@ typedef struct serial {
 } serial;
 
 typedef struct mapping {
+    const deputy_core *core;
     const deputy_graph *graph;
     const ov_profiling_info_t *layers;
     size_t layer_count;
@@ -83,10 +84,10 @@ static int compare_serials(const void *a, const void *b)
 
 static bool is_candidate(const mapping *m, const struct nameless *kind, uint32_t node, bool any)
 {
-    for (const char *const *op = kind->ops; *op && (any || !m->named[node]); op++)
-        if (strcmp(*op, m->graph->nodes[node].op) == 0)
-            return true;
-    return false;
+    if (m->graph->format != DEPUTY_TFLITE || (!any && m->named[node]))
+        return false;
+    deputy_op_kind own = m->core->describe(m->graph, &m->graph->nodes[node]).kind;
+    return own == kind->kind || own == kind->other_kind;
 }
 
 /* Pairs serial numbers and nodes of one kind in order, but only if there are as many of each.
@@ -147,6 +148,7 @@ deputy_status layers_to_nodes(const deputy_core *core, const deputy_graph *graph
                               const ov_profiling_info_list_t *profile, int64_t *out_ns)
 {
     mapping m = {
+        .core = core,
         .graph = graph,
         .layers = profile->profiling_infos,
         .layer_count = profile->size,

@@ -6,17 +6,8 @@
 
 #include <deputy/backend.h>
 
-#define LONE_MOST_TENSORS 4 /* An input, a scale, a zero point and an output. */
-
-typedef struct lone_room {
-    deputy_graph graph;
-    deputy_tensor tensors[LONE_MOST_TENSORS + 2];
-    deputy_node nodes[2];
-    int32_t own[LONE_MOST_TENSORS]; /* The lone node's new inputs, or its new output. */
-    int32_t reshape[3];             /* The Reshape's two inputs, and its output. */
-} lone_room;
-
-/* The graph itself, or one in `room` with the same inputs and outputs. */
-const deputy_graph *lone_accompany(const deputy_graph *graph, lone_room *room);
+/* As the core's write_model, but with that Reshape where it is needed. */
+deputy_status lone_write_model(const deputy_core *core, const deputy_graph *graph, void **out_model,
+                               size_t *out_bytes);
 
 #endif

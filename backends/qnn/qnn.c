@@ -207,8 +207,7 @@ static deputy_status make_context(compiled *c)
     size_t bytes = 0;
     OrtSessionOptions *options = NULL;
     OrtModelCompilationOptions *job = NULL;
-    lone_room room;
-    TRY(e->core->write_model(lone_accompany(c->graph, &room), &model, &bytes));
+    TRY(lone_write_model(e->core, c->graph, &model, &bytes));
     deputy_status status = ort_provider_options(p, 1, false, &options);
     if (status == DEPUTY_OK)
         status = ort_check(

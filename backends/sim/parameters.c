@@ -4,20 +4,16 @@
 #include <math.h>
 #include <string.h>
 
-static bool is_op(const subject *s, const char *op)
+subject subject_of(const deputy_core *core, const deputy_graph *graph, uint32_t n,
+                   const char *mode_name)
 {
-    return strcmp(s->node->op, op) == 0;
+    const deputy_node *node = &graph->nodes[n];
+    return (subject){core, graph, node, core->describe(graph, node), mode_name};
 }
 
-static bool is_onnx_window(const subject *s)
+const deputy_tensor *subject_data(const subject *s)
 {
-    return s->graph->format == DEPUTY_ONNX &&
-           (strstr(s->node->op, "Conv") || strstr(s->node->op, "Pool"));
-}
-
-const deputy_tensor *main_input(const subject *s)
-{
-    return input_of(s->graph, s->node, is_op(s, "TRANSPOSE_CONV") ? 2 : is_op(s, "SPLIT"));
+    return input_of(s->graph, s->node, (uint32_t)s->info.data);
 }
 
 static const deputy_tensor *main_output(const subject *s)
@@ -25,79 +21,56 @@ static const deputy_tensor *main_output(const subject *s)
     return output_of(s->graph, s->node, 0);
 }
 
-/* Of a convolution. */
-static const deputy_tensor *filter(const subject *s)
-{
-    bool convolves = strstr(s->node->op, "Conv") || strstr(s->node->op, "CONV");
-    return convolves ? input_of(s->graph, s->node, is_op(s, "QLinearConv") ? 3 : 1) : NULL;
-}
+/* The largest size, stride and dilation along any of a window's axes. */
+typedef struct extent {
+    double size, stride, dilation;
+} extent;
 
-/* The largest integer in any of these attributes, or NaN. */
-static double largest(const subject *s, const char *height, const char *width, const char *both)
+static extent largest(const subject *s)
 {
-    const char *const names[] = {height, width, both};
-    double most = NAN;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const deputy_attribute *a = s->core->attribute(s->node, names[i]);
-        size_t count = !a                                 ? 0
-                       : a->kind == DEPUTY_ATTRIBUTE_INTS ? a->count
-                                                          : a->kind == DEPUTY_ATTRIBUTE_INT;
-        for (size_t j = 0; j < count; j++)
-            most = fmax(most, (double)((const int64_t *)a->values)[j]);
+    extent most = {NAN, NAN, NAN};
+    for (int32_t i = 0; i < s->info.window.rank; i++) {
+        const deputy_window_axis *axis = &s->info.window.axes[i];
+        most = (extent){fmax(most.size, axis->size), fmax(most.stride, fmax(1, axis->stride)),
+                        fmax(most.dilation, fmax(1, axis->dilation))};
     }
     return most;
 }
 
 static double kernel(const subject *s)
 {
-    const deputy_tensor *weights = filter(s);
-    if (!weights)
-        return largest(s, "filter_height", "filter_width", "kernel_shape");
-    bool is_onnx = s->graph->format == DEPUTY_ONNX;
-    int32_t first = is_onnx ? 2 : !is_op(s, "CONV_3D") && !is_op(s, "CONV_3D_TRANSPOSE");
-    double most = NAN;
-    for (int32_t i = first; i < first + weights->shape.rank - 2; i++)
-        most = fmax(most, (double)weights->shape.dims[i]);
-    return most;
+    return largest(s).size;
 }
 
 static double stride(const subject *s)
 {
-    return isnan(kernel(s)) ? NAN : fmax(1, largest(s, "stride_h", "stride_w", "strides"));
+    return largest(s).stride;
 }
 
 static double dilation(const subject *s)
 {
-    double given = largest(s, "dilation_h_factor", "dilation_w_factor", "dilations");
-    return isnan(kernel(s)) ? NAN : fmax(1, given);
+    return largest(s).dilation;
 }
 
-static double channels_of(const subject *s, const deputy_tensor *t)
+static double length_of(const deputy_tensor *t, int32_t axis)
 {
-    if (!t || t->shape.rank < 1)
-        return NAN;
-    bool is_image =
-        s->graph->format == DEPUTY_ONNX && t->shape.rank == 4 && !strstr(s->node->op, "MatMul");
-    bool come_first = t->shape.rank > 2 && (is_image || is_onnx_window(s));
-    return (double)t->shape.dims[come_first ? 1 : t->shape.rank - 1];
+    return t && axis != DEPUTY_NO_AXIS ? (double)t->shape.dims[axis] : NAN;
 }
 
 static double input_channels(const subject *s)
 {
-    return channels_of(s, main_input(s));
+    return length_of(subject_data(s), s->info.channel_axis);
 }
 
 double parameter_output_channels(const subject *s)
 {
-    return channels_of(s, main_output(s));
+    return length_of(main_output(s), s->info.output_channel_axis);
 }
 
 static double depthwise(const subject *s)
 {
-    if (!filter(s))
-        return NAN;
-    double groups = largest(s, "", "", "group");
-    return is_op(s, "DEPTHWISE_CONV_2D") || (groups > 1 && groups == input_channels(s));
+    bool convolves = s->info.window.rank > 0 && s->info.weights != DEPUTY_NO_INPUT;
+    return convolves ? (double)(s->info.kind == DEPUTY_OP_DEPTHWISE_CONV) : NAN;
 }
 
 double parameter_pixels(const subject *s)

@@ -52,7 +52,7 @@ static double peak_tops(const estimator *e, const subject *s)
 {
     if (e->mode)
         return e->mode->tops;
-    const deputy_tensor *input = main_input(s);
+    const deputy_tensor *input = subject_data(s);
     bool is_quantized = input && e->traits[input - s->graph->tensors] & IS_QUANTIZED;
     return e->share * (is_quantized ? e->profile->cpu_int8_tops : e->profile->cpu_tops);
 }
@@ -154,7 +154,7 @@ deputy_status roofline_estimate(const deputy_core *core, const profile *p,
         e.traits[t] =
             (g->tensors[t].data ? IS_WEIGHTS : 0) | (is_8_bit(&g->tensors[t]) ? IS_QUANTIZED : 0);
     for (uint32_t n = 0; n < g->node_count; n++) {
-        subject s = {core, g, &g->nodes[n], e.mode ? e.mode->name : ""};
+        subject s = subject_of(core, g, n, e.mode ? e.mode->name : "");
         out_nodes[n] = note_traits(&e, g, s.node) ? (deputy_cost){0} : node_cost(&e, &s);
     }
     *out_slice = slice_cost(&e, g, out_nodes);

@@ -86,7 +86,7 @@ static outcome test_attribute(const deputy_attribute *a, const json_t *condition
 /* The input as it is stored: an ONNX op behind a DequantizeLinear works on that node's input. */
 static const deputy_tensor *stored_input(const subject *s)
 {
-    const deputy_tensor *input = main_input(s);
+    const deputy_tensor *input = subject_data(s);
     for (const deputy_node *node = s->node; input && node-- > s->graph->nodes;)
         if (node->flags & DEPUTY_NODE_JOINS_CONSUMER && output_of(s->graph, node, 0) == input)
             return input_of(s->graph, node, 0);

@@ -9,8 +9,14 @@ typedef struct subject {
     const deputy_core *core;
     const deputy_graph *graph;
     const deputy_node *node;
+    deputy_op_info info;
     const char *mode;
 } subject;
+
+subject subject_of(const deputy_core *core, const deputy_graph *graph, uint32_t n,
+                   const char *mode_name);
+/* The input that the node works on, which is not the first for every op. It may be NULL. */
+const deputy_tensor *subject_data(const subject *s);
 
 /* Parameters that mean the same in both formats. Each is NaN for a node that has no such thing. */
 double parameter_output_channels(const subject *s);
@@ -18,8 +24,6 @@ double parameter_pixels(const subject *s);
 /* NULL if there is no such parameter. */
 typedef double parameter(const subject *s);
 parameter *parameter_named(const char *name);
-/* The input that the node works on, which is not the first for every op. Or NULL. */
-const deputy_tensor *main_input(const subject *s);
 
 /* Checks the form of a rule's "when" or "limits", which may be NULL. */
 deputy_status conditions_check(const deputy_core *core, const char *where, const char *key,

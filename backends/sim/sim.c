@@ -153,7 +153,7 @@ static fault_set select_faults(const device *d, phase when, const deputy_slice *
 
 static void judge(const device *d, const deputy_slice *slice, uint32_t n, deputy_verdict *out)
 {
-    subject s = {d->core, slice->graph, &slice->graph->nodes[n], mode_of(d, slice)->name};
+    subject s = subject_of(d->core, slice->graph, n, mode_of(d, slice)->name);
     rules_judge(&d->profile, &s, out);
 }
 

@@ -1,5 +1,5 @@
 /* Computes a slice on the CPU engine. To change a node's results before later nodes read them, the
- * slice is cut after that node into stages, and each stage is compiled on its own. */
+ * slice is cut after that node's group into stages, and each stage is compiled on its own. */
 #ifndef DEPUTY_SIM_STAGES_H
 #define DEPUTY_SIM_STAGES_H
 

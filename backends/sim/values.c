@@ -120,15 +120,15 @@ typedef struct encoding {
 } encoding;
 
 /* ONNX keeps these in the inputs of the node that quantises. */
-static encoding encoding_of(const deputy_graph *g, const deputy_node *producer,
-                            const deputy_tensor *t)
+static encoding encoding_of(const deputy_core *core, const deputy_graph *g,
+                            const deputy_node *producer, const deputy_tensor *t)
 {
     encoding e = {1, 0};
     if (t->type == DEPUTY_FLOAT32 || t->type == DEPUTY_FLOAT64)
         return e;
     if (t->quantization.count)
         return (encoding){t->quantization.scales[0], t->quantization.zero_points[0]};
-    if (!producer || strcmp(producer->op, "QuantizeLinear") != 0)
+    if (!producer || core->describe(g, producer).kind != DEPUTY_OP_QUANTIZE)
         return e;
     const deputy_tensor *scale = input_of(g, producer, 1);
     const deputy_tensor *zero = input_of(g, producer, 2);
@@ -175,8 +175,8 @@ static void rotate(char *data, size_t bytes, size_t element)
     memcpy(data, last, element);
 }
 
-void values_spoil(const fault *f, const deputy_graph *g, const deputy_node *producer,
-                  const deputy_tensor *t, void *data)
+void values_spoil(const deputy_core *core, const fault *f, const deputy_graph *g,
+                  const deputy_node *producer, const deputy_tensor *t, void *data)
 {
     size_t size = element_size(t->type);
     if (t->bytes == 0)
@@ -190,7 +190,7 @@ void values_spoil(const fault *f, const deputy_graph *g, const deputy_node *prod
             memset(data, f->kind == FAULT_NAN ? 0xff : 0, t->bytes);
         return;
     }
-    encoding e = encoding_of(g, producer, t);
+    encoding e = encoding_of(core, g, producer, t);
     size_t count = t->bytes / size;
     double squares = 0;
     for (size_t i = 0; f->kind == FAULT_NOISE && i < count; i++) {

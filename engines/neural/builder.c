@@ -1,4 +1,4 @@
-/* Operands, and a model's beginning and end. */
+/* A model's operands and operations, and the memory that they point to. */
 #include "neural/builder.h"
 
 #include <math.h>
@@ -35,10 +35,11 @@ static void drop_model(nn_builder *b)
 }
 
 /* The API cannot dequantise float16, and drivers want their weights constant. */
-static const deputy_tensor *packed_source(const deputy_graph *g, const deputy_node *node)
+const deputy_tensor *builder_packed_source(const nn_builder *b, const deputy_node *node)
 {
-    if (strcmp(node->op, "DEQUANTIZE") != 0 || node->input_count != 1 || node->output_count != 1 ||
-        node->inputs[0] < 0 || node->outputs[0] < 0)
+    const deputy_graph *g = b->graph;
+    if (b->neural->core->describe(g, node).kind != DEPUTY_OP_DEQUANTIZE || node->input_count != 1 ||
+        node->output_count != 1 || node->inputs[0] < 0 || node->outputs[0] < 0)
         return NULL;
     const deputy_tensor *from = &g->tensors[node->inputs[0]], *to = &g->tensors[node->outputs[0]];
     bool is_8_bit = from->type == DEPUTY_INT8 || from->type == DEPUTY_UINT8;
@@ -55,9 +56,17 @@ deputy_status builder_open(const neural *n, const deputy_graph *graph, nn_builde
     if (!out->slots)
         return n->core->fail(DEPUTY_NO_MEMORY, "out of memory");
     for (const deputy_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        if (packed_source(graph, node))
-            out->slots[node->outputs[0]].packed = packed_source(graph, node);
+        if (builder_packed_source(out, node))
+            out->slots[node->outputs[0]].packed = builder_packed_source(out, node);
     return DEPUTY_OK;
+}
+
+deputy_status builder_begin(nn_builder *b)
+{
+    drop_model(b);
+    b->operand_count = b->operation_count = 0;
+    b->parameter = NULL;
+    return NN_CALL(b->neural, model_create, &b->model);
 }
 
 void builder_close(nn_builder *b)
@@ -198,75 +207,4 @@ deputy_status builder_operation(nn_builder *b, int32_t code, uint32_t input_coun
     b->operation_count++;
     return NN_CALL(b->neural, add_operation, b->model, code, input_count, inputs, output_count,
                    outputs);
-}
-
-/* ---- Models --------------------------------------------------------------------------------- */
-
-static deputy_status begin(nn_builder *b)
-{
-    drop_model(b);
-    b->operand_count = b->operation_count = 0;
-    b->parameter = NULL;
-    return NN_CALL(b->neural, model_create, &b->model);
-}
-
-/* The operands of those of the tensors that are not constant, each once. */
-static deputy_status list_ports(nn_builder *b, const int32_t *tensors, uint32_t *count,
-                                uint32_t **out)
-{
-    uint32_t listed = 0;
-    *out = builder_allocate(b, *count * sizeof **out);
-    if (!*out)
-        return DEPUTY_NO_MEMORY;
-    for (uint32_t i = 0; i < *count; i++) {
-        int32_t t = tensors[i];
-        bool is_port = t >= 0 && !b->graph->tensors[t].data && !b->slots[t].packed;
-        for (uint32_t k = 0; is_port && k < i; k++)
-            is_port = tensors[k] != t;
-        if (is_port)
-            TRY(builder_tensor(b, t, &(*out)[listed++]));
-    }
-    *count = listed;
-    return DEPUTY_OK;
-}
-
-static deputy_status finish(nn_builder *b, int mode, const int32_t *inputs, uint32_t input_count,
-                            const int32_t *outputs, uint32_t output_count)
-{
-    uint32_t *in = NULL, *out = NULL, wanted = output_count;
-    TRY(list_ports(b, inputs, &input_count, &in));
-    TRY(list_ports(b, outputs, &output_count, &out));
-    if (input_count == 0 || output_count != wanted)
-        return REFUSE(b, NULL, "the API has no use for a result that is constant");
-    TRY(NN_CALL(b->neural, identify, b->model, input_count, in, output_count, out));
-    TRY(NN_CALL(b->neural, allow_float16, b->model, mode == MODE_RELAXED));
-    return NN_CALL(b->neural, model_finish, b->model);
-}
-
-deputy_status builder_make_slice(nn_builder *b, int mode)
-{
-    const deputy_graph *g = b->graph;
-    TRY(begin(b));
-    for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++)
-        if (!packed_source(g, node))
-            TRY(builder_add_node(b, node));
-    return finish(b, mode, g->inputs, g->input_count, g->outputs, g->output_count);
-}
-
-static void forget(nn_builder *b, const int32_t *tensors, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if (tensors[i] >= 0)
-            b->slots[tensors[i]].operand = 0;
-}
-
-deputy_status builder_make_node(nn_builder *b, const deputy_node *node, int mode)
-{
-    TRY(begin(b));
-    if (packed_source(b->graph, node))
-        return DEPUTY_OK;
-    forget(b, node->inputs, node->input_count);
-    forget(b, node->outputs, node->output_count);
-    TRY(builder_add_node(b, node));
-    return finish(b, mode, node->inputs, node->input_count, node->outputs, node->output_count);
 }

@@ -1,4 +1,4 @@
-/* TFLite nodes as a model of the API. */
+/* Puts a graph's tensors and new ones into a model of the API, as operands and operations. */
 #ifndef DEPUTY_NEURAL_BUILDER_H
 #define DEPUTY_NEURAL_BUILDER_H
 
@@ -19,22 +19,19 @@ typedef struct nn_builder {
     const char *parameter;           /* What was at fault in a refusal, or NULL. */
 } nn_builder;
 
-/* Close it in any case, and after whatever was compiled from its model. */
+/* Close the builder even if opening fails, and only after whatever was compiled from its model. */
 deputy_status builder_open(const neural *n, const deputy_graph *graph, nn_builder *out);
 void builder_close(nn_builder *b);
 
-/* Either replaces the model with a finished one. DEPUTY_UNSUPPORTED is a refusal. A node that only
- * unpacks a constant needs no operation, and then gets no finished model. */
-deputy_status builder_make_slice(nn_builder *b, int mode);
-deputy_status builder_make_node(nn_builder *b, const deputy_node *node, int mode);
-
-/* ---- For ops.c ---- */
+/* Replaces the builder's model with an empty one. */
+deputy_status builder_begin(nn_builder *b);
 
 #define REFUSE(b, at_fault, ...)                                                                   \
     ((b)->parameter = (at_fault), (b)->neural->core->fail(DEPUTY_UNSUPPORTED, __VA_ARGS__),        \
      DEPUTY_UNSUPPORTED)
 
-deputy_status builder_add_node(nn_builder *b, const deputy_node *node);
+/* The constant that this node only unpacks, or NULL if the node needs an operation. */
+const deputy_tensor *builder_packed_source(const nn_builder *b, const deputy_node *node);
 
 /* Zeroed, and freed with the model. NULL, with a message, if out of memory. */
 void *builder_allocate(nn_builder *b, size_t bytes);

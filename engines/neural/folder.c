@@ -25,14 +25,15 @@ static FILE *open_file(const nn_network *w, const char *name, const char *mode)
     return fopen(path, mode);
 }
 
-deputy_status network_write(const nn_network *w, const char *name, const void *data, size_t bytes)
+deputy_status neural_write_file(const nn_network *w, const char *name, const void *data,
+                                size_t bytes)
 {
     FILE *file = open_file(w, name, "wbe");
     bool written = file && fwrite(data, 1, bytes, file) == bytes;
     return file && fclose(file) == 0 && written ? DEPUTY_OK : fail_file(w, "write", name);
 }
 
-deputy_status network_read(const nn_network *w, const char *name, void **out, size_t *out_bytes)
+deputy_status neural_read_file(const nn_network *w, const char *name, void **out, size_t *out_bytes)
 {
     FILE *file = open_file(w, name, "rbe");
     struct stat facts = {0};
@@ -76,7 +77,7 @@ static deputy_status pack_file(const nn_network *w, const char *name, FILE *blob
 {
     void *data = NULL;
     size_t bytes = 0;
-    TRY(network_read(w, name, &data, &bytes));
+    TRY(neural_read_file(w, name, &data, &bytes));
     fwrite(name, 1, strlen(name) + 1, blob);
     fwrite(&(uint64_t){bytes}, sizeof(uint64_t), 1, blob);
     fwrite(data, 1, bytes, blob);
@@ -127,7 +128,7 @@ deputy_status folder_unpack(const nn_network *w, const void *blob, size_t bytes)
         sound = sound && size <= (size_t)(end - at) - header;
         if (!sound)
             break;
-        TRY(network_write(w, name, at + header, (size_t)size));
+        TRY(neural_write_file(w, name, at + header, (size_t)size));
         at += header + size;
     }
     return sound ? DEPUTY_OK

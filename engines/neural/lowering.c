@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#define LAST_ACTIVATION 3
+enum { PADDING_SAME = 1, PADDING_VALID = 2 };
 
 const deputy_tensor *lowering_input(const lowering *l, int i)
 {
@@ -18,10 +18,10 @@ double lowering_attribute(const lowering *l, const char *name)
         return (double)*(const int64_t *)a->values;
     if (a && a->kind == DEPUTY_ATTRIBUTE_FLOAT)
         return *(const float *)a->values;
-    return name && strncmp(name, "dilation", 8) == 0; /* Early op versions have none. */
+    return 0;
 }
 
-int64_t tensor_channels(const deputy_tensor *t)
+static int64_t tensor_channels(const deputy_tensor *t)
 {
     return t && t->shape.rank > 0 ? t->shape.dims[t->shape.rank - 1] : 1;
 }
@@ -29,8 +29,9 @@ int64_t tensor_channels(const deputy_tensor *t)
 /* ---- Arguments ------------------------------------------------------------------------------ */
 
 /* The API wants the product of the two scales on a bias, or none if the weights have several. */
-static deputy_status add_bias(lowering *l, int index, uint32_t *out)
+static deputy_status add_bias(lowering *l, uint32_t *out)
 {
+    int index = l->info.bias;
     const deputy_quantization *in = &l->data->quantization, *w = &l->weights->quantization;
     bool is_float = l->data->type == DEPUTY_FLOAT32;
     if (is_float != (l->weights->type == DEPUTY_FLOAT32))
@@ -63,15 +64,13 @@ static deputy_status add_slope(lowering *l, float slope, uint32_t *out)
     return builder_new_tensor(l->b, &t, out);
 }
 
-deputy_status lowering_add_input(lowering *l, const argument *a, uint32_t *out)
+static deputy_status add_input(lowering *l, const argument *a, uint32_t *out)
 {
     const deputy_tensor *t = lowering_input(l, a->index);
     if (!t)
         return REFUSE(l->b, NULL, "its input %d is missing", a->index);
-    if (a->kind == ARG_TENSOR) {
-        *(l->data ? &l->weights : &l->data) = t;
+    if (a->kind == ARG_TENSOR)
         return builder_tensor(l->b, l->node->inputs[a->index], out);
-    }
     if (!t->data || t->type != DEPUTY_INT32 || t->bytes == 0)
         return REFUSE(l->b, "indexes", "its input %d must be a constant of int32", a->index);
     if (a->kind == ARG_CONSTANT)
@@ -83,14 +82,29 @@ deputy_status lowering_add_input(lowering *l, const argument *a, uint32_t *out)
 
 static deputy_status add_argument(lowering *l, const argument *a, uint32_t *out)
 {
+    const deputy_window *window = &l->info.window;
     double value = lowering_attribute(l, a->name);
     switch (a->kind) {
+    case ARG_WEIGHTS:
+        if (!l->weights)
+            return REFUSE(l->b, "weights", "they are missing");
+        return builder_tensor(l->b, l->node->inputs[l->info.weights], out);
     case ARG_BIAS:
-        return add_bias(l, a->index, out);
-    case ARG_ACTIVATION:
-        if (value > LAST_ACTIVATION)
+        return add_bias(l, out);
+    case ARG_ACTIVATION: /* The API numbers those that it has as Deputy does. */
+        if (l->info.activation > DEPUTY_ACTIVATION_RELU6)
             return REFUSE(l->b, a->name, "the API fuses only RELU, RELU_N1_TO_1 and RELU6");
-        return builder_scalar(l->b, NN_INT32, value, out);
+        return builder_scalar(l->b, NN_INT32, l->info.activation, out);
+    case ARG_PADDING:
+        return builder_scalar(
+            l->b, NN_INT32,
+            window->padding == DEPUTY_PADDING_EXPLICIT ? PADDING_VALID : PADDING_SAME, out);
+    case ARG_WINDOW_SIZE:
+        return builder_scalar(l->b, NN_INT32, window->axes[a->index].size, out);
+    case ARG_STRIDE:
+        return builder_scalar(l->b, NN_INT32, window->axes[a->index].stride, out);
+    case ARG_DILATION:
+        return builder_scalar(l->b, NN_INT32, window->axes[a->index].dilation, out);
     case ARG_INT:
         return builder_scalar(l->b, NN_INT32, value + a->index, out);
     case ARG_BOOL:
@@ -100,9 +114,7 @@ static deputy_status add_argument(lowering *l, const argument *a, uint32_t *out)
     case ARG_SLOPE:
         return add_slope(l, (float)value, out);
     case ARG_GROUPS:
-        return builder_scalar(
-            l->b, NN_INT32, (double)tensor_channels(l->data) / (double)tensor_channels(l->weights),
-            out);
+        return builder_scalar(l->b, NN_INT32, window->groups, out);
     case ARG_MULTIPLIER:
         return builder_scalar(l->b, NN_INT32,
                               (double)tensor_channels(l->result) / (double)tensor_channels(l->data),
@@ -112,17 +124,17 @@ static deputy_status add_argument(lowering *l, const argument *a, uint32_t *out)
     case ARG_OUTPUT_SHAPE:
         return builder_shape(l->b, &l->result->shape, out);
     default:
-        return lowering_add_input(l, a, out);
+        return add_input(l, a, out);
     }
 }
 
 deputy_status lowering_add_arguments(lowering *l, const argument *list)
 {
     for (const argument *a = list; a->kind != ARG_END; a++) {
-        for (uint32_t i = 0; a->kind == ARG_ALL && i < l->node->input_count; i++)
-            TRY(lowering_add_input(l, &(argument){ARG_TENSOR, (int)i, NULL},
-                                   &l->inputs[l->input_count++]));
-        if (a->kind != ARG_ALL)
+        for (int i = 0; a->kind == ARG_DATA && i < l->info.data_count; i++)
+            TRY(add_input(l, &(argument){ARG_TENSOR, l->info.data + i, NULL},
+                          &l->inputs[l->input_count++]));
+        if (a->kind != ARG_DATA)
             TRY(add_argument(l, a, &l->inputs[l->input_count++]));
     }
     return DEPUTY_OK;
@@ -130,14 +142,32 @@ deputy_status lowering_add_arguments(lowering *l, const argument *list)
 
 /* ---- Operations ----------------------------------------------------------------------------- */
 
-/* A runtime may find a breach of these only when it runs, or not at all. */
-static deputy_status check_rule(lowering *l, const deputy_tensor *result)
+typedef enum scale_rule {
+    ANY_SCALE,
+    SAME_SCALE,  /* The output is quantised as the input is. */
+    UNIT_SCALE,  /* The output covers 0 to 1. */
+    SIGNED_UNIT, /* The output covers -1 to 1. */
+} scale_rule;
+
+/* The API requantises only where an op computes new values, or joins several tensors. */
+static scale_rule rule_for(const deputy_op_info *info)
 {
-    op_rule rule = l->row->rule;
+    if (info->kind == DEPUTY_OP_SIGMOID || info->kind == DEPUTY_OP_SOFTMAX)
+        return UNIT_SCALE;
+    if (info->kind == DEPUTY_OP_TANH)
+        return SIGNED_UNIT;
+    bool joins = info->kind == DEPUTY_OP_CONCAT || info->data_count > 1;
+    return info->traits & DEPUTY_OP_KEEPS_SCALE && !joins ? SAME_SCALE : ANY_SCALE;
+}
+
+/* A runtime may find a breach of these rules only when it runs, or not at all. */
+static deputy_status check_rules(lowering *l, const deputy_tensor *result)
+{
+    scale_rule rule = rule_for(&l->info);
     const deputy_quantization *in = &l->data->quantization, *out = &result->quantization;
-    if (rule == ANY || l->data->type == DEPUTY_FLOAT32)
+    if ((rule == ANY_SCALE && l->row->types == ANY) || l->data->type == DEPUTY_FLOAT32)
         return DEPUTY_OK;
-    if (rule == FLOAT_ONLY || l->data->type == DEPUTY_INT32)
+    if (l->row->types == FLOAT_ONLY || l->data->type == DEPUTY_INT32)
         return REFUSE(l->b, "type", "the API has no %s on %s", l->row->op,
                       l->b->neural->core->type_name(l->data->type));
     int32_t lowest = result->type == DEPUTY_INT8 ? -128 : 0;
@@ -155,7 +185,7 @@ deputy_status lowering_add_plain(lowering *l)
     TRY(lowering_add_arguments(l, l->row->arguments));
     for (uint32_t i = 0; i < l->node->output_count; i++) {
         TRY(builder_tensor(l->b, l->node->outputs[i], &outputs[i]));
-        TRY(check_rule(l, &l->b->graph->tensors[l->node->outputs[i]]));
+        TRY(check_rules(l, &l->b->graph->tensors[l->node->outputs[i]]));
     }
     return builder_operation(l->b, l->row->code, l->input_count, l->inputs, l->node->output_count,
                              outputs);

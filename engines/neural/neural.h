@@ -74,8 +74,10 @@ void *neural_symbol(const neural *n, const char *name);
 deputy_status neural_require(const neural *n, const char *name, void *out_function);
 
 /* Whole files in a network's folder. The caller frees what is read. */
-deputy_status network_write(const nn_network *w, const char *name, const void *data, size_t bytes);
-deputy_status network_read(const nn_network *w, const char *name, void **out, size_t *out_bytes);
+deputy_status neural_write_file(const nn_network *w, const char *name, const void *data,
+                                size_t bytes);
+deputy_status neural_read_file(const nn_network *w, const char *name, void **out,
+                               size_t *out_bytes);
 
 /* The functions of a backend's table. */
 deputy_status neural_open(const nn_dialect *dialect, const deputy_open_arguments *arguments,

@@ -1,4 +1,6 @@
-/* TFLite's ops as the API's operations. To add one, add a row. */
+/* To add an op, add a row. Its operands, window and activation come from its description. */
+#include "neural/ops.h"
+
 #include "neural/lowering.h"
 
 #include <string.h>
@@ -41,7 +43,9 @@ static deputy_status add_reshaped(lowering *l, int32_t code, deputy_shape shape)
 #define IN(i) {ARG_TENSOR, i, NULL}
 #define CONSTANT(i) {ARG_CONSTANT, i, NULL}
 #define NUMBER(i) {ARG_NUMBER, i, NULL}
-#define BIAS(i) {ARG_BIAS, i, NULL}
+#define DATA {ARG_DATA, 0, NULL}
+#define WEIGHTS {ARG_WEIGHTS, 0, NULL}
+#define BIAS {ARG_BIAS, 0, NULL}
 #define INT(name) {ARG_INT, 0, name}
 #define LITERAL(value) {ARG_INT, value, NULL}
 #define BOOL(name) {ARG_BOOL, 0, name}
@@ -49,23 +53,24 @@ static deputy_status add_reshaped(lowering *l, int32_t code, deputy_shape shape)
 #define ACTIVATION {ARG_ACTIVATION, 0, FUSED}
 #define OUTPUT_SHAPE {ARG_OUTPUT_SHAPE, 0, NULL}
 #define NHWC BOOL(NULL)
-#define WINDOW {ARG_INT, 1, "padding"}, INT("stride_w"), INT("stride_h")
-#define DILATIONS INT("dilation_w_factor"), INT("dilation_h_factor")
-#define POOL IN(0), WINDOW, INT("filter_width"), INT("filter_height"), ACTIVATION
-#define RESIZE IN(0), {ARG_OUTPUT_DIM, 2, NULL}, {ARG_OUTPUT_DIM, 1, NULL}, NHWC
+#define WIDTH_THEN_HEIGHT(kind) {kind, 1, NULL}, {kind, 0, NULL}
+#define WINDOW {ARG_PADDING, 0, NULL}, WIDTH_THEN_HEIGHT(ARG_STRIDE)
+#define DILATIONS WIDTH_THEN_HEIGHT(ARG_DILATION)
+#define POOL DATA, WINDOW, WIDTH_THEN_HEIGHT(ARG_WINDOW_SIZE), ACTIVATION
+#define RESIZE DATA, {ARG_OUTPUT_DIM, 2, NULL}, {ARG_OUTPUT_DIM, 1, NULL}, NHWC
 
-static const argument pointwise[] = {BIAS(2), LITERAL(2), LITERAL(1), LITERAL(1), ACTIVATION, {0}};
-static const argument averaging[] = {BIAS(2), LITERAL(2), LITERAL(1), LITERAL(1), LITERAL(1), ACTIVATION, {0}};
+static const argument pointwise[] = {BIAS, LITERAL(2), LITERAL(1), LITERAL(1), ACTIVATION, {0}};
+static const argument averaging[] = {BIAS, LITERAL(2), LITERAL(1), LITERAL(1), LITERAL(1), ACTIVATION, {0}};
 static const op_row grouped = {"CONV_2D", GROUPED_CONV_2D, ANY,
-    .arguments = {IN(0), IN(1), BIAS(2), WINDOW, {ARG_GROUPS, 0, NULL}, ACTIVATION, NHWC}};
+    .arguments = {DATA, WEIGHTS, BIAS, WINDOW, {ARG_GROUPS, 0, NULL}, ACTIVATION, NHWC}};
 /* clang-format on */
 
 static deputy_status add_convolution(lowering *l)
 {
-    if (tensor_channels(lowering_input(l, 0)) == tensor_channels(lowering_input(l, 1)))
+    const deputy_window *window = &l->info.window;
+    if (window->groups == 1)
         return lowering_add_plain(l);
-    if (lowering_attribute(l, "dilation_w_factor") != 1 ||
-        lowering_attribute(l, "dilation_h_factor") != 1)
+    if (window->axes[0].dilation != 1 || window->axes[1].dilation != 1)
         return REFUSE(l->b, "dilation", "the API cannot dilate a grouped convolution");
     l->row = &grouped;
     return lowering_add_plain(l);
@@ -74,8 +79,8 @@ static deputy_status add_convolution(lowering *l)
 /* The API's dense layer has one scale, and a result of rank 2. A 1x1 convolution may have many. */
 static deputy_status add_dense(lowering *l)
 {
-    const deputy_tensor *data = lowering_input(l, 0), *weights = lowering_input(l, 1);
-    if (!data || !weights || weights->shape.rank != 2 || !weights->bytes)
+    const deputy_tensor *data = l->data, *weights = l->weights;
+    if (!weights || weights->shape.rank != 2 || !weights->bytes)
         return REFUSE(l->b, "weights", "they must be a matrix");
     int64_t units = weights->shape.dims[0], depth = weights->shape.dims[1];
     int64_t rows = 1;
@@ -93,11 +98,10 @@ static deputy_status add_dense(lowering *l)
     deputy_tensor filter = *weights;
     filter.shape = (deputy_shape){4, {units, 1, 1, depth}};
     uint32_t flat;
-    TRY(lowering_add_input(l, &l->row->arguments[0], &flat));
+    TRY(builder_tensor(l->b, l->node->inputs[l->info.data], &flat));
     TRY(add_temporary(l, data, image, &l->inputs[l->input_count++]));
     TRY(add_reshape(l, flat, &image, l->inputs[0]));
     TRY(builder_new_tensor(l->b, &filter, &l->inputs[l->input_count++]));
-    l->weights = weights;
     TRY(lowering_add_arguments(l, pointwise));
     return add_reshaped(l, CONV_2D, (deputy_shape){4, {1, rows, 1, units}});
 }
@@ -105,8 +109,8 @@ static deputy_status add_dense(lowering *l)
 /* The API quantises only floats. */
 static deputy_status add_quantize(lowering *l)
 {
-    const deputy_tensor *data = lowering_input(l, 0);
-    if (!data || data->type == DEPUTY_FLOAT32)
+    const deputy_tensor *data = l->data;
+    if (data->type == DEPUTY_FLOAT32)
         return lowering_add_plain(l);
     uint32_t from, between, to;
     TRY(builder_tensor(l->b, l->node->inputs[0], &from));
@@ -120,12 +124,9 @@ static deputy_status add_quantize(lowering *l)
  * lose precision, so a mean over an image becomes a depthwise convolution with equal weights. */
 static deputy_status add_mean(lowering *l)
 {
-    const deputy_tensor *data = lowering_input(l, 0), *axes = lowering_input(l, 1);
-    int32_t list[2] = {0};
-    if (axes && axes->data && axes->type == DEPUTY_INT32 && axes->bytes == sizeof list)
-        memcpy(list, axes->data, sizeof list);
-    if (!data || data->quantization.count != 1 || data->shape.rank != 4 || !data->bytes ||
-        (1 << (list[0] & 3) | 1 << (list[1] & 3)) != (1 << 1 | 1 << 2))
+    const deputy_tensor *data = l->data;
+    if (data->quantization.count != 1 || data->shape.rank != 4 || !data->bytes ||
+        l->info.mixed_axes != (1 << 1 | 1 << 2))
         return lowering_add_plain(l);
     const deputy_quantization *in = &data->quantization, *out = &l->result->quantization;
     if (out->count != 1 ||
@@ -142,7 +143,7 @@ static deputy_status add_mean(lowering *l)
                                   .quantization = {1, 0, &scale, &(int32_t){0}},
                                   .data = memset(ones, 1, count)};
     lowering conv = *l;
-    TRY(lowering_add_input(&conv, &l->row->arguments[0], &conv.inputs[conv.input_count++]));
+    TRY(builder_tensor(l->b, l->node->inputs[l->info.data], &conv.inputs[conv.input_count++]));
     TRY(builder_new_tensor(l->b, &filter, &conv.inputs[conv.input_count++]));
     conv.weights = &filter;
     TRY(lowering_add_arguments(&conv, averaging));
@@ -162,70 +163,70 @@ static deputy_status add_resize(lowering *l)
 }
 
 /* clang-format off */
-#define ROW(name, number, op_rule, ...) .op = #name, .code = number, .rule = op_rule, .arguments = {__VA_ARGS__}
+#define ROW(name, number, op_types, ...) .op = #name, .code = number, .types = op_types, .arguments = {__VA_ARGS__}
 
 static const op_row rows[] = {
-    {ROW(ADD, 0, ANY, IN(0), IN(1), ACTIVATION)},
-    {ROW(AVERAGE_POOL_2D, 1, SAME_SCALE, POOL)},
-    {ROW(CONCATENATION, 2, ANY, {ARG_ALL, 0, NULL}, INT("axis")), .zeros = {FUSED}},
-    {ROW(CONV_2D, CONV_2D, ANY, IN(0), IN(1), BIAS(2), WINDOW, ACTIVATION, NHWC, DILATIONS),
+    {ROW(ADD, 0, ANY, DATA, ACTIVATION)},
+    {ROW(AVERAGE_POOL_2D, 1, ANY, POOL)},
+    {ROW(CONCATENATION, 2, ANY, DATA, INT("axis")), .zeros = {FUSED}},
+    {ROW(CONV_2D, CONV_2D, ANY, DATA, WEIGHTS, BIAS, WINDOW, ACTIVATION, NHWC, DILATIONS),
      .add = add_convolution},
-    {ROW(DEPTHWISE_CONV_2D, DEPTHWISE_CONV_2D, ANY, IN(0), IN(1), BIAS(2), WINDOW, {ARG_MULTIPLIER, 0, NULL},
+    {ROW(DEPTHWISE_CONV_2D, DEPTHWISE_CONV_2D, ANY, DATA, WEIGHTS, BIAS, WINDOW, {ARG_MULTIPLIER, 0, NULL},
          ACTIVATION, NHWC, DILATIONS)},
-    {ROW(DEPTH_TO_SPACE, 5, SAME_SCALE, IN(0), INT("block_size"))},
-    {ROW(DEQUANTIZE, DEQUANTIZE, ANY, IN(0))},
-    {ROW(FLOOR, 8, FLOAT_ONLY, IN(0))},
-    {ROW(FULLY_CONNECTED, 9, ANY, IN(0), IN(1), BIAS(2), ACTIVATION), .zeros = {"weights_format"},
+    {ROW(DEPTH_TO_SPACE, 5, ANY, DATA, INT("block_size"))},
+    {ROW(DEQUANTIZE, DEQUANTIZE, ANY, DATA)},
+    {ROW(FLOOR, 8, FLOAT_ONLY, DATA)},
+    {ROW(FULLY_CONNECTED, 9, ANY, DATA, WEIGHTS, BIAS, ACTIVATION), .zeros = {"weights_format"},
      .add = add_dense},
-    {ROW(L2_NORMALIZATION, 11, FLOAT_ONLY, IN(0)), .zeros = {FUSED}},
-    {ROW(LOGISTIC, 14, UNIT_SCALE, IN(0))},
-    {ROW(MAX_POOL_2D, 17, SAME_SCALE, POOL)},
-    {ROW(MUL, 18, ANY, IN(0), IN(1), ACTIVATION)},
-    {ROW(RELU, 19, SAME_SCALE, IN(0))},
-    {ROW(RELU_N1_TO_1, 20, SAME_SCALE, IN(0))},
-    {ROW(RELU6, 21, SAME_SCALE, IN(0))},
-    {ROW(RESHAPE, RESHAPE, SAME_SCALE, IN(0), OUTPUT_SHAPE)},
-    {ROW(SQUEEZE, RESHAPE, SAME_SCALE, IN(0), OUTPUT_SHAPE)},
-    {ROW(EXPAND_DIMS, RESHAPE, SAME_SCALE, IN(0), OUTPUT_SHAPE)},
-    {ROW(RESIZE_BILINEAR, 23, SAME_SCALE, RESIZE, BOOL("align_corners"), BOOL("half_pixel_centers")),
+    {ROW(L2_NORMALIZATION, 11, FLOAT_ONLY, DATA), .zeros = {FUSED}},
+    {ROW(LOGISTIC, 14, ANY, DATA)},
+    {ROW(MAX_POOL_2D, 17, ANY, POOL)},
+    {ROW(MUL, 18, ANY, DATA, ACTIVATION)},
+    {ROW(RELU, 19, ANY, DATA)},
+    {ROW(RELU_N1_TO_1, 20, ANY, DATA)},
+    {ROW(RELU6, 21, ANY, DATA)},
+    {ROW(RESHAPE, RESHAPE, ANY, DATA, OUTPUT_SHAPE)},
+    {ROW(SQUEEZE, RESHAPE, ANY, DATA, OUTPUT_SHAPE)},
+    {ROW(EXPAND_DIMS, RESHAPE, ANY, DATA, OUTPUT_SHAPE)},
+    {ROW(RESIZE_BILINEAR, 23, ANY, RESIZE, BOOL("align_corners"), BOOL("half_pixel_centers")),
      .add = add_resize},
-    {ROW(SOFTMAX, 25, UNIT_SCALE, IN(0), {ARG_FLOAT, 0, "beta"})},
-    {ROW(SPACE_TO_DEPTH, 26, SAME_SCALE, IN(0), INT("block_size"))},
-    {ROW(TANH, 28, SIGNED_UNIT, IN(0))},
-    {ROW(DIV, 30, FLOAT_ONLY, IN(0), IN(1), ACTIVATION)},
-    {ROW(MEAN, 31, SAME_SCALE, IN(0), CONSTANT(1), INT("keep_dims")), .add = add_mean},
-    {ROW(PAD, 32, SAME_SCALE, IN(0), CONSTANT(1))},
-    {ROW(STRIDED_SLICE, 35, SAME_SCALE, IN(0), CONSTANT(1), CONSTANT(2), CONSTANT(3),
+    {ROW(SOFTMAX, 25, ANY, DATA, {ARG_FLOAT, 0, "beta"})},
+    {ROW(SPACE_TO_DEPTH, 26, ANY, DATA, INT("block_size"))},
+    {ROW(TANH, 28, ANY, DATA)},
+    {ROW(DIV, 30, FLOAT_ONLY, DATA, ACTIVATION)},
+    {ROW(MEAN, 31, ANY, DATA, CONSTANT(1), INT("keep_dims")), .add = add_mean},
+    {ROW(PAD, 32, ANY, DATA, CONSTANT(1))},
+    {ROW(STRIDED_SLICE, 35, ANY, DATA, CONSTANT(1), CONSTANT(2), CONSTANT(3),
          INT("begin_mask"), INT("end_mask"), INT("shrink_axis_mask")),
      .zeros = {"ellipsis_mask", "new_axis_mask", "offset"}},
-    {ROW(SUB, 36, ANY, IN(0), IN(1), ACTIVATION)},
-    {ROW(TRANSPOSE, 37, SAME_SCALE, IN(0), CONSTANT(1))},
-    {ROW(ABS, 38, FLOAT_ONLY, IN(0))},
-    {ROW(ARG_MAX, 39, ANY, IN(0), NUMBER(1))},
-    {ROW(EXP, 49, FLOAT_ONLY, IN(0))},
-    {ROW(GATHER, 51, SAME_SCALE, IN(0), INT("axis"), IN(1)), .zeros = {"batch_dims"}},
-    {ROW(LOG, 60, FLOAT_ONLY, IN(0))},
-    {ROW(MAXIMUM, 65, ANY, IN(0), IN(1))},
-    {ROW(MINIMUM, 66, ANY, IN(0), IN(1))},
-    {ROW(NEG, 67, FLOAT_ONLY, IN(0))},
-    {ROW(PRELU, 71, ANY, IN(0), IN(1))},
-    {ROW(LEAKY_RELU, 71, ANY, IN(0), {ARG_SLOPE, 0, "alpha"})},
-    {ROW(QUANTIZE, QUANTIZE, ANY, IN(0)), .add = add_quantize},
-    {ROW(REDUCE_MAX, 77, SAME_SCALE, IN(0), CONSTANT(1), BOOL("keep_dims"))},
-    {ROW(SUM, 80, FLOAT_ONLY, IN(0), CONSTANT(1), BOOL("keep_dims"))},
-    {ROW(RSQRT, 83, FLOAT_ONLY, IN(0))},
-    {ROW(SLICE, 86, SAME_SCALE, IN(0), CONSTANT(1), OUTPUT_SHAPE)},
-    {ROW(SPLIT, 87, SAME_SCALE, IN(1), NUMBER(0), INT("num_splits"))},
-    {ROW(SQRT, 88, FLOAT_ONLY, IN(0))},
-    {ROW(TRANSPOSE_CONV, 91, ANY, IN(2), IN(1), BIAS(3), OUTPUT_SHAPE, WINDOW, ACTIVATION, NHWC)},
-    {ROW(RESIZE_NEAREST_NEIGHBOR, 94, SAME_SCALE, RESIZE, BOOL("align_corners"),
+    {ROW(SUB, 36, ANY, DATA, ACTIVATION)},
+    {ROW(TRANSPOSE, 37, ANY, DATA, CONSTANT(1))},
+    {ROW(ABS, 38, FLOAT_ONLY, DATA)},
+    {ROW(ARG_MAX, 39, ANY, DATA, NUMBER(1))},
+    {ROW(EXP, 49, FLOAT_ONLY, DATA)},
+    {ROW(GATHER, 51, ANY, DATA, INT("axis"), IN(1)), .zeros = {"batch_dims"}},
+    {ROW(LOG, 60, FLOAT_ONLY, DATA)},
+    {ROW(MAXIMUM, 65, ANY, DATA)},
+    {ROW(MINIMUM, 66, ANY, DATA)},
+    {ROW(NEG, 67, FLOAT_ONLY, DATA)},
+    {ROW(PRELU, 71, ANY, DATA, WEIGHTS)},
+    {ROW(LEAKY_RELU, 71, ANY, DATA, {ARG_SLOPE, 0, "alpha"})},
+    {ROW(QUANTIZE, QUANTIZE, ANY, DATA), .add = add_quantize},
+    {ROW(REDUCE_MAX, 77, ANY, DATA, CONSTANT(1), BOOL("keep_dims"))},
+    {ROW(SUM, 80, FLOAT_ONLY, DATA, CONSTANT(1), BOOL("keep_dims"))},
+    {ROW(RSQRT, 83, FLOAT_ONLY, DATA)},
+    {ROW(SLICE, 86, ANY, DATA, CONSTANT(1), OUTPUT_SHAPE)},
+    {ROW(SPLIT, 87, ANY, DATA, NUMBER(0), INT("num_splits"))},
+    {ROW(SQRT, 88, FLOAT_ONLY, DATA)},
+    {ROW(TRANSPOSE_CONV, 91, ANY, DATA, WEIGHTS, BIAS, OUTPUT_SHAPE, WINDOW, ACTIVATION, NHWC)},
+    {ROW(RESIZE_NEAREST_NEIGHBOR, 94, ANY, RESIZE, BOOL("align_corners"),
          BOOL("half_pixel_centers")), .add = add_resize},
-    {ROW(HARD_SWISH, 99, ANY, IN(0))},
-    {ROW(BATCH_MATMUL, 102, ANY, IN(0), IN(1), BOOL("adj_x"), BOOL("adj_y"))},
+    {ROW(HARD_SWISH, 99, ANY, DATA)},
+    {ROW(BATCH_MATMUL, 102, ANY, DATA, WEIGHTS, BOOL("adj_x"), BOOL("adj_y"))},
 };
 /* clang-format on */
 
-deputy_status builder_add_node(nn_builder *b, const deputy_node *node)
+deputy_status ops_add_node(nn_builder *b, const deputy_node *node)
 {
     const op_row *row = rows, *end = rows + sizeof rows / sizeof rows[0];
     while (row < end && strcmp(row->op, node->op) != 0)
@@ -239,6 +240,11 @@ deputy_status builder_add_node(nn_builder *b, const deputy_node *node)
         if (node->outputs[i] < 0)
             return REFUSE(b, NULL, "its output %u is missing", i);
     lowering l = {.b = b, .node = node, .row = row, .result = &b->graph->tensors[node->outputs[0]]};
+    l.info = b->neural->core->describe(b->graph, node);
+    l.data = lowering_input(&l, l.info.data);
+    l.weights = lowering_input(&l, l.info.weights);
+    if (!l.data)
+        return REFUSE(b, NULL, "the input that it works on is missing");
     for (int i = 0; node->shape_inputs >> i; i++)
         if (node->shape_inputs >> i & 1 && lowering_input(&l, i) && !lowering_input(&l, i)->data)
             return REFUSE(b, "shape", "its input %d decides a shape, and is not constant", i);

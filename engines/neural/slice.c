@@ -1,6 +1,6 @@
 /* The support query, and a slice's life. */
-#include "neural/builder.h"
 #include "neural/folder.h"
+#include "neural/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static deputy_status ask_devices(nn_builder *b)
 /* Each node is a model of its own, so one that the library finds invalid spoils no other. */
 static deputy_status judge(nn_builder *b, const deputy_node *node, int mode, deputy_verdict *out)
 {
-    deputy_status status = builder_make_node(b, node, mode);
+    deputy_status status = model_make_node(b, node, mode);
     if (status == DEPUTY_OK && b->operation_count)
         status = ask_devices(b);
     if (status == DEPUTY_OK)
@@ -72,7 +72,7 @@ static deputy_status compile(nn_slice *s, int mode)
 {
     nn_network *w = &s->network;
     const neural *n = w->neural;
-    TRY(builder_make_slice(&s->builder, mode));
+    TRY(model_make_slice(&s->builder, mode));
     TRY(NN_CALL(n, compilation_create, s->builder.model, n->devices, n->device_count,
                 &w->compilation));
     TRY(NN_CALL(n, set_preference, w->compilation, n->preference));

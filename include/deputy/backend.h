@@ -51,6 +51,7 @@ typedef struct deputy_attribute {
     const void *values;
 } deputy_attribute;
 
+/* deputy_core's `describe` says more of what a node means than these do. */
 enum deputy_node_flags {
     DEPUTY_NODE_CUSTOM = 1 << 0,         /* Not one of the format's standard ops. */
     DEPUTY_NODE_JOINS_CONSUMER = 1 << 1, /* Copied into each slice that reads it: a QDQ's DQ. */
@@ -228,6 +229,17 @@ typedef struct deputy_shared {
     size_t offset;  /* Of the buffer. */
 } deputy_shared;
 
+#define DEPUTY_NO_GROUP (-1)
+
+/* The nodes that Deputy never parts, such as a QDQ model's op and the QuantizeLinear after it. */
+typedef struct deputy_groups {
+    uint32_t count; /* Groups are numbered in dependency order. */
+    /* For each node, its group, or DEPUTY_NO_GROUP if it is copied into each part that reads it. */
+    const int32_t *group_of;
+} deputy_groups;
+
+typedef struct deputy_builder deputy_builder;
+
 struct deputy_backend_table;
 
 typedef struct deputy_core {
@@ -247,7 +259,7 @@ typedef struct deputy_core {
     /* Nodes [first, first + count) as a graph of their own, with the constants that they need. */
     deputy_status (*open_part)(const deputy_graph *graph, uint32_t first, uint32_t count,
                                const deputy_graph **out_part);
-    void (*close_part)(const deputy_graph *part);
+    void (*close_part)(const deputy_graph *part); /* NULL is allowed. */
 
     /* Opens, for good, the library `named` if that is not NULL; else `in_python`, a glob such as
      * "openvino/libs/libopenvino_c.so*" in Deputy's Python environment; else `soname` from the
@@ -269,7 +281,25 @@ typedef struct deputy_core {
 
     /* What a node of any graph means, for the shapes that its tensors have now. */
     deputy_op_info (*describe)(const deputy_graph *graph, const deputy_node *node);
-    const char *(*kind_name)(deputy_op_kind kind);
+    const char *(*kind_name)(deputy_op_kind kind); /* "depthwise_conv" */
+
+    /* The groups, and every graph made below, borrow from the graph that they were made from. */
+    deputy_status (*open_groups)(const deputy_graph *graph, const deputy_groups **out_groups);
+    /* Groups [first, first + count) as a graph, which `close_part` frees. `out_origins` has each of
+     * its tensors' positions in the whole graph, and lasts as long as the part. */
+    deputy_status (*cut_groups)(const deputy_groups *groups, uint32_t first, uint32_t count,
+                                const deputy_graph **out_part, const int32_t **out_origins);
+    void (*close_groups)(const deputy_groups *groups); /* NULL is allowed. */
+
+    /* Starts a graph with the tensors, inputs and outputs of `graph`, and with no node. */
+    deputy_status (*open_builder)(const deputy_graph *graph, deputy_builder **out_builder);
+    /* Both copy all that they are given, and leave any failure for `finish_builder` to report.
+     * `add_tensor` gives the new position. Nodes must come in dependency order. */
+    int32_t (*add_tensor)(deputy_builder *builder, const deputy_tensor *tensor);
+    void (*add_node)(deputy_builder *builder, const deputy_node *node);
+    /* Frees the builder, even if it fails. It drops the tensors that nothing uses, and works out
+     * each node's flags, `shape_inputs` and `macs`. `close_part` frees the graph. */
+    deputy_status (*finish_builder)(deputy_builder *builder, const deputy_graph **out_graph);
 } deputy_core;
 
 typedef struct deputy_option {

@@ -156,4 +156,46 @@ AT(deputy_backend_table, estimate, 128);
 AT(deputy_backend_table, sense, 136);
 AT(deputy_backend_table, shapes, 144);
 
+/* Version 2 added the rest. */
+
+AT(deputy_call, host_run, 40);
+AT(deputy_call, cancelled, 48);
+
+AT(deputy_core, describe, 120);
+AT(deputy_core, kind_name, 128);
+AT(deputy_core, open_groups, 136);
+AT(deputy_core, cut_groups, 144);
+AT(deputy_core, close_groups, 152);
+AT(deputy_core, open_builder, 160);
+AT(deputy_core, add_tensor, 168);
+AT(deputy_core, add_node, 176);
+AT(deputy_core, finish_builder, 184);
+
+AT(deputy_groups, group_of, 8);
+
+AT(deputy_window_axis, stride, 4);
+AT(deputy_window_axis, dilation, 8);
+AT(deputy_window_axis, pad_before, 12);
+AT(deputy_window_axis, pad_after, 16);
+SIZE(deputy_window_axis, 20);
+
+AT(deputy_window, first_axis, 4);
+AT(deputy_window, groups, 8);
+AT(deputy_window, padding, 12);
+AT(deputy_window, axes, 16);
+
+AT(deputy_op_info, traits, 4);
+AT(deputy_op_info, data, 8);
+AT(deputy_op_info, data_count, 12);
+AT(deputy_op_info, data_step, 16);
+AT(deputy_op_info, weights, 20);
+AT(deputy_op_info, bias, 24);
+AT(deputy_op_info, indices, 28);
+AT(deputy_op_info, channel_axis, 32);
+AT(deputy_op_info, output_channel_axis, 36);
+AT(deputy_op_info, mixed_axes, 40);
+AT(deputy_op_info, activation, 44);
+AT(deputy_op_info, window, 48);
+static_assert(sizeof(deputy_op_info) == 248, "deputy_op_info is returned by value");
+
 #endif

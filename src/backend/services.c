@@ -3,6 +3,7 @@
 #include "backend/registry.h"
 #include "backend/scratch.h"
 #include "backend/shortage.h"
+#include "backend/views.h"
 #include "format/format.h"
 #include "format/op_info.h"
 #include "graph/graph.h"
@@ -31,43 +32,6 @@ static deputy_status give_scratch_folder(const char **out_path)
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
     return format_of(view->format)->write(view, out_model, out_bytes);
-}
-
-/* A graph of our own over a view, which may be one that the backend put together. */
-static deputy_status adopt(const deputy_graph *view, graph **out)
-{
-    TRY(graph_create(view->format, view->tensor_count, view->node_count, 0, view->output_count,
-                     out));
-    graph *g = *out;
-    for (uint32_t t = 0; t < view->tensor_count; t++)
-        g->tensors[t] = view->tensors[t];
-    for (uint32_t n = 0; n < view->node_count; n++)
-        g->nodes[n] = view->nodes[n];
-    for (uint32_t i = 0; i < view->output_count; i++)
-        g->outputs[i] = view->outputs[i];
-    return graph_finish(g);
-}
-
-static deputy_status open_part(const deputy_graph *view, uint32_t first, uint32_t count,
-                               const deputy_graph **out_part)
-{
-    *out_part = NULL;
-    if (count == 0 || first > view->node_count || count > view->node_count - first)
-        return fail(DEPUTY_INVALID, "a graph of %u nodes has no %u nodes from position %u",
-                    view->node_count, count, first);
-    graph *whole = NULL;
-    graph *part = NULL;
-    deputy_status status = adopt(view, &whole);
-    if (status == DEPUTY_OK)
-        status = graph_extract_range(whole, first, count, &part);
-    graph_release(whole);
-    *out_part = part ? &part->view : NULL;
-    return status;
-}
-
-static void close_part(const deputy_graph *part)
-{
-    graph_release((graph *)part);
 }
 
 static deputy_status find_backend(const char *name, const deputy_backend_table **out_table)
@@ -107,8 +71,8 @@ const deputy_core core_services = {
     .log = log_line,
     .write_model = write_model,
     .scratch_folder = give_scratch_folder,
-    .open_part = open_part,
-    .close_part = close_part,
+    .open_part = views_open_part,
+    .close_part = views_close_part,
     .open_library = paths_open_library,
     .installed_path = paths_installed,
     .find_backend = find_backend,
@@ -118,4 +82,11 @@ const deputy_core core_services = {
     .find_shared = find_shared,
     .describe = op_describe,
     .kind_name = op_kind_name,
+    .open_groups = views_open_groups,
+    .cut_groups = views_cut_groups,
+    .close_groups = views_close_groups,
+    .open_builder = views_open_builder,
+    .add_tensor = views_add_tensor,
+    .add_node = views_add_node,
+    .finish_builder = views_finish_builder,
 };

@@ -1,6 +1,7 @@
 /* Profiles as OpenVINO words them, with times that no machine's speed can change. */
 #include "testing.h"
 
+#include "format/op_info.h"
 #include "layers.h"
 
 #define NODES 3
@@ -19,10 +20,15 @@ static deputy_status attribute(deputy_format format, ov_profiling_info_t *layers
         {.op = "DEPTHWISE_CONV_2D", .output_count = 1, .outputs = (int32_t[]){2}},
         {.op = "CONV_2D", .output_count = 1, .outputs = (int32_t[]){3}},
     };
-    deputy_graph g = {.format = format, .tensor_count = 4, .node_count = NODES, .nodes = nodes};
+    static const deputy_tensor tensors[4];
+    deputy_graph g = {.format = format,
+                      .tensor_count = 4,
+                      .node_count = NODES,
+                      .tensors = tensors,
+                      .nodes = nodes};
     for (size_t i = 0; i < count; i++)
         layers[i].status = EXECUTED;
-    return layers_to_nodes(&(deputy_core){.fail = refuse}, &g,
+    return layers_to_nodes(&(deputy_core){.fail = refuse, .describe = op_describe}, &g,
                            &(ov_profiling_info_list_t){layers, count}, out_ns);
 }
 

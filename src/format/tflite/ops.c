@@ -169,7 +169,7 @@ static const char delegated[] = "another delegate has taken it";
 #define INS OP_INPUTS
 #define TRAITS(bits) .meaning.traits = (bits)
 #define ROLES(name) .meaning.roles = (&(name))
-#define SHAPED_BY(inputs) .meaning.shape_inputs = (inputs), .shape_inputs = (inputs)
+#define SHAPED_BY(inputs) .meaning.shape_inputs = (inputs)
 
 enum {
     NONE = DEPUTY_NO_INPUT,
@@ -203,7 +203,7 @@ static const tflite_op builtin_ops[] = {
     [11] = OP(L2_NORMALIZATION, 2, OTHER, .options = &l2_norm),
     [12] = OP(L2_POOL_2D, 1, NORM_POOL, .options = &pooling),
     [13] = OP(LOCAL_RESPONSE_NORMALIZATION, 1, OTHER, .options = &response_norm),
-    [14] = OP(LOGISTIC, 3, SIGMOID, .flags = DEPUTY_NODE_PROBABILITY),
+    [14] = OP(LOGISTIC, 3, SIGMOID),
     [15] = HOST_OP(LSH_PROJECTION, NULL),
     [16] = HOST_OP(LSTM, state),
     [17] = OP(MAX_POOL_2D, 3, MAX_POOL, .options = &pooling),
@@ -236,7 +236,7 @@ static const tflite_op builtin_ops[] = {
     [45] = OP(STRIDED_SLICE, 8, SLICE, .options = &strided_slice, SHAPED_BY(INS(1, 3))),
     [46] = HOST_OP(BIDIRECTIONAL_SEQUENCE_RNN, state),
     [47] = OP(EXP, 2, OTHER, TRAITS(EACH)),
-    [48] = OP(TOPK_V2, 3, TOP_K, SHAPED_BY(IN(1)), .flags = DEPUTY_NODE_SELECTS),
+    [48] = OP(TOPK_V2, 3, TOP_K, SHAPED_BY(IN(1))),
     [49] = OP(SPLIT, 5, SPLIT, ROLES(axis_first), .options = &split, SHAPED_BY(IN(0))),
     [50] = OP(LOG_SOFTMAX, 2, LOG_SOFTMAX),
     [51] = HOST_OP(DELEGATE, delegated),
@@ -244,8 +244,7 @@ static const tflite_op builtin_ops[] = {
     [53] = OP(CAST, 10, CAST, .options = &cast),
     [54] = OP(PRELU, 1, LEAKY_RELU),
     [55] = OP(MAXIMUM, 4, MAXIMUM),
-    [56] = OP(ARG_MAX, 3, ARG_MAX, .options = &arg_max, SHAPED_BY(IN(1)),
-              .flags = DEPUTY_NODE_SELECTS),
+    [56] = OP(ARG_MAX, 3, ARG_MAX, .options = &arg_max, SHAPED_BY(IN(1))),
     [57] = OP(MINIMUM, 4, MINIMUM),
     [58] = OP(LESS, 3, OTHER, TRAITS(EXACT)),
     [59] = OP(NEG, 1, OTHER, TRAITS(EACH)),
@@ -268,11 +267,9 @@ static const tflite_op builtin_ops[] = {
     [74] = OP(SUM, 2, REDUCE_SUM, .options = &reducer, SHAPED_BY(IN(1))),
     [75] = OP(SQRT, 2, OTHER, TRAITS(EACH)),
     [76] = OP(RSQRT, 3, OTHER, TRAITS(EACH)),
-    [77] = OP(SHAPE, 1, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE), .options = &shape,
-              .flags = DEPUTY_NODE_READS_SHAPE),
+    [77] = OP(SHAPE, 1, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE), .options = &shape),
     [78] = OP(POW, 1, OTHER, TRAITS(EACH)),
-    [79] = OP(ARG_MIN, 3, ARG_MIN, .options = &arg_min, SHAPED_BY(IN(1)),
-              .flags = DEPUTY_NODE_SELECTS),
+    [79] = OP(ARG_MIN, 3, ARG_MIN, .options = &arg_min, SHAPED_BY(IN(1))),
     [80] = OP(FAKE_QUANT, 2, OTHER, TRAITS(EACH), .options = &fake_quant),
     [81] = OP(REDUCE_PROD, 2, OTHER, TRAITS(REDUCES), .options = &reducer, SHAPED_BY(IN(1))),
     [82] = OP(REDUCE_MAX, 3, REDUCE_MAX, .options = &reducer, SHAPED_BY(IN(1))),
@@ -304,7 +301,7 @@ static const tflite_op builtin_ops[] = {
     [107] = OP(GATHER_ND, 6, OTHER, TRAITS(MOVES), ROLES(gathering)),
     [108] = OP(COS, 2, OTHER, TRAITS(EACH)),
     [109] = HOST_OP(WHERE, open_shape),
-    [110] = OP(RANK, 1, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE), .flags = DEPUTY_NODE_READS_SHAPE),
+    [110] = OP(RANK, 1, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE)),
     [111] = OP(ELU, 1, OTHER, TRAITS(EACH)),
     [112] = OP(REVERSE_SEQUENCE, 1, OTHER, TRAITS(MOVES), ROLES(gathering),
                .options = &reverse_sequence),
@@ -315,10 +312,8 @@ static const tflite_op builtin_ops[] = {
     [117] = OP(HARD_SWISH, 1, HARD_SWISH),
     [118] = HOST_OP(IF, control_flow),
     [119] = HOST_OP(WHILE, control_flow),
-    [120] = OP(NON_MAX_SUPPRESSION_V4, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS), SHAPED_BY(IN(2)),
-               .flags = DEPUTY_NODE_SELECTS),
-    [121] = OP(NON_MAX_SUPPRESSION_V5, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS), SHAPED_BY(IN(2)),
-               .flags = DEPUTY_NODE_SELECTS),
+    [120] = OP(NON_MAX_SUPPRESSION_V4, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS), SHAPED_BY(IN(2))),
+    [121] = OP(NON_MAX_SUPPRESSION_V5, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS), SHAPED_BY(IN(2))),
     [122] = OP(SCATTER_ND, 1, OTHER, ROLES(indices_first), SHAPED_BY(IN(2))),
     [123] = OP(SELECT_V2, 2, OTHER, TRAITS(EXACT)),
     [124] = OP(DENSIFY, 1, RESHAPE),
@@ -410,8 +405,7 @@ static const tflite_op builtin_ops[] = {
 };
 
 static const tflite_op custom_ops[] = {
-    OP(TFLite_Detection_PostProcess, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS),
-       .flags = DEPUTY_NODE_SELECTS),
+    OP(TFLite_Detection_PostProcess, 1, OTHER, TRAITS(DEPUTY_OP_SELECTS)),
     OP(Convolution2DTransposeBias, 1, TRANSPOSE_CONV),
     HOST_OP(MaxPoolingWithArgmax2D, only_xnnpack),
     HOST_OP(MaxUnpooling2D, only_xnnpack),

@@ -46,7 +46,6 @@ typedef struct tflite_op {
     const char *name;
     uint8_t max_version; /* The latest whose options are known; 0 if it cannot be written out. */
     op_meaning meaning;
-    uint32_t flags, shape_inputs;  /* Until the host calls op_annotate. */
     const tflite_options *options; /* Or NULL. */
     const char *refusal; /* Why not, where there is more to say than that it is unknown. */
 } tflite_op;
