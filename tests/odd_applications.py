@@ -86,7 +86,9 @@ def exits(rounds="4"):
 def leave_a_hung_tuner(counter):
     kept.append(Checked(**{"sim.faults": f"count in=compile counter={counter}; hang in=compile"}))
     kept[0].run(2)
+    deadline = time.monotonic() + TIMEOUT
     while not (os.path.exists(counter) and os.path.getsize(counter)):
+        assert time.monotonic() < deadline
         time.sleep(0.01)
 
 

@@ -1,6 +1,6 @@
-"""Nothing that is slow on another thread holds a call up: not the log's callback, and not a file.
+"""A log callback that is slow on another thread holds no call up.
 
-Each test blocks the slow thing for good, so a call either returns or the test times out.
+Each test blocks the callback until its calls have returned, so none of them is timed.
 """
 
 import ctypes

@@ -69,7 +69,9 @@ def test_tuning_that_is_cut_short_resumes(tmp_path):
     count = tmp_path / "asked"
     faults = f"count in=accept counter={count}; hang in=compile while={tmp_path}/slow"
     first = start(planning="background", faults=faults)
+    deadline = time.monotonic() + 120
     while first.counters["compiles"] == 0:
+        assert time.monotonic() < deadline
         time.sleep(0.01)
     del first
     gc.collect()
@@ -124,8 +126,8 @@ def test_a_node_found_at_fault_under_one_policy_leaves_the_plans_of_others(tmp_p
     assert start(**pinned).on_cpu() == [2]
 
 
-def test_a_longer_deadline_gives_a_slow_compiler_another_chance():
-    slow = {"model": chain(3), "faults": "hang in=compile op=TANH size=1200"}
+def test_a_longer_deadline_gives_a_slow_compiler_another_chance(tmp_path):
+    slow = {"model": chain(3), "cache_dir": tmp_path, "faults": "hang in=compile op=TANH size=1200"}
     assert 2 in start(**slow, compile_timeout_ms=1000).on_cpu()
     assert is_warm(start(**slow, compile_timeout_ms=1000))
     assert not start(**slow).on_cpu()
@@ -307,7 +309,12 @@ def test_a_backend_that_takes_open_shapes_compiles_once(tmp_path):
     (tmp_path / "open.py").write_text(OPEN_SHAPES_BACKEND)
     b = onnx_models.Builder()
     model = b.finish(b.op("Neg", b.op("Tanh", b.input([None, 4]))))
-    trial = Trial(model, backends=f"open=executable:{tmp_path}/open.py", policy="coverage")
+    trial = Trial(
+        model,
+        backends=f"open=executable:{tmp_path}/open.py",
+        policy="coverage",
+        cache_dir=tmp_path / "cache",
+    )
     trial.call(inputs=trial.inputs(shapes=[(2, 4)]))
     compiles = trial.counters["compiles"]
     for rows in [3, 5, 700] * 4:

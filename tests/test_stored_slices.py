@@ -1,6 +1,7 @@
 """Compiled slices in bundles and in the cache. They hold the model's weights."""
 
 import json
+import shutil
 
 import pytest
 
@@ -23,8 +24,21 @@ SAVING = {
         "tflite",
         ["--backends", "nnapi", "--nnapi.library", BUILD / "lib/libnnapi_stand_in.so"],
     ),
-    "executable": ("tflite", ["--backends", "script"]),
+    "executable": ("tflite", ["--backends", "executable:saving.py"]),
 }
+SAVING_SCRIPT = """
+import json
+import skeleton_script
+
+class Saving(skeleton_script.Script):
+    def save(self, compiled, path):
+        path.write_text("again" if "imported" in compiled else json.dumps(compiled))
+
+    def load(self, part, path):
+        return {**json.loads(path.read_text()), "imported": True}
+
+skeleton_script.serve(Saving)
+"""
 
 
 def save(trial, path):
@@ -43,17 +57,18 @@ def test_a_bundle_loads_without_compiling_however_it_was_made(cli, tmp_path, bac
     model = tmp_path / f"model.{suffix}"
     model.write_bytes(model_bytes(suffix))
     same = [model, *flags, "--threads", 1, "--policy", "coverage", "--max-error", 0.2]
-    env = {"DEPUTY_BACKEND_PATH": str(hosts.CHECKOUT / "tests/fixtures/script")}
+    shutil.copy(hosts.CHECKOUT / "examples/backend/skeleton_script.py", tmp_path)
+    (tmp_path / "saving.py").write_text(SAVING_SCRIPT)
 
     def compiles_and_loads(*more):
-        cli("run", *same, "--report", tmp_path / "r.json", *more, env=env)
+        cli("run", *same, "--report", tmp_path / "r.json", *more, cwd=tmp_path)
         counters = json.loads((tmp_path / "r.json").read_text())["counters"]
         return counters["compiles"], min(counters["loads"], 1)
 
     uncached = ["--cache-dir", "off"]
     ways = {"cold": [], "warm": [], "copy": [*uncached, "--bundle", tmp_path / "warm"]}
     for name, more in ways.items():
-        cli("plan", *same, "--save", tmp_path / name, *more, env=env)
+        cli("plan", *same, "--save", tmp_path / name, *more, cwd=tmp_path)
         loading = [*uncached, "--planning", "off", "--bundle", tmp_path / name]
         assert compiles_and_loads(*loading) == (0, 1), name
     assert compiles_and_loads() == (0, 1)

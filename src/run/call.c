@@ -106,14 +106,14 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
     pthread_mutex_unlock(&e->lock);
 
     char text[512];
-    if (j.finding <= OVER_BUDGET)
+    if (j.verdict <= OVER_BUDGET)
         trust_peaks(e, p->lane);
-    *out_agrees = j.finding == WITHIN_BUDGET;
+    *out_agrees = j.verdict == WITHIN_BUDGET;
     p->outcome->fell_back = !*out_agrees;
     if (!*out_agrees)
         journal_fallback(e->journal,
                          isinf(j.error)       ? "non_finite"
-                         : j.finding == WRONG ? "wrong_answer"
+                         : j.verdict == WRONG ? "wrong_answer"
                                               : "over_budget",
                          executor_suspect(e), "%s; answered from cpu",
                          executor_describe(e, &j, text, sizeof text));

@@ -124,8 +124,8 @@ const char *executor_describe(const executor *e, const judgement *j, char *text,
         return text_format(text, size, "\"%s\" disagrees with cpu on NaN or infinity", name);
     return text_format(text, size, "\"%s\" is off by %.3g%% %s, against a %s of %.3g%%", name,
                        100 * j->error,
-                       j->finding == POOL_IS_OVER ? "over 8 inputs" : "on one input",
-                       j->finding == WRONG ? "limit" : "budget", 100 * j->budget);
+                       j->verdict == POOL_IS_OVER ? "over 8 inputs" : "on one input",
+                       j->verdict == WRONG ? "limit" : "budget", 100 * j->budget);
 }
 
 judgement executor_judge(executor *e, const difference *differences, const deputy_buffer *inputs,
@@ -138,8 +138,8 @@ judgement executor_judge(executor *e, const difference *differences, const deput
     out->error = j.error;
     out->probation_ended = was_on && !e->probation.is_on;
     pthread_mutex_unlock(&e->lock);
-    if (j.finding >= POOL_IS_OVER) {
-        out->fault = j.finding == WRONG ? FAULT_WRONG : FAULT_DOUBTFUL;
+    if (j.verdict >= POOL_IS_OVER) {
+        out->fault = j.verdict == WRONG ? FAULT_WRONG : FAULT_DOUBTFUL;
         out->slice = only_suspect(e->runner);
     }
     return j;

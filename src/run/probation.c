@@ -45,7 +45,7 @@ bool probation_has_seen(const probation *p, hash inputs)
 }
 
 /* The output that is furthest over its budget, as `over` if it is over at all. */
-static judgement worst_output(const probation *p, const difference *differences, finding over)
+static judgement worst_output(const probation *p, const difference *differences, verdict over)
 {
     judgement worst = {WITHIN_BUDGET, 0, 0, 1};
     for (uint32_t i = 0; i < p->output_count; i++) {
@@ -63,10 +63,10 @@ static judgement worst_output(const probation *p, const difference *differences,
 judgement probation_judge(probation *p, const difference *differences, hash inputs, bool real)
 {
     judgement gross = worst_output(p, differences, WRONG);
-    if (gross.finding == WRONG)
+    if (gross.verdict == WRONG)
         return gross;
     judgement own = worst_output(p, differences, OVER_BUDGET);
-    if (own.finding == WITHIN_BUDGET && !probation_has_seen(p, inputs))
+    if (own.verdict == WITHIN_BUDGET && !probation_has_seen(p, inputs))
         p->seen[p->seen_count++ % COUNT_OF(p->seen)] = inputs;
     if (!real || is_among(p->in_pool, p->pooled_count, inputs))
         return own;
@@ -78,7 +78,7 @@ judgement probation_judge(probation *p, const difference *differences, hash inpu
         return own;
     judgement pooled = worst_output(p, p->pooled, POOL_IS_OVER);
     empty_pool(p);
-    if (pooled.finding == POOL_IS_OVER)
+    if (pooled.verdict == POOL_IS_OVER)
         return pooled;
     p->is_on = false;
     p->slack = LATER_SLACK;

@@ -19,15 +19,15 @@ typedef struct probation {
     uint32_t seen_count;
 } probation;
 
-typedef enum finding {
+typedef enum verdict {
     WITHIN_BUDGET,
     OVER_BUDGET,  /* As rounding makes some inputs: this call gets the standby's answer. */
     POOL_IS_OVER, /* Several together are over: the tuner must judge the plan again. */
     WRONG,        /* Beyond anything that rounding explains. */
-} finding;
+} verdict;
 
 typedef struct judgement {
-    finding finding;
+    verdict verdict;
     uint32_t output; /* The worst one, with its figures. */
     double error, budget;
 } judgement;

@@ -47,7 +47,7 @@ static deputy_status cut_step(runner *r, const runner_request *request, uint32_t
     const plan_slice *slice = &request->plan->slices[s];
     step *st = &r->steps[r->step_count++];
     st->target = &request->table->targets[slice->target];
-    TRY(backend_set_get(request->backends, &r->env, st->target->backend, &st->slice.backend));
+    TRY(target_backend(request->backends, &r->env, st->target, &st->slice.backend));
     if (!hash_equal(backend_identity(st->slice.backend),
                     request->table->backends[st->target->backend].identity) &&
         st->target->backend != CPU)

@@ -76,6 +76,11 @@ backend *resources_cpu(const resources *r)
     return r->cpu;
 }
 
+deputy_format resources_format(const resources *r)
+{
+    return r->format;
+}
+
 void resources_keep_weights_private(resources *r)
 {
     r->weights_are_private = true;
@@ -174,7 +179,7 @@ deputy_status resources_check_backends(const resources *r, const options *o)
     target_table *table = POOL_NEW(&p, target_table, 1);
     deputy_status status = table ? list_specs(o, &p, specs, &set.count) : fail_memory();
     if (status == DEPUTY_OK)
-        status = target_table_fill(table, &set, set.count, &env, true);
+        status = target_table_open(table, &set, set.count, &env, r->format, true);
     for (uint32_t b = 1; status == DEPUTY_OK && b < set.count; b++)
         if (table->backends[b].status != DEPUTY_OK)
             status = fail(DEPUTY_UNAVAILABLE, "strict: the backend %s cannot be used: %s",

@@ -78,7 +78,8 @@ static double own_temperature(sensing *s, const options *o, int b)
     deputy_readings readings = {NAN, NAN};
     backend *device = NULL;
     if (o->isolation == ISOLATION_NONE ||
-        backend_set_get(&s->devices, &env, b, &device) != DEPUTY_OK ||
+        backend_set_open(&s->devices, &env, b, resources_format(s->session->resources), &device) !=
+            DEPUTY_OK ||
         backend_sense(device, (timeout){10 * SECOND, NULL}, &readings) != DEPUTY_OK)
         return NAN;
     return readings.temperature_c;

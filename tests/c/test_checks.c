@@ -94,10 +94,10 @@ static void test_differences(void **state)
     assert_true(isinf(budget_error(&b, &overflowed)));
 }
 
-static finding judge_error(probation *p, float error, uint64_t input, bool real)
+static verdict judge_error(probation *p, float error, uint64_t input, bool real)
 {
     difference d = between(1 + error, 0, 1, 0);
-    return probation_judge(p, &d, (hash){input, 1}, real).finding;
+    return probation_judge(p, &d, (hash){input, 1}, real).verdict;
 }
 
 static void test_probation_takes_eight_distinct_real_inputs(void **state)
