@@ -279,7 +279,14 @@ def stored_bytes(folder):
 )
 def test_only_weights_from_a_file_reach_the_cache(cli, cache_home, tmp_path, host, source):
     m = Builder()
-    model = m.finish(m.dense(m.input((1, 512)), 512))
+    y = m.dense(m.input((1, 512)), 512)
+    # The host copies 64-bit constants out of the file unless they are aligned, and these are not.
+    paddings = [np.array([[0, 0], [0, count]], "int64") for count in (1, 2, 3)]
+    for padding in paddings:
+        m.constant(np.zeros(1, "int32"))
+        y = m.op("PAD", [y, padding], (1, y.shape[1] + padding[1, 1]))
+    model = m.finish(y)
+    assert any(model.index(padding.tobytes()) % 8 for padding in paddings)
     path = tmp_path / "model.tflite"
     path.write_bytes(model)
     options = {**SIM, "backends": "openvino"}

@@ -5,7 +5,7 @@ import pytest
 
 import hosts
 from tflite_hosts import NO_XNNPACK, Interpreted, targets
-from tflite_models import Builder
+from tflite_models import VALID, Builder
 
 CPU = {"policy": "cpu"}
 PLANNED = {"policy": "coverage", "planning": "wait", "spot_check_share": 1}
@@ -51,15 +51,38 @@ def test_an_axis_from_the_end_follows_a_new_rank():
         assert mean.shape == shape[:-1]
 
 
-def test_the_built_in_kernels_take_over_what_xnnpack_refuses():
-    """XNNPACK accepts a reshape to rank 7 as it stands in the file, and then cannot prepare it."""
+def pooling():
     m = Builder()
-    y = m.op("RESHAPE", [m.input((12,))], (12,), new_shape=[1, 1, 2, 1, 1, 1, 6])
-    model = m.finish(m.op("TANH", [y], (12,)))
-    ours = Interpreted(model, CPU)
-    x = np.linspace(-1, 1, 12, dtype="float32")
-    assert hosts.worst_error(ours.run([x]), [np.tanh(x).reshape(1, 1, 2, 1, 1, 1, 6)]) < 1e-6
-    assert targets(ours.report()) == ["cpu", "cpu"]
+    window = {"filter_width": 3, "filter_height": 3, "stride_w": 2, "stride_h": 2, "padding": VALID}
+    return m.finish(m.op("MAX_POOL_2D", [m.input((1, 5, 5, 4))], (1, 2, 2, 4), **window))
+
+
+def test_an_empty_batch_that_xnnpack_refuses_is_answered():
+    ours, alone = Interpreted(pooling(), CPU), Interpreted(pooling(), **NO_XNNPACK)
+    for batch in (0, 2, 0, 1):
+        inputs = [np.random.default_rng(0).normal(size=(batch, 5, 5, 4)).astype("float32")]
+        assert hosts.worst_error(ours.run(inputs), alone.run(inputs)) == 0
+
+
+@pytest.mark.parametrize("settings", [{}, NO_XNNPACK])
+def test_a_window_larger_than_its_input_gives_what_the_hosts_kernels_give(settings):
+    ours, alone = (Interpreted(pooling(), each, **settings) for each in (CPU, None))
+    inputs = alone.random_inputs(0, [(1, 1, 1, 4)])
+    assert ours.run(inputs)[0].shape == alone.run(inputs)[0].shape
+
+
+@pytest.mark.parametrize("kernels", ["xnnpack", "builtin"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_slice_to_the_end_follows_a_resize(kernels, dtype):
+    """LiteRT's own SLICE believes its output's declared shape, unless the signature is open."""
+    m = Builder()
+    y = m.op("SLICE", [m.input((3, 4), dtype), [1, 0], [-1, 2]], m.tensor((1, 2), dtype))
+    m.graph.tensors[y.index].shapeSignature = [-1, 2]
+    ours = Interpreted(m.finish(y), {**CPU, "cpu.kernels": kernels})
+    for shape in [(3, 4), (6, 4), (2, 3)]:
+        (x,) = ours.random_inputs(0, [shape])
+        assert np.array_equal(ours.run([x])[0], x[1:, :2])
+    assert targets(ours.report()) == ["cpu"]
 
 
 MISDECLARATIONS = {

@@ -29,7 +29,7 @@ typedef struct litert_accelerator {
     int (*get_name)(void *accelerator, const char **out);
     int (*get_version)(void *accelerator, int out[3]);
     int (*get_hardware)(void *accelerator, int *out);
-    /* One that says no is applied whatever hardware has been asked for. */
+    /* An accelerator that says no is applied whatever hardware has been asked for. */
     int (*compiles_itself)(void *accelerator, bool *out);
     litert_create_delegate *create_delegate;
     void *metrics_calls[2];

@@ -87,7 +87,7 @@ typedef struct litert_compilation {
 
 /* Compiles `source` under the model's settings, with its probe attached. */
 deputy_status litert_compile_source(litert_model *model, void *source, litert_compilation *out);
-/* After a failure too. */
+/* Call this even if the compilation has failed. */
 void litert_destroy_compilation(const litert_environment *e, litert_compilation *compilation);
 
 #endif

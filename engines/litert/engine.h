@@ -26,7 +26,7 @@ struct litert {
     const deputy_core *core;
     const litert_api *api;
     void *handle;
-    void *state;                          /* The API's. */
+    void *state;                          /* It belongs to the API. */
     const struct litert_accelerator *gpu; /* Or NULL. */
     char version[64];
 };
@@ -38,7 +38,7 @@ typedef struct litert_probe {
     TfLiteDelegate *inner;         /* Or NULL. */
     litert_custom_ops *custom_ops; /* Or NULL. */
     TfLiteContext *context;
-    /* The context's own, which it offers only for as long as a delegate is choosing. */
+    /* The context offers these functions only while a delegate is choosing, so they are kept. */
     TfLiteStatus (*get_plan)(TfLiteContext *context, TfLiteIntArray **out_plan);
     TfLiteStatus (*get_node)(TfLiteContext *context, int index, TfLiteNode **out_node,
                              TfLiteRegistration **out_registration);
@@ -48,6 +48,9 @@ typedef struct litert_probe {
     bool *claimed;
     uint32_t node_count;
     bool only_asks; /* `inner` believes that it has taken them, and none of its kernels is made. */
+    /* The model is a slice for the CPU, in which every SLICE's bounds are constants. */
+    bool is_cpu_slice;
+    bool is_builtin; /* No delegate follows the probe. */
 } litert_probe;
 
 struct litert_model {
@@ -56,13 +59,16 @@ struct litert_model {
     litert_probe probe;
     uint32_t input_count, output_count;
     int *ports;     /* The tensors of the inputs, and then those of the outputs. */
-    bool allocated; /* For the shapes that the inputs have now. */
+    bool allocated; /* The tensors are allocated for the inputs' present shapes. */
     bool dynamic;
-    void *state; /* The API's. */
+    void *state; /* It belongs to the API. */
 };
 
 void litert_probe_init(litert_probe *probe, const litert_settings *settings);
-/* litert_load, with the last three fields of `probe`. */
+/* LiteRT's SLICE believes the shape that its output has already, even after a resize. For a CPU
+ * slice this takes those shapes away. LiteRT must be about to prepare the model's nodes. */
+void litert_probe_forget_shapes(const litert_probe *probe);
+/* litert_load, with what the caller has set in `probe`. */
 deputy_status litert_load_probed(litert *library, const void *bytes, size_t size,
                                  const litert_settings *settings, const litert_probe *probe,
                                  litert_model **out);
@@ -88,7 +94,7 @@ typedef struct litert_symbol {
 deputy_status litert_find_symbols(const litert *library, const litert_symbol *symbols, size_t count,
                                   void *out_functions);
 
-/* Macros, so that the analyser sees which code comes back. */
+/* These are macros so that the analyser sees which code comes back. */
 #define litert_fail(library, status, ...) ((library)->core->fail(status, __VA_ARGS__), (status))
 #define litert_fail_memory(library) litert_fail(library, DEPUTY_NO_MEMORY, "out of memory")
 

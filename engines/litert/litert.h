@@ -27,14 +27,14 @@ typedef struct litert litert;
 
 /* Finds the library (`named` may be NULL), checks its version and has it compute a known answer. */
 deputy_status litert_open(const deputy_core *core, const char *named, litert **out);
-void litert_close(litert *library);                /* After its models. NULL is allowed. */
+void litert_close(litert *library);                /* Unload its models first. NULL is allowed. */
 const char *litert_version(const litert *library); /* "LiteRT, ABI 1.7.0" */
 
 /* Before any model is loaded: finds LiteRT's GPU accelerator, or takes the one that is named. */
 deputy_status litert_add_gpu(litert *library, const char *named);
 
 #define LITERT_XNNPACK_ONLY_OP "Convolution2DTransposeBias"
-bool litert_has_custom_op(const char *name); /* Among those that are pure functions. */
+bool litert_has_custom_op(const char *name); /* Only pure functions count. */
 
 /* ---- Models --------------------------------------------------------------------------------- */
 
@@ -58,9 +58,9 @@ typedef struct litert_settings {
     int threads;
     litert_kernels kernels;
     TfLiteDelegate *delegate; /* Or NULL. It chooses its nodes first, and must outlive the model. */
-    litert_custom_ops *custom_ops; /* Or NULL. For ops that the library has no kernel for. */
+    litert_custom_ops *custom_ops; /* Or NULL. It supplies kernels that the library lacks. */
     /* One pool of threads for all the library's models that ask for it, which must then never load,
-     * run or unload at the same time. Not for a model that dequantises constants: XNNPACK keeps
+     * run or unload at the same time. A model that unpacks constants must not ask: XNNPACK keeps
      * those results beside the pool, and the next model's would replace them. */
     bool shares_threads;
     /* Or NULL. A buffer that ends with its page is copied, unless this vouches for the next one. */
@@ -73,19 +73,20 @@ deputy_status litert_load(litert *library, const void *bytes, size_t size,
                           const litert_settings *settings, litert_model **out);
 void litert_unload(litert_model *model); /* NULL is allowed. */
 
-/* The main subgraph's, in its order. A tensor is valid until the model's next call; its name and
- * its quantisation last as long as the model. */
+/* These are the main subgraph's ports, in its order. A tensor is valid until the model's next call;
+ * its name and its quantisation last as long as the model. */
 uint32_t litert_input_count(const litert_model *model);
 uint32_t litert_output_count(const litert_model *model);
 const TfLiteTensor *litert_input(const litert_model *model, uint32_t input);
 const TfLiteTensor *litert_output(const litert_model *model, uint32_t output);
 
-/* It has variables, resources or unknown custom ops, which may carry over from call to call. */
+/* Whether the model has variables, resources or unknown custom ops, which may carry over from call
+ * to call. */
 bool litert_is_stateful(const litert_model *model);
 
 /* Takes on the shapes of `inputs`, or keeps its own if that is NULL, and works out the outputs'. */
 deputy_status litert_resize(litert_model *model, const deputy_buffer *inputs);
-/* After litert_resize: some shape depends on values, so the outputs' shapes are only guesses. */
+/* Whether litert_resize met a shape that depends on values, so that the outputs' are guesses. */
 bool litert_is_dynamic(const litert_model *model);
 
 /* Resizes if need be, and runs. Buffers may have any alignment and need no padding. An output with

@@ -98,6 +98,8 @@ static deputy_status resize_input(litert_model *model, uint32_t input, const dep
     deputy_status status = model->library->api->resize(model, input, dims, shape->rank);
     if (status == DEPUTY_OK && !litert_has_shape(litert_input(model, input), shape))
         return litert_fail(model->library, DEPUTY_FAILED, "LiteRT did not resize input %u", input);
+    if (status == DEPUTY_OK)
+        litert_probe_forget_shapes(&model->probe);
     return status;
 }
 

@@ -114,6 +114,22 @@ static TfLiteStatus look_over(litert_probe *probe, TfLiteContext *context)
     return TFLITE_OK;
 }
 
+void litert_probe_forget_shapes(const litert_probe *probe)
+{
+    enum { SLICE_CODE = 65 };
+    TfLiteIntArray *plan = NULL;
+    if (!probe->is_cpu_slice || probe->get_plan(probe->context, &plan) != TFLITE_OK)
+        return;
+    for (int i = 0; i < plan->size; i++) {
+        TfLiteNode *node = NULL;
+        TfLiteRegistration *kernel = NULL;
+        if (probe->get_node(probe->context, plan->data[i], &node, &kernel) == TFLITE_OK &&
+            kernel->builtin_code == SLICE_CODE && node->outputs->size == 1 &&
+            node->outputs->data[0] >= 0)
+            probe->context->tensors[node->outputs->data[0]].dims->size = 0;
+    }
+}
+
 static TfLiteStatus prepare(TfLiteContext *context, TfLiteDelegate *delegate)
 {
     litert_probe *probe = delegate->data;
@@ -121,6 +137,8 @@ static TfLiteStatus prepare(TfLiteContext *context, TfLiteDelegate *delegate)
         probe->context = context;
         probe->get_plan = context->GetExecutionPlan;
         probe->get_node = context->GetNodeAndRegistration;
+        if (probe->is_builtin)
+            litert_probe_forget_shapes(probe);
     }
     if (look_over(probe, context) != TFLITE_OK)
         return TFLITE_ERROR;
@@ -138,5 +156,6 @@ void litert_probe_init(litert_probe *probe, const litert_settings *settings)
     probe->delegate =
         (TfLiteDelegate){.data = probe, .Prepare = prepare, .flags = TFLITE_ALLOW_DYNAMIC_TENSORS};
     probe->inner = settings->delegate;
+    probe->is_builtin = settings->kernels == LITERT_BUILTIN;
     probe->custom_ops = settings->custom_ops;
 }

@@ -23,6 +23,12 @@ typedef struct litert_slice {
     litert_model *builtin;
 } litert_slice;
 
+static bool is_for_cpu(const litert_settings *settings)
+{
+    return !settings->delegate &&
+           (settings->kernels == LITERT_XNNPACK || settings->kernels == LITERT_BUILTIN);
+}
+
 static bool is_on_xnnpack(const litert_slice *slice)
 {
     return slice->settings.kernels == LITERT_XNNPACK && !slice->settings.delegate &&
@@ -47,10 +53,8 @@ static void unload(litert_slice *slice)
 static deputy_status write_anew(litert_slice *slice, const deputy_shape *shapes)
 {
     unload(slice);
-    const litert_settings *settings = &slice->settings;
-    bool for_cpu = !settings->delegate &&
-                   (settings->kernels == LITERT_XNNPACK || settings->kernels == LITERT_BUILTIN);
-    return litert_write(slice->library, slice->graph, shapes, for_cpu, &slice->bytes, &slice->size);
+    return litert_write(slice->library, slice->graph, shapes, is_for_cpu(&slice->settings),
+                        &slice->bytes, &slice->size);
 }
 
 /* The caller frees the probe's `claimed`, after a failure too. */
@@ -148,7 +152,7 @@ static deputy_status load(const litert_slice *slice, litert_kernels kernels, lit
 {
     litert_settings settings = slice->settings;
     settings.kernels = kernels;
-    litert_probe probe = {0};
+    litert_probe probe = {.is_cpu_slice = is_for_cpu(&settings)};
     deputy_status status = load_probed(slice, &settings, &probe, out);
     if (status == DEPUTY_OK)
         status = check_claim(*out, slice->graph, probe.claimed);
@@ -172,6 +176,12 @@ static bool prepare_builtin(litert_slice *slice, const deputy_buffer *inputs)
            prepare(slice->builtin, inputs) == DEPUTY_OK;
 }
 
+/* An empty result tells nothing of XNNPACK's, whose windows always give at least one value. */
+static bool is_telling(const TfLiteTensor *found)
+{
+    return found->bytes > 0 && litert_shape(found->dims).rank != DEPUTY_OPEN;
+}
+
 /* Puts the shapes that the built-in kernels have found into `shapes`. True if any was different. */
 static bool correct_shapes(const litert_slice *slice, deputy_shape *shapes)
 {
@@ -179,7 +189,7 @@ static bool correct_shapes(const litert_slice *slice, deputy_shape *shapes)
     for (uint32_t t = 0; t < slice->graph->tensor_count; t++) {
         const TfLiteTensor *found = &slice->builtin->probe.context->tensors[t];
         deputy_shape shape = litert_shape(found->dims);
-        if (shape.rank == DEPUTY_OPEN || litert_has_shape(found, &shapes[t]))
+        if (!is_telling(found) || litert_has_shape(found, &shapes[t]))
             continue;
         shapes[t] = shape;
         has_changed = true;
@@ -188,17 +198,17 @@ static bool correct_shapes(const litert_slice *slice, deputy_shape *shapes)
 }
 
 /* XNNPACK fixes some sizes when it compiles, and can keep them through a resize without a word. */
-static deputy_status check_output_shapes(litert_slice *slice, const deputy_buffer *inputs)
+static bool has_followed_resize(litert_slice *slice, const deputy_buffer *inputs)
 {
     if (!is_on_xnnpack(slice) || !prepare_builtin(slice, inputs))
-        return DEPUTY_OK;
+        return true;
     for (uint32_t o = 0; o < slice->graph->output_count; o++) {
-        deputy_shape shape = litert_shape(litert_output(slice->builtin, o)->dims);
-        if (!litert_has_shape(litert_output(slice->model, o), &shape))
-            return litert_fail(slice->library, DEPUTY_FAILED,
-                               "XNNPACK gives output %u the wrong shape", o);
+        const TfLiteTensor *found = litert_output(slice->builtin, o);
+        deputy_shape shape = litert_shape(found->dims);
+        if (is_telling(found) && !litert_has_shape(litert_output(slice->model, o), &shape))
+            return false;
     }
-    return DEPUTY_OK;
+    return true;
 }
 
 /* After `failure`, the built-in kernels become the slice's model, provided that they can prepare
@@ -248,8 +258,6 @@ static deputy_status build(litert_slice *slice, const deputy_buffer *inputs)
     deputy_status status = write_for(slice, inputs);
     if (status == DEPUTY_OK) {
         status = load(slice, slice->settings.kernels, &slice->model);
-        if (status == DEPUTY_OK)
-            status = check_output_shapes(slice, NULL);
         if (status != DEPUTY_OK)
             status = fall_back(slice, status, NULL);
     }
@@ -358,7 +366,7 @@ static deputy_status follow_shapes(litert_slice *slice, const deputy_call *call)
     if (slice->is_given || (slice->model && litert_is_ready_for(slice->model, call->inputs)))
         return DEPUTY_OK;
     if (can_resize(slice, call->inputs) && prepare(slice->model, call->inputs) == DEPUTY_OK &&
-        check_output_shapes(slice, call->inputs) == DEPUTY_OK)
+        has_followed_resize(slice, call->inputs))
         return DEPUTY_OK;
     return build(slice, call->inputs);
 }

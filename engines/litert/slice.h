@@ -7,7 +7,8 @@
 /* For capabilities: every type that Deputy has. */
 #define LITERT_TYPES (((UINT64_C(2) << DEPUTY_UINT4) - 1) & ~(UINT64_C(1) << DEPUTY_TYPE_OTHER))
 
-/* Which nodes the settings' delegate would take. It compiles nothing. Reasons call it `who`. */
+/* Finds which nodes the settings' delegate would take, and compiles nothing. The reasons call the
+ * delegate `who`. */
 deputy_status litert_accept(litert *library, const deputy_graph *graph,
                             const litert_settings *settings, const char *who, deputy_verdict *out);
 
@@ -34,7 +35,7 @@ deputy_status litert_slice_run(void *compiled, deputy_call *call);
 /* For a library that tells no version: the size and date of the file that holds `symbol`. */
 void litert_stamp_library(const void *symbol, char *out, size_t size);
 
-/* Whether it has inputs, and the model holds them all as constants. */
+/* Whether the node has inputs, and the model holds them all as constants. */
 bool litert_reads_only_constants(const deputy_graph *graph, const deputy_node *node);
 
 #endif

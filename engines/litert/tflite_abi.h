@@ -106,7 +106,7 @@ typedef struct TfLiteDelegateParams {
 typedef TfLiteStatus tflite_replace(TfLiteContext *context, TfLiteRegistration registration,
                                     const TfLiteIntArray *nodes, TfLiteDelegate *delegate);
 
-/* Only its beginning: the host makes every one. */
+/* Only the beginning is declared, since the host makes every context that it uses. */
 struct TfLiteContext {
     size_t tensors_size;
     TfLiteStatus (*GetExecutionPlan)(TfLiteContext *context, TfLiteIntArray **out_plan);

@@ -89,7 +89,7 @@ static const int64_t *read_arena_offsets(pool *p, const TfLiteContext *context,
         context->GetModelMetadata(context, TFLITE_ARENA_METADATA, &plan, &bytes) != TFLITE_OK ||
         bytes / sizeof(int) < TFLITE_ARENA_HEADER)
         return NULL;
-    /* More than this subgraph's tensors: the model has others, and nothing says which are whose. */
+    /* A longer plan covers other subgraphs too, and does not say which entries are whose. */
     size_t count = bytes / sizeof(int) - TFLITE_ARENA_HEADER;
     if (count > context->tensors_size)
         return NULL;

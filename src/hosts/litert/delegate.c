@@ -18,8 +18,8 @@
 #include <string.h>
 
 /* A subgraph that the host has shown. After a resize LiteRT 2.14 shows it again, with new shapes
- * for its inputs and stale ones for the rest, and fails if the claim shrinks. So the shapes of the
- * first showing serve for every claim. */
+ * for its inputs and stale ones for the rest, and fails if the claim shrinks. So every claim uses
+ * the shapes from the first time. */
 typedef struct subgraph {
     struct subgraph *next;
     int number;
@@ -34,9 +34,9 @@ typedef struct delegate {
     session *session;
     delegate_model model;
     const char *refusal; /* A setting for which the host must keep every node, or NULL. */
-    subgraph *subgraphs; /* The latest first. */
+    subgraph *subgraphs; /* The latest comes first. */
     bool saw_loop;
-    split *replacing;
+    split *replacing; /* Set while the host is replacing nodes, so that `init` finds its kernel. */
     deputy_status failure;
     char message[MESSAGE_SIZE];
 } delegate;
@@ -165,7 +165,7 @@ static weights_memory locate_weights(const delegate *d, const TfLiteContext *con
 {
     if (d->model == DELEGATE_PROGRAMS_MODEL)
         return weights_locate(context);
-    return d->model == DELEGATE_COPY_OF_FILE ? WEIGHTS_IN_FILE : WEIGHTS_READ_ONLY;
+    return (weights_memory){.is_from_file = d->model == DELEGATE_COPY_OF_FILE};
 }
 
 static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *in, int number,
@@ -179,11 +179,11 @@ static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *i
         .graph = in->graph,
         .refusals = in->refusals,
         .threads = kernel_host_threads(context),
-        .weights_are_from_file = memory == WEIGHTS_IN_FILE,
+        .weights_are_from_file = memory.is_from_file,
     };
     d->saw_loop |= has_loop(in->graph);
     *out_settings = (split_settings){.may_loop = d->saw_loop && number > 0,
-                                     .weights_may_change = memory == WEIGHTS_WRITABLE};
+                                     .weights_may_change = memory.is_writable};
     TRY(claim_open(d->session, &offer, out));
     /* The claim has taken the model's fingerprint, which must be that of the host's own bytes. */
     return sparse_expand(context, in->graph, in->refusals);

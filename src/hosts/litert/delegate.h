@@ -14,7 +14,7 @@ typedef enum delegate_model {
 
 /* A delegate for one interpreter. It retains the session. */
 MUST_CHECK deputy_status delegate_create(session *s, delegate_model model, TfLiteDelegate **out);
-/* After its interpreter. NULL is allowed. */
+/* The interpreter must have been destroyed first. NULL is allowed. */
 void delegate_destroy(TfLiteDelegate *delegate);
 
 /* The host turns every failure into one code of its own. This gives the delegate's latest, with its
@@ -26,7 +26,7 @@ MUST_CHECK deputy_status delegate_take_failure(TfLiteDelegate *delegate);
 DEPUTY_EXPORT deputy_status deputy_delegate_follow_host(TfLiteDelegate *delegate,
                                                         const char *settings);
 
-/* What load_delegate looks for. Each such delegate has a session of its own. */
+/* load_delegate looks for these. Each delegate that they make has a session of its own. */
 DEPUTY_EXPORT tflite_plugin_create tflite_plugin_create_delegate;
 DEPUTY_EXPORT tflite_plugin_destroy tflite_plugin_destroy_delegate;
 

@@ -7,15 +7,16 @@
 #include "litert/tflite_abi.h"
 
 typedef struct imported {
-    /* Finished. A tensor's position is the host's index. It borrows the host's constants, names and
-     * quantisation. */
+    /* The graph is finished. A tensor's position is the host's index. It borrows the host's
+     * constants, names and quantisation. */
     graph *graph;
     const char **refusals; /* For each node: why it must stay with the host, or NULL. */
     bool *host_lacks;      /* For each node: a custom op that the host has no kernel for. */
 } imported;
 
-/* Only within a delegate's Prepare. Everything belongs to the graph, which the caller releases.
- * With `offer_custom_ops`, an unknown custom op is not refused, but left to the standby to try. */
+/* Call this only within a delegate's Prepare. Everything belongs to the graph, which the caller
+ * releases. With `offer_custom_ops`, an unknown custom op is not refused, but left to the standby
+ * to try. */
 MUST_CHECK deputy_status import_subgraph(TfLiteContext *context, bool offer_custom_ops,
                                          imported *out);
 /* Gives the first `count` tensors, constants apart, these shapes in place of the host's. */
@@ -28,13 +29,13 @@ static inline int32_t producer_of(const graph *g, const deputy_node *node, uint3
     return has_input ? g->producer[node->inputs[input]] : NO_NODE;
 }
 
-/* attributes.c: gives the node its attributes. NULL, or why they cannot be read. */
+/* These give the node its attributes. The first returns NULL, or why they cannot be read. */
 const char *attributes_read_builtin(pool *p, const TfLiteNode *host, const tflite_op *op,
                                     deputy_node *node);
 void attributes_read_custom(pool *p, const TfLiteContext *context, const TfLiteNode *host,
                             deputy_node *node);
 
-/* refusals.c: fills in the reasons that follow from the tensors and the graph's structure. */
+/* Fills in the reasons that follow from the tensors and the graph's structure. */
 MUST_CHECK deputy_status refusals_find(const TfLiteContext *context, imported *in);
 
 #endif

@@ -80,7 +80,7 @@ static bool follows_from_shapes(const graph *g, const deputy_node *node, const b
 }
 
 /* The host works out a shape that follows from other shapes before the call, and so keeps the rest
- * of its graph static. It could not if a region held a step of that sum. */
+ * of its graph static. It could not if a region held a step of that arithmetic. */
 static void leave_shape_arithmetic(imported *in, bool *from_shapes, bool *feeds_shape)
 {
     const graph *g = in->graph;

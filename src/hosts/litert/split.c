@@ -18,7 +18,7 @@ typedef struct splitter {
     int32_t *position;        /* For each of the host's node indexes. */
     bool *host_reads;         /* For each tensor. */
     bool *replaced;           /* For each node. */
-    int32_t *nodes, *outputs; /* Of the region in hand. */
+    int32_t *nodes, *outputs; /* They describe the partition that part_of last saw. */
 } splitter;
 
 static void mark(bool *marks, const int32_t *tensors, size_t count)
@@ -199,7 +199,7 @@ static bool host_provides_inputs(const region *r, const TfLiteIntArray *provided
     return true;
 }
 
-/* False if it has refused some of the partition's nodes instead. */
+/* Returns false if it has refused some of the partition's nodes instead of making a kernel. */
 static bool make_kernel(splitter *s, const TfLiteDelegateParams *partition, kernel **out)
 {
     graph_part part = part_of(s, partition);
@@ -250,7 +250,7 @@ static deputy_status attempt(splitter *s, bool *out_refused)
     return DEPUTY_OK;
 }
 
-/* So that the report has a reason for each constant that ended up in no region. */
+/* The report needs a reason for each constant node that is in no region. */
 static void refuse_unread_constants(splitter *s)
 {
     const graph *g = s->graph;
@@ -331,7 +331,7 @@ TfLiteStatus split_replace(const split *s, TfLiteContext *context,
     TfLiteIntArray *nodes = s->nodes;
     TfLiteStatus status =
         context->ReplaceNodeSubsetsWithDelegateKernels(context, *kernels, nodes, delegate);
-    /* One by one, so that the host merges them with nothing. */
+    /* Direct nodes are replaced one by one, so that the host merges them with nothing. */
     for (size_t i = 0; i < s->piece_count && status == TFLITE_OK; i++) {
         if (!s->pieces[i].is_direct)
             continue;

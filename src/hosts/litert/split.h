@@ -6,17 +6,18 @@
 #include "hosts/litert/kernel.h"
 #include "session/claim.h"
 
-#define MAX_REGIONS 256 /* In one subgraph. The host's own work grows as their square. */
+/* The limit is for one subgraph. The host's own work grows as the square of the regions. */
+#define MAX_REGIONS 256
 
 typedef struct piece {
     int first_node; /* The host's index of the partition's first node. */
-    hash key;       /* Of its nodes and outputs. */
+    hash key;       /* It covers the partition's nodes and outputs. */
     kernel *kernel; /* NULL if all that it computes are constants, which regions copy. */
     bool is_direct;
 } piece;
 
 typedef struct split {
-    TfLiteIntArray *nodes; /* Those of the regions. */
+    TfLiteIntArray *nodes; /* The host's indexes of the nodes that regions replace. */
     piece *pieces;
     size_t piece_count;
     bool standby_refused; /* Some region's standby could not be compiled. */

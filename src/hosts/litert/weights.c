@@ -9,31 +9,60 @@
 #define RUN_BYTES 64
 #define SAMPLE_BYTES 16384
 
-static weights_memory kind_of(system_mapping mapping)
+static bool is_constant(const TfLiteTensor *tensor)
 {
-    return mapping.is_file       ? WEIGHTS_IN_FILE
-           : mapping.is_writable ? WEIGHTS_WRITABLE
-                                 : WEIGHTS_READ_ONLY;
+    return tensor->allocation_type == TFLITE_CONSTANT && tensor->data;
+}
+
+/* Looks the address up, unless the latest answer covers it. */
+static const system_mapping *mapping_of(const void *address, system_mapping *latest)
+{
+    if ((uintptr_t)address < latest->start || (uintptr_t)address >= latest->end)
+        *latest = system_find_mapping(address);
+    return latest;
+}
+
+/* The host leaves most constants and names where they are in the model. */
+static bool find_model_file(const TfLiteContext *context, system_mapping *out)
+{
+    for (size_t t = 0; t < context->tensors_size; t++) {
+        const TfLiteTensor *tensor = &context->tensors[t];
+        const void *address = is_constant(tensor) ? tensor->data : tensor->name;
+        if (address && mapping_of(address, out)->is_file)
+            return true;
+    }
+    return false;
+}
+
+/* The search starts where the last one ended, which is seldom far from the next constant. */
+static bool file_holds(const system_mapping *file, const TfLiteTensor *tensor, const char **cursor)
+{
+    const char *start = (const char *)file->start; /* NOLINT(performance-no-int-to-ptr) */
+    size_t size = file->end - file->start;
+    const char *from = *cursor ? *cursor : start;
+    *cursor = memmem(from, size - (size_t)(from - start), tensor->data, tensor->bytes);
+    if (!*cursor)
+        *cursor = memmem(start, size, tensor->data, tensor->bytes);
+    return *cursor != NULL;
 }
 
 weights_memory weights_locate(const TfLiteContext *context)
 {
-    weights_memory found = WEIGHTS_IN_FILE;
-    system_mapping mapping = {0};
-    for (size_t t = 0; t < context->tensors_size && found != WEIGHTS_WRITABLE; t++) {
+    system_mapping file = {0};
+    weights_memory found = {.is_from_file = find_model_file(context, &file)};
+    system_mapping latest = file;
+    const char *cursor = NULL;
+    /* A converter puts the last tensor's values first in the file. */
+    for (size_t t = context->tensors_size; t-- > 0;) {
         const TfLiteTensor *tensor = &context->tensors[t];
         uintptr_t address = (uintptr_t)tensor->data;
-        if (tensor->allocation_type != TFLITE_CONSTANT || !tensor->data ||
-            (address >= mapping.start && address < mapping.end))
+        if (!is_constant(tensor) || (file.is_file && address >= file.start && address < file.end))
             continue;
-        mapping = system_find_mapping(tensor->data);
-        if (kind_of(mapping) > found)
-            found = kind_of(mapping);
+        found.is_writable |= mapping_of(tensor->data, &latest)->is_writable;
+        /* The host copies a misaligned constant to the heap, where a program's own would be too. */
+        if (found.is_from_file && !latest.is_file)
+            found.is_from_file = file_holds(&file, tensor, &cursor);
     }
-    /* With no constant to go by, a tensor's name shows where the model lies. */
-    if (mapping.end == 0 && context->tensors_size > 0)
-        return system_find_mapping(context->tensors[0].name).is_file ? WEIGHTS_IN_FILE
-                                                                     : WEIGHTS_READ_ONLY;
     return found;
 }
 

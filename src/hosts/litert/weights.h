@@ -5,13 +5,11 @@
 #include "graph/graph.h"
 #include "litert/tflite_abi.h"
 
-typedef enum weights_memory {
-    WEIGHTS_IN_FILE,   /* A read-only mapping of a file. */
-    WEIGHTS_READ_ONLY, /* Any other read-only memory. */
-    WEIGHTS_WRITABLE,  /* The program may overwrite them, as set_tensor does. */
+typedef struct weights_memory {
+    bool is_from_file; /* A file on a disk holds every constant, just as the host has it. */
+    bool is_writable;  /* The program may overwrite some constant, as set_tensor does. */
 } weights_memory;
 
-/* The last of those kinds that holds any of the constants. */
 weights_memory weights_locate(const TfLiteContext *context);
 
 /* The host tells no delegate when a constant is overwritten, so a watch compares. */
