@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "graph/tensor.h"
+#include "policy/backoff.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,8 +16,9 @@
 /* A server does not say how it computes, so it is allowed the rounding of float16. */
 #define FLOAT_TOLERANCE 0.01
 #define QUANTIZED_TOLERANCE 0.03
-#define FIRST_PAUSE (100 * MILLISECOND)
-#define LONGEST_PAUSE (60 * SECOND)
+/* Asking a server again costs no tuning, so its pauses are this many times shorter than a
+ * backend's: from 0.1 s to about a minute. */
+#define PAUSE_DIVISOR 20
 #define WORKER_MARGIN SECOND /* libcurl's own timeout comes first, and spares the worker. */
 
 /* The better of the latest two times, so that one slow call decides nothing. */
@@ -30,11 +32,12 @@ struct router {
     pthread_mutex_t lock; /* Held over a request. Other calls meanwhile run here. */
     remote_link *link;
     int checks_owed;
-    bool disagreed; /* In its latest check. */
-    int64_t next_check, resume_at, pause;
-    /* For the shapes of the latest call. */
+    bool disagreed; /* The latest check found a wrong answer. */
+    int64_t next_check, resume_at;
+    backoff backoff;
+    /* These hold for the shapes of the latest call. */
     timing here, there;
-    deputy_shape shapes[]; /* Of every port. */
+    deputy_shape shapes[]; /* There is one for every port. */
 };
 
 deputy_status router_open(const local_model *local, router **out)
@@ -140,9 +143,7 @@ static deputy_status deliver(router *r, const deputy_buffer *outputs, deputy_cal
 
 static void set_aside(router *r)
 {
-    r->pause = r->pause ? 2 * r->pause : FIRST_PAUSE;
-    r->pause = r->pause < LONGEST_PAUSE ? r->pause : LONGEST_PAUSE;
-    r->resume_at = clock_now() + r->pause;
+    r->resume_at = clock_now() + backoff_fail(&r->backoff) / PAUSE_DIVISOR;
     r->checks_owed = PROBATION_CHECKS;
     journal_fallback(session_journal(r->local.session), "remote", "remote", "%s; answered locally",
                      status_message());
@@ -208,7 +209,7 @@ static bool try_first(router *r, remote_when when, deputy_call *call, deputy_sta
         set_aside(r);
         return false;
     }
-    r->pause = 0;
+    backoff_credit(&r->backoff);
     *out_status = deliver(r, outputs, call);
     return true;
 }

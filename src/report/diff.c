@@ -233,13 +233,13 @@ static void compare_nodes(comparison *c)
     size_t offloaded = 0, lost = 0, added = 0;
     FOR_EACH (node, c->before, "nodes") {
         tally_add(&former, node, 0, "%s", node_key(c, node).text);
-        offloaded += is_offloaded(node);
+        offloaded += report_is_offloaded(node);
     }
     FOR_EACH (node, c->after, "nodes") {
         const json_t *was = former_node(c, &former, node);
         double before = field_number(was, "latency_ms"), after = field_number(node, "latency_ms");
         added += !was;
-        lost += is_offloaded(was) && !is_offloaded(node) && is_obstructed(node);
+        lost += report_is_offloaded(was) && !report_is_offloaded(node) && report_was_rejected(node);
         if (was && !field_is(was, "target", field_text(node, "target")))
             tally_add(&moves, node, 1, "%s\n%s\n%s", field_text(was, "target"),
                       field_text(node, "target"),
@@ -267,8 +267,8 @@ deputy_status report_diff(const json_t *before, const json_t *after, double thre
 {
     *out = NULL;
     *out_regressed = false;
-    TRY(status_context(check_schema(before), "the old report"));
-    TRY(status_context(check_schema(after), "the new report"));
+    TRY(status_context(report_check_schema(before), "the old report"));
+    TRY(status_context(report_check_schema(after), "the new report"));
     if (!(threshold >= 0))
         return fail(DEPUTY_INVALID, "the threshold is %g; it must be 0 or more", threshold);
     comparison c = {.w = writer_start(), .before = before, .after = after, .threshold = threshold};

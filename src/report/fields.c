@@ -8,7 +8,7 @@
 
 static const char *const source_names[] = {"measured", "estimated", "simulated", "unknown source"};
 
-deputy_status check_schema(const json_t *report)
+deputy_status report_check_schema(const json_t *report)
 {
     double schema = field_number(report, "schema");
     if (isnan(schema))

@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 /* Refuses anything but a report of the schema that this release knows. */
-MUST_CHECK deputy_status check_schema(const json_t *report);
+MUST_CHECK deputy_status report_check_schema(const json_t *report);
 
 /* `object` may be anything, even NULL. What is not there is "" or NaN. */
 const char *field_text(const json_t *object, const char *key);

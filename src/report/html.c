@@ -46,7 +46,7 @@ static const struct blank {
 deputy_status report_html(const json_t *report, char **out)
 {
     *out = NULL;
-    TRY(check_schema(report));
+    TRY(report_check_schema(report));
     writer w = writer_start();
     const char *rest = (const char *)report_page;
     for (const struct blank *b = blanks; b < blanks + COUNT_OF(blanks); b++) {

@@ -9,7 +9,7 @@
 
 #define MAX_TENSORS 32
 #define MAX_TARGETS 8
-#define MAX_OBSTACLES 24
+#define MAX_REJECTIONS 24
 
 /* A figure that is not known adds nothing. */
 static double amount(const json_t *node, const char *key)
@@ -135,7 +135,7 @@ static void write_coverage(writer *w, const json_t *report, const tally *targets
 deputy_status report_inspection(const json_t *report, char **out)
 {
     *out = NULL;
-    TRY(check_schema(report));
+    TRY(report_check_schema(report));
     writer w = writer_start();
     const json_t *node, *model = json_object_get(report, "model");
     tally ops = {0}, targets = {0}, taken = {0};
@@ -159,7 +159,7 @@ deputy_status report_inspection(const json_t *report, char **out)
     writer_align(&w, from, "lll");
     write_ops(&w, &ops, &targets, &taken);
     write_coverage(&w, report, &targets, macs);
-    write_obstacles(&w, report, MAX_OBSTACLES);
+    write_rejections(&w, report, MAX_REJECTIONS);
     tally_finish(&ops, &w);
     tally_finish(&targets, &w);
     tally_finish(&taken, &w);

@@ -31,7 +31,7 @@ static void write_member(writer *w, const char *key, const json_t *value)
 deputy_status report_json(const json_t *report, char **out)
 {
     *out = NULL;
-    TRY(check_schema(report));
+    TRY(report_check_schema(report));
     writer w = writer_start();
     const char *key, *before = "{";
     json_t *value;

@@ -6,6 +6,8 @@
 
 #include "journal/journal.h"
 
+#include <jansson.h>
+
 #define REPORT_SCHEMA 1
 
 MUST_CHECK deputy_status report_json(const json_t *report, char **out);

@@ -14,9 +14,9 @@ typedef struct totals {
 totals report_totals(const json_t *report);
 
 /* Whether the node is on neither cpu nor the host. */
-bool is_offloaded(const json_t *node);
+bool report_is_offloaded(const json_t *node);
 /* Whether the node is where it is because another target cannot take it or failed on it. */
-bool is_obstructed(const json_t *node);
+bool report_was_rejected(const json_t *node);
 /* The gist of a reason code, for several nodes at once. */
 words spell_reason(const char *code);
 
@@ -27,6 +27,6 @@ void write_verdict(writer *w, const json_t *report);
 /* The table of slices, or its gist if there are many. */
 void write_slices(writer *w, const json_t *report);
 /* The nodes left to the host, the backends that cannot be used, and what each target refused. */
-void write_obstacles(writer *w, const json_t *report, size_t max_rows);
+void write_rejections(writer *w, const json_t *report, size_t max_rows);
 
 #endif

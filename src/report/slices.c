@@ -36,14 +36,14 @@ static const json_t *find_node(const directory *d, const json_t *slice, const js
     return row ? row->examples[0] : NULL;
 }
 
-/* An obstacle says more about why a slice exists than any number of nodes that merely follow. */
+/* A rejection says more about why a slice exists than any number of nodes that merely follow. */
 static void tally_reasons(tally *reasons, const directory *d, const json_t *slice)
 {
     const json_t *index;
     FOR_EACH (index, slice, "nodes") {
         const json_t *node = find_node(d, slice, index);
         const char *code = field_text(json_object_get(node, "reason"), "code");
-        bool telling = is_obstructed(node) && !is_offloaded(node);
+        bool telling = report_was_rejected(node) && !report_is_offloaded(node);
         if (node)
             tally_add(reasons, node, telling ? 1e6 : strcmp(code, "constant") != 0, "%s", code);
     }

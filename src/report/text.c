@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#define MAX_OBSTACLES 6
+#define MAX_REJECTIONS 6
 #define MAX_CANDIDATES 6
 #define MAX_OUTPUTS 4
 #define MAX_LIMITS 8
@@ -186,7 +186,7 @@ static void write_events(writer *w, const json_t *report)
 deputy_status report_text(const json_t *report, char **out)
 {
     *out = NULL;
-    TRY(check_schema(report));
+    TRY(report_check_schema(report));
     writer w = writer_start();
     write_heading(&w, report);
     write_verdict(&w, report);
@@ -194,7 +194,7 @@ deputy_status report_text(const json_t *report, char **out)
     write_costs(&w, report);
     write_slices(&w, report);
     write_candidates(&w, report);
-    write_obstacles(&w, report, MAX_OBSTACLES);
+    write_rejections(&w, report, MAX_REJECTIONS);
     write_accuracy(&w, report);
     write_limits(&w, report);
     write_advice(&w, report);

@@ -44,7 +44,7 @@ totals report_totals(const json_t *report)
     return t;
 }
 
-bool is_offloaded(const json_t *node)
+bool report_is_offloaded(const json_t *node)
 {
     return !field_is(node, "target", "cpu") && !field_is(node, "target", "host") &&
            !field_is(node, "target", "");
@@ -52,7 +52,7 @@ bool is_offloaded(const json_t *node)
 
 static const struct reason {
     const char *code, *gist;
-    bool obstructed;
+    bool is_rejection;
 } reasons[] = {
     {"faster", "fastest here", false},
     {"less_energy", "least energy here", false},
@@ -85,10 +85,10 @@ static const struct reason *find_reason(const char *code)
     return NULL;
 }
 
-bool is_obstructed(const json_t *node)
+bool report_was_rejected(const json_t *node)
 {
     const struct reason *r = find_reason(field_text(json_object_get(node, "reason"), "code"));
-    return r && r->obstructed;
+    return r && r->is_rejection;
 }
 
 words spell_reason(const char *code)
@@ -167,8 +167,8 @@ void write_verdict(writer *w, const json_t *report)
     size_t claimed = 0, offloaded = 0, missed = 0;
     FOR_EACH (node, report, "nodes") {
         claimed += !field_is(node, "target", "host");
-        offloaded += is_offloaded(node);
-        if (is_offloaded(node))
+        offloaded += report_is_offloaded(node);
+        if (report_is_offloaded(node))
             tally_add(&targets, node, 1, "%s", field_text(node, "target"));
     }
     tally_sort(&targets);

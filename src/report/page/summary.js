@@ -113,7 +113,7 @@ function adviceView(model) {
     .map((advice) => [number(advice.gain_ms), text(advice.text)])
     .sort((a, b) => b[0] - a[0])
     .map(([gain, words]) => [figure(gain, " ms", from), words]);
-  const draw = (some) => table([">Gain", "With one obstacle removed"], some);
+  const draw = (some) => table([">Gain", "With one rejection removed"], some);
   return rows.length > 0 && section("advice", "Advice", firstFew(rows, 4, draw));
 }
 

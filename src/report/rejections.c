@@ -70,7 +70,7 @@ static void write_unusable(writer *w, const json_t *report)
     }
 }
 
-void write_obstacles(writer *w, const json_t *report, size_t max_rows)
+void write_rejections(writer *w, const json_t *report, size_t max_rows)
 {
     tally unclaimed = {0}, refused = {0};
     const json_t *node;
