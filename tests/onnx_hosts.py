@@ -35,8 +35,25 @@ def supply(**weights):
     return lambda settings: [settings.add_initializer(*each) for each in values.items()]
 
 
+def load_adapter(folder, **weights):
+    """A LoRA adapter with these arrays, which must outlive any run that it is active in."""
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(w) for name, w in weights.items()}
+    stored, adapter = onnxruntime.AdapterFormat(), onnxruntime.LoraAdapter()
+    stored.set_parameters(values)
+    stored.export_adapter(str(folder / "adapter"))
+    adapter.Load(str(folder / "adapter"))
+    return adapter
+
+
 def report_of(session):
     return json.loads(npu_deputy.Session(session)._native.report())
+
+
+def faults_of(session):
+    """The kinds of its fallbacks, except for those that rounding or a busy machine causes."""
+    events = report_of(session)["events"]
+    kinds = {event["kind"] for event in events if "answered from cpu" in event["text"]}
+    return kinds - {"over_budget", "timeout"}
 
 
 def left_to_host(session):

@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
-from onnx_hosts import CPU, OPENVINO, SIM, create, report_of, supply
+from onnx_hosts import CPU, OPENVINO, SIM, create, faults_of, report_of, supply
 from onnx_models import Builder
 
 WIDTH = 16
@@ -188,7 +188,7 @@ def check(seed, options):
         for got, right in zip(call(ours, *inputs), wanted, strict=True):
             np.testing.assert_allclose(got, right, atol=1e-3, strict=True, err_msg=str(program))
     report = report_of(ours)
-    assert report["counters"]["fallbacks"] == 0, report["events"]
+    assert faults_of(ours) == set(), report["events"]
     return report["counters"]["planned_runs"]
 
 

@@ -2,16 +2,29 @@
 
 import ctypes
 import os
+import subprocess
+import sys
 import threading
 import time
 import weakref
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 
 import onnx_models
-from onnx_hosts import CPU, OPENVINO, SIM, create, left_to_host, ops_off_cpu, report_of
+from onnx_hosts import (
+    CPU,
+    OPENVINO,
+    SIM,
+    create,
+    faults_of,
+    left_to_host,
+    load_adapter,
+    ops_off_cpu,
+    report_of,
+)
 from onnx_models import Builder
 
 LEVELS = onnxruntime.GraphOptimizationLevel
@@ -67,8 +80,9 @@ def test_a_setting_that_keeps_every_node_with_the_host(configure, words):
         attribute("execution_mode", onnxruntime.ExecutionMode.ORT_PARALLEL),
     ],
 )
-def test_a_setting_that_leaves_the_model_to_deputy(configure, capfd):
-    model = onnx_models.convnet()
+def test_a_setting_that_leaves_the_model_to_deputy(configure, capfd, tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(onnx_models.convnet().SerializeToString())
     session = create(model, configure, **SIM)
     np.testing.assert_allclose(session.run(None, IMAGE), create(model).run(None, IMAGE), atol=1e-5)
     assert "Conv" in ops_off_cpu(session)
@@ -121,6 +135,41 @@ def test_the_standbys_threads_keep_to_the_hosts_cores(threads):
     assert pinned() == wanted
 
 
+def run_in_new_process(program):
+    """ONNX Runtime takes some settings only from a process's first session."""
+    preamble = "import os, numpy as np, onnxruntime, onnx_models\nfrom onnx_hosts import *\n"
+    command = [sys.executable, "-c", preamble + program]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_the_standby_uses_the_environments_global_threads():
+    program = """
+onnxruntime.capi._pybind_state.set_global_thread_pool_sizes(3, 1)
+model, shared = onnx_models.convnet(), lambda s: setattr(s, "use_per_session_threads", False)
+alone, before = create(model, shared), set(os.listdir("/proc/self/task"))
+ours = create(model, shared, **CPU, threads=4)
+print(len(set(os.listdir("/proc/self/task")) - before) < 3, len(left_to_host(ours)))
+"""
+    assert run_in_new_process(program) == ["True", "0"]
+
+
+def test_every_thread_of_the_standby_flushes_denormals():
+    program = """
+def configure(settings):
+    settings.intra_op_num_threads = 3
+    settings.add_session_config_entry("session.set_denormal_as_zero", "1")
+b = onnx_models.Builder()
+tiny = np.full((512, 512), 1e-22, np.float32)
+ours = create(b.finish(b.op("MatMul", b.input(tiny.shape, name="x"), tiny)), configure, **CPU)
+print(ours.run(None, {"x": tiny})[0].view(np.uint32).max(), len(left_to_host(ours)))
+"""
+    assert run_in_new_process(program) == ["0", "0"]
+
+
 # ---- The application's own kernels and threads
 
 
@@ -138,6 +187,15 @@ def test_a_kernel_that_replaces_one_of_the_hosts(application, monkeypatch):
         got = session.run(None, {"x": np.array([1, 2, 3], np.float32)})[0]
         np.testing.assert_equal(got, [-2, -4, -6])
         assert ("Neg" in left_to_host(session)) == (level == LEVELS.ORT_ENABLE_ALL)
+
+
+def test_a_kernel_that_replaces_a_standard_op(application, monkeypatch):
+    monkeypatch.setenv("CUSTOM_OP", "Neg")
+    monkeypatch.setenv("CUSTOM_DOMAIN", "")
+    b = Builder()
+    model = b.finish(b.op("Neg", b.input([3], name="x")))
+    session = create(model, lambda s: s.register_custom_ops_library(application), **SIM)
+    np.testing.assert_equal(session.run(None, {"x": np.ones(3, np.float32)})[0], [2, 2, 2])
 
 
 def test_a_kernel_that_replaces_what_the_hosts_optimiser_makes(application, monkeypatch):
@@ -173,17 +231,21 @@ def endless_model():
     """It would run for minutes: far beyond the limit on a test."""
     b = Builder()
     x = b.input(["size", "size"], name="x")
-    y = x
+    y = b.op("Mul", x, b.constant(np.ones(1, np.float32), b.input([1], name="scale")))
     for _ in range(2000):
         y = b.op("MatMul", y, x)
     return b.finish(y)
 
 
 @pytest.mark.timeout(60, method="thread")
-@pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
-def test_a_run_is_terminated_in_the_middle_of_a_region(mode):
-    configure = attribute("execution_mode", getattr(onnxruntime.ExecutionMode, mode))
-    session, run = create(endless_model(), configure, **CPU), onnxruntime.RunOptions()
+@pytest.mark.parametrize("how", ["plainly", "in parallel", "with an adapter"])
+def test_a_run_is_terminated_in_the_middle_of_a_region(how, tmp_path):
+    parallel = attribute("execution_mode", onnxruntime.ExecutionMode.ORT_PARALLEL)
+    session = create(endless_model(), parallel if how == "in parallel" else None, **CPU)
+    run = onnxruntime.RunOptions()
+    if how == "with an adapter":
+        adapter = load_adapter(tmp_path, scale=np.ones(1, np.float32))
+        run.add_active_adapter(adapter)
     threading.Timer(0.2, setattr, (run, "terminate", True)).start()
     with pytest.raises(Exception, match="terminate flag"):
         session.run(None, {"x": np.eye(1500, dtype=np.float32)}, run)
@@ -215,7 +277,7 @@ def test_terminating_a_plans_runs_is_no_fault_and_harms_no_other_run(options):
     finally:
         done.set()
     assert all("terminate flag" in failure for failure in failures)
-    assert report_of(session)["counters"]["fallbacks"] == 0
+    assert faults_of(session) == set()
     assert "Conv" in ops_off_cpu(session)
 
 

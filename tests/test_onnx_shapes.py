@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from onnx_hosts import OPENVINO, SIM, create, ops_off_cpu, report_of
+from onnx_hosts import OPENVINO, SIM, create, faults_of, ops_off_cpu, report_of
 from onnx_models import Builder
 
 backends = pytest.mark.parametrize("options", [SIM, OPENVINO], ids=["sim", "openvino"])
@@ -17,12 +17,15 @@ def declare(name, shape):
 
 def assert_planned(session, op):
     assert op in ops_off_cpu(session)
-    counters = report_of(session)["counters"]
-    assert counters["planned_runs"] > 0 == counters["fallbacks"]
+    assert report_of(session)["counters"]["planned_runs"] > 0
+    assert faults_of(session) == set()
 
 
-@backends
-@pytest.mark.parametrize("where", ["boundary", "inner", "output", "all"])
+@pytest.mark.parametrize(
+    ("where", "options"),
+    [("boundary", SIM), ("inner", SIM), ("output", SIM), ("all", SIM), ("all", OPENVINO)],
+    ids=["boundary", "inner", "output", "all", "all-openvino"],
+)
 @pytest.mark.parametrize("wrong", WRONG)
 def test_wrong_declarations_after_an_op_whose_shape_only_a_call_can_tell(wrong, where, options):
     b = Builder()

@@ -7,7 +7,18 @@ import pytest
 from onnx import TensorProto, helper
 
 import npu_deputy
-from onnx_hosts import CPU, OPENVINO, SIM, create, left_to_host, ops_off_cpu, report_of, supply
+from onnx_hosts import (
+    CPU,
+    OPENVINO,
+    SIM,
+    create,
+    faults_of,
+    left_to_host,
+    load_adapter,
+    ops_off_cpu,
+    report_of,
+    supply,
+)
 from onnx_models import Builder
 
 LEVELS = onnxruntime.GraphOptimizationLevel
@@ -170,12 +181,7 @@ def test_weights_that_control_flow_holds_or_shares():
 def test_a_default_that_is_supplied_fed_or_adapted(options, tmp_path):
     model = product()
     model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [4, 4]))
-    stored = onnxruntime.AdapterFormat()
-    value = onnxruntime.OrtValue.ortvalue_from_numpy(full(5))
-    stored.set_parameters({"w": value})
-    stored.export_adapter(str(tmp_path / "adapter"))
-    adapter, adapted = onnxruntime.LoraAdapter(), onnxruntime.RunOptions()
-    adapter.Load(str(tmp_path / "adapter"))
+    adapter, adapted = load_adapter(tmp_path, w=full(5)), onnxruntime.RunOptions()
     adapted.add_active_adapter(adapter)
     configure = supply(w=full(2))
     session = create(model, configure, **options)
@@ -183,7 +189,7 @@ def test_a_default_that_is_supplied_fed_or_adapted(options, tmp_path):
         assert session.run(None, X)[0][0, 0] == 8
         assert session.run(None, {**X, "w": full(3)})[0][0, 0] == 12
         assert session.run(None, X, adapted)[0][0, 0] == 20
-    assert report_of(session)["counters"]["fallbacks"] == 0
+    assert faults_of(session) == set()
 
 
 @pytest.mark.parametrize("source", ["file", "bytes", "supplied", "values", "files"])

@@ -29,15 +29,16 @@ static bool fails_with(const ort_engine *e, const OrtSessionOptions *copy, const
     return found;
 }
 
-/* Adding an entry twice makes the host warn, so one that the application has set is left alone
- * unless it must be replaced. */
-static deputy_status has_entry(const ort_engine *e, const OrtSessionOptions *copy, const char *key,
-                               bool *out)
+/* Replacing an entry makes the host warn, so one is replaced only if it has another value. */
+static deputy_status override_entry(const ort_engine *e, OrtSessionOptions *copy, const char *key,
+                                    const char *value)
 {
-    int found = 0;
-    TRY(ORT_CALL(e, HasSessionConfigEntry, copy, key, &found));
-    *out = found;
-    return DEPUTY_OK;
+    char found[16] = "";
+    size_t size = sizeof found;
+    e->api->ReleaseStatus(e->api->GetSessionConfigEntry(copy, key, found, &size));
+    return found[0] && strcmp(found, value) != 0
+               ? ORT_CALL(e, AddSessionConfigEntry, copy, key, value)
+               : DEPUTY_OK;
 }
 
 /* ---- Plain options -------------------------------------------------------------------------- */
@@ -101,8 +102,8 @@ static void read_options(void *user, OrtLoggingLevel severity, const char *categ
 static deputy_status watch_start(const ort_engine *e, OrtSessionOptions *copy, probe_facts *facts)
 {
     static const char spinning[] = "session.intra_op.allow_spinning";
-    bool is_set = false;
-    TRY(has_entry(e, copy, spinning, &is_set));
+    int is_set = 0;
+    TRY(ORT_CALL(e, HasSessionConfigEntry, copy, spinning, &is_set));
     if (!is_set)
         TRY(ORT_CALL(e, AddSessionConfigEntry, copy, spinning, "0"));
     TRY(ORT_CALL(e, DisableProfiling, copy));
@@ -216,16 +217,9 @@ static void read_supplied(void *supplied, OrtLoggingLevel severity, const char *
 static deputy_status adapt_copy(const ort_engine *e, OrtSessionOptions *copy, bool optimizes,
                                 json_t *supplied)
 {
-    static const char *const replaced[][2] = {{"session.load_model_format", "ONNX"},
-                                              {"session.disable_cpu_ep_fallback", "0"}};
-    for (size_t i = 0; i < COUNT_OF(replaced); i++) {
-        bool is_set = false;
-        TRY(has_entry(e, copy, replaced[i][0], &is_set));
-        if (is_set)
-            TRY(ORT_CALL(e, AddSessionConfigEntry, copy, replaced[i][0], replaced[i][1]));
-    }
-    if (!optimizes)
-        TRY(ORT_CALL(e, SetSessionGraphOptimizationLevel, copy, ORT_DISABLE_ALL));
+    TRY(override_entry(e, copy, "session.load_model_format", "ONNX"));
+    TRY(optimizes ? override_entry(e, copy, "session.disable_cpu_ep_fallback", "0")
+                  : ORT_CALL(e, SetSessionGraphOptimizationLevel, copy, ORT_DISABLE_ALL));
     TRY(ORT_CALL(e, SetSessionLogSeverityLevel, copy, ORT_LOGGING_LEVEL_INFO));
     return ORT_CALL(e, SetUserLoggingFunction, copy, read_supplied, supplied);
 }

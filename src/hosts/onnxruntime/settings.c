@@ -122,6 +122,13 @@ static const entry_rule *find_rule(const char *key)
     return rule;
 }
 
+static bool has_value(const ort_engine *e, const entry_list *entries, const char *key,
+                      const char *value)
+{
+    const char *found = e->api->GetKeyValue(entries->pairs, key);
+    return found && strcmp(found, value) == 0;
+}
+
 /* ---- Optimisers that a binding has disabled ------------------------------------------------- */
 
 static _Atomic(deputy_optimizer_query) optimizer_query;
@@ -254,8 +261,8 @@ deputy_status settings_read(const ort_engine *e, const OrtSessionOptions *host_o
     TRY(probe_options(e, out->options, &facts));
     TRY(ORT_CALL(e, GetSessionOptionsConfigEntries, out->options, &entries.pairs));
     e->api->GetKeyValuePairs(entries.pairs, &entries.keys, &entries.values, &entries.count);
-    const char *unpacked = e->api->GetKeyValue(entries.pairs, "session.disable_prepacking");
-    out->packs_weights = !unpacked || strcmp(unpacked, "1") != 0;
+    out->is_ort_format = has_value(e, &entries, "session.load_model_format", "ORT");
+    out->packs_weights = !has_value(e, &entries, "session.disable_prepacking", "1");
     out->threads = facts.shares_threads ? system_core_count() : facts.threads;
     out->refusal = find_refusal(&entries, &facts);
     deputy_status status = out->refusal ? DEPUTY_OK : find_custom_kernels(e, &facts, out);

@@ -12,6 +12,7 @@ typedef struct host_settings {
     OrtSessionOptions *options; /* A copy of the application's, for probes. */
     int threads;
     const char *refusal; /* Why every node must stay with the host, or NULL. */
+    bool is_ort_format;  /* The model is said to be in ORT format, which has no external data. */
     bool packs_weights; /* The host's kernels keep copies of their weights, in their own layouts. */
     /* The host's own domains in which the application has registered kernels, and then NULL. */
     const char *custom_domains[4];

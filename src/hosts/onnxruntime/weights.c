@@ -244,7 +244,7 @@ static bool is_from_file(const supply *s, const OrtGraph *host_graph)
     return s->count == 0 &&
            ORT_CALL(s->engine, Graph_GetModelPath, host_graph, &path) == DEPUTY_OK && path &&
            stat(path, &found) == 0 && S_ISREG(found.st_mode) && found.st_nlink > 0 &&
-           !has_external_weights_in_memory(s);
+           (s->settings->is_ort_format || !has_external_weights_in_memory(s));
 }
 
 deputy_status weights_import(const ort_engine *e, const host_settings *settings,
