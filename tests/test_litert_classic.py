@@ -62,3 +62,17 @@ def test_without_it_the_command_line_says_why_it_cannot_load_an_lstm(shared, cli
     assert done.returncode != 0
     assert "variable tensors" in done.stderr
     assert "libtensorflowlite_c.so" in done.stderr
+
+
+@pytest.mark.parametrize("kernels", ["xnnpack", "builtin"])
+def test_it_has_the_built_in_kernels_for_a_rank_that_xnnpack_refuses(classic, kernels):
+    m = Builder()
+    weights, x = (
+        m.random.normal(size=shape).astype("float32") for shape in [(4, 6), (2,) * 6 + (6,)]
+    )
+    y = m.op("FULLY_CONNECTED", [m.input((1, 6)), weights, None], (1, 4), keep_num_dims=True)
+    ours = hosts.load(
+        m.finish(y), {"policy": "cpu", "litert_library": classic, "cpu.kernels": kernels}
+    )
+    assert hosts.worst_error(ours.run([x]), [x @ weights.T]) < 1e-5
+    assert [node["target"] for node in ours.report()["nodes"]] == ["cpu"]

@@ -107,7 +107,9 @@ def test_a_compiled_model_whose_output_overlaps_its_input(seed):
             host.run_on([memory[: x.size]], made)
             return made
 
-        # The host alone may overwrite an input that it has yet to read.
-        if difference(run(alone), wanted) < tolerance(model, {}):
+        # The host's own nodes may overwrite an input that they have yet to read.
+        if "host" not in targets(ours.report()) or difference(run(alone), wanted) < tolerance(
+            model, {}
+        ):
             assert difference(run(ours), wanted) < tolerance(model, options), (call, options)
     assert_untroubled(ours.report())
