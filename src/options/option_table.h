@@ -28,6 +28,13 @@ typedef enum option_effect {
     IS_AIM, /* It is live, and says what a plan is for, so a change replaces a bundle's plan. */
 } option_effect;
 
+/* Which stored entries are made again when the option's value changes. */
+typedef enum option_keying {
+    KEYS_NOTHING, /* Or the tuner keys on its effect, as for `threads`, `policy` and `pin`. */
+    KEYS_PLAN,
+    KEYS_FINDINGS, /* And so the plan, which is made from them. */
+} option_keying;
+
 typedef struct option_row {
     const char *key;
     size_t offset; /* Of its field in `options`. */
@@ -37,6 +44,7 @@ typedef struct option_row {
     double least, most;  /* For numbers. A `least` of DBL_MIN means "above 0". */
     const char *initial; /* The default, or NULL. */
     option_effect effect;
+    option_keying keying;
 } option_row;
 
 extern const option_row option_rows[];

@@ -166,15 +166,29 @@ deputy_status bundle_write(const bundle *b, const char *path)
     return status;
 }
 
+static bool give_data(const item *i, const void **out_data, size_t *out_bytes)
+{
+    *out_data = i ? i->record + 1 : NULL;
+    *out_bytes = i ? i->record->bytes : 0;
+    return i != NULL;
+}
+
 bool bundle_get(const bundle *b, entry_kind kind, hash key, const void **out_data,
                 size_t *out_bytes)
 {
     const item *i = b ? b->first : NULL;
     while (i && !(i->record->kind == kind && hash_equal(i->record->key, key)))
         i = i->next;
-    *out_data = i ? i->record + 1 : NULL;
-    *out_bytes = i ? i->record->bytes : 0;
-    return i != NULL;
+    return give_data(i, out_data, out_bytes);
+}
+
+bool bundle_get_nth(const bundle *b, entry_kind kind, uint32_t n, const void **out_data,
+                    size_t *out_bytes)
+{
+    const item *i = b ? b->first : NULL;
+    while (i && !(i->record->kind == kind && n-- == 0))
+        i = i->next;
+    return give_data(i, out_data, out_bytes);
 }
 
 const char *bundle_label(const bundle *b, entry_kind kind)

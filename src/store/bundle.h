@@ -19,6 +19,9 @@ MUST_CHECK deputy_status bundle_write(const bundle *b, const char *path);
 /* The data lasts as long as the bundle. A NULL bundle holds nothing. */
 bool bundle_get(const bundle *b, entry_kind kind, hash key, const void **out_data,
                 size_t *out_bytes);
+/* The entries of one kind, from 0. False past the last. */
+bool bundle_get_nth(const bundle *b, entry_kind kind, uint32_t n, const void **out_data,
+                    size_t *out_bytes);
 /* The label of the first entry of this kind, or NULL: what the bundle was made for. */
 const char *bundle_label(const bundle *b, entry_kind kind);
 

@@ -1,10 +1,9 @@
-/* What would be gained if a target took one more kind of op, by planning again as if it did. */
-#include "tune/tuning.h"
+#include "tune/advice.h"
 
 #include "base/text.h"
+#include "tune/solve.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define MOST_QUESTIONS 12
 #define LEAST_GAIN 0.02
@@ -15,21 +14,21 @@ typedef struct question {
     uint32_t count;
 } question;
 
-static bool concerns(const tuning *t, const question *q, uint32_t g)
+static bool concerns(const choices *ch, const question *q, uint32_t g)
 {
-    return !is_open_to(t, g, q->target) && t->compulsions[g] != BY_PIN &&
-           strcmp(group_node(t->gs, g)->op, q->op) == 0;
+    return !findings_allow(ch->findings, g, q->target) && ch->compulsions[g] != BY_PIN &&
+           problem_group_has_op(ch->problem, g, q->op);
 }
 
 /* The target's time over cpu's, for the groups that both have. */
-static double speed_of(const tuning *t, int n)
+static double speed_of(const choices *ch, int n)
 {
     double here = 0;
     double on_cpu = 0;
-    for (uint32_t g = 0; g < t->gs->count; g++) {
-        if (is_open_to(t, g, n)) {
-            here += cell_at(&t->findings, g, n)->figures.ns;
-            on_cpu += cell_at(&t->findings, g, CPU)->figures.ns;
+    for (uint32_t g = 0; g < ch->problem->gs->count; g++) {
+        if (findings_allow(ch->findings, g, n)) {
+            here += findings_cell(ch->findings, g, n)->figures.ns;
+            on_cpu += findings_cell(ch->findings, g, CPU)->figures.ns;
         }
     }
     return here / on_cpu;
@@ -40,109 +39,109 @@ typedef struct outlook {
     uint32_t slices; /* Of the target's greedy plan, on that target. */
 } outlook;
 
-static deputy_status look_ahead(tuning *t, int n, const uint32_t *choices, outlook *out)
+static deputy_status look_ahead(const choices *ch, int n, const uint32_t *allowed, outlook *out)
 {
     plan *best = NULL;
     plan *greedy = NULL;
-    TRY(make_plan(t, (recipe){NO_TARGET, 0}, choices, &best));
+    TRY(solve_plan(ch, (strategy){NO_TARGET, 0}, allowed, &best));
     *out = (outlook){best->figures.ns, 0};
     free(best);
-    TRY(make_plan(t, (recipe){n, 0}, choices, &greedy));
+    TRY(solve_plan(ch, (strategy){n, 0}, allowed, &greedy));
     for (uint32_t s = 0; s < greedy->slice_count; s++)
         out->slices += greedy->slices[s].target == n;
     free(greedy);
     return DEPUTY_OK;
 }
 
-static deputy_status look_past_obstacle(tuning *t, const question *q, json_t *nodes, outlook *out)
+static deputy_status look_past_rejection(const choices *ch, const question *q, advice_summary *item,
+                                         outlook *out)
 {
     pool memory = {0};
-    uint32_t *choices = pool_copy(&memory, t->choices, t->gs->count * sizeof *choices);
-    double *known_ns = POOL_NEW(&memory, double, t->gs->count);
+    uint32_t *allowed = pool_copy(&memory, ch->allowed, ch->problem->gs->count * sizeof *allowed);
+    double *known_ns = POOL_NEW(&memory, double, ch->problem->gs->count);
     deputy_status status = memory.failed ? fail_memory() : DEPUTY_OK;
-    double speed = speed_of(t, q->target);
-    for (uint32_t g = 0; status == DEPUTY_OK && g < t->gs->count; g++) {
-        figures *f = &cell_at(&t->findings, g, q->target)->figures;
+    double speed = speed_of(ch, q->target);
+    for (uint32_t g = 0; status == DEPUTY_OK && g < ch->problem->gs->count; g++) {
+        figures *f = &findings_cell(ch->findings, g, q->target)->figures;
         known_ns[g] = f->ns;
-        if (!concerns(t, q, g))
+        if (!concerns(ch, q, g))
             continue;
-        choices[g] = (t->compulsions[g] == BY_POLICY ? 0 : choices[g]) | 1U << q->target;
-        f->ns = isnan(f->ns) ? speed * cell_at(&t->findings, g, CPU)->figures.ns : f->ns;
-        json_array_append_new(nodes,
-                              json_integer(t->gs->graph->node_origin[t->gs->groups[g].nodes[0]]));
+        allowed[g] = (ch->compulsions[g] == BY_POLICY ? 0 : allowed[g]) | 1U << q->target;
+        f->ns = isnan(f->ns) ? speed * findings_cell(ch->findings, g, CPU)->figures.ns : f->ns;
+        item->nodes[item->nodes_count++] = problem_leader(ch->problem, g);
     }
     if (status == DEPUTY_OK) {
-        status = look_ahead(t, q->target, choices, out);
-        for (uint32_t g = 0; g < t->gs->count; g++)
-            cell_at(&t->findings, g, q->target)->figures.ns = known_ns[g];
+        status = look_ahead(ch, q->target, allowed, out);
+        for (uint32_t g = 0; g < ch->problem->gs->count; g++)
+            findings_cell(ch->findings, g, q->target)->figures.ns = known_ns[g];
     }
     pool_free(&memory);
     return status;
 }
 
-static void insert_by_gain(json_t *advice, json_t *item, double gain_ms)
+static void insert_by_gain(plan_summary *s, const advice_summary *item)
 {
-    size_t at = 0;
-    while (at < json_array_size(advice) &&
-           json_number_value(json_object_get(json_array_get(advice, at), "gain_ms")) > gain_ms)
-        at++;
-    json_array_insert_new(advice, at, item);
+    uint32_t at = s->advice_count++;
+    for (; at > 0 && s->advice[at - 1].gain_ms <= item->gain_ms; at--)
+        s->advice[at] = s->advice[at - 1];
+    s->advice[at] = *item;
 }
 
-static deputy_status answer(tuning *t, const question *q, const outlook *now, json_t *advice)
+static deputy_status answer(const choices *ch, const question *q, const outlook *now,
+                            plan_summary *s)
 {
     outlook then = {0};
-    json_t *nodes = json_array();
-    deputy_status status = look_past_obstacle(t, q, nodes, &then);
-    double gain_ms = status == DEPUTY_OK ? (now->ns - then.ns) / MILLISECOND : 0;
-    if (gain_ms * MILLISECOND > LEAST_GAIN * now->ns) {
-        char cuts[80] = "that would";
-        char text[400];
-        if (then.slices < now->slices)
-            text_format(cuts, sizeof cuts, "%u slices would become %u and", now->slices,
-                        then.slices);
-        char count[32] = "this";
-        if (q->count > 1)
-            text_format(count, sizeof count, "these %u", q->count);
-        text_format(text, sizeof text, "if %s took %s %s node%s, %s save about %.2g ms",
-                    name_of(t, q->target), count, q->op, q->count > 1 ? "s" : "", cuts, gain_ms);
-        insert_by_gain(advice,
-                       json_pack("{so so sO sf so}", "target", text_json(name_of(t, q->target)),
-                                 "op", text_json(q->op), "nodes", nodes, "gain_ms", gain_ms, "text",
-                                 text_json(text)),
-                       gain_ms);
-    }
-    json_decref(nodes);
-    return status;
+    advice_summary item = {.nodes = POOL_NEW(&s->pool, uint32_t, q->count)};
+    TRY(item.nodes ? look_past_rejection(ch, q, &item, &then) : fail_memory());
+    if (!(now->ns - then.ns > LEAST_GAIN * now->ns))
+        return DEPUTY_OK;
+    char cuts[80] = "that would";
+    if (then.slices < now->slices)
+        text_format(cuts, sizeof cuts, "%u slices would become %u and", now->slices, then.slices);
+    char count[32] = "this";
+    if (q->count > 1)
+        text_format(count, sizeof count, "these %u", q->count);
+    item.target = pool_text(&s->pool, problem_target_name(ch->problem, q->target));
+    item.op = pool_text(&s->pool, q->op);
+    item.gain_ms = (now->ns - then.ns) / MILLISECOND;
+    item.text = pool_format(&s->pool, "if %s took %s %s node%s, %s save about %.2g ms",
+                            problem_target_name(ch->problem, q->target), count, q->op,
+                            q->count > 1 ? "s" : "", cuts, item.gain_ms);
+    insert_by_gain(s, &item);
+    return DEPUTY_OK;
 }
 
-static deputy_status advise_on(tuning *t, int n, json_t *advice)
+static deputy_status advise_on(const choices *ch, int n, plan_summary *s)
 {
     question questions[MOST_QUESTIONS];
     uint32_t count = 0;
-    for (uint32_t g = 0; g < t->gs->count; g++) {
+    for (uint32_t g = 0; g < ch->problem->gs->count; g++) {
         uint32_t i = 0;
-        while (i < count && !concerns(t, &questions[i], g))
+        while (i < count && !concerns(ch, &questions[i], g))
             i++;
-        question q = {n, group_node(t->gs, g)->op, 1};
+        question q = {n, group_node(ch->problem->gs, g)->op, 1};
         if (i < count)
             questions[i].count++;
-        else if (count < MOST_QUESTIONS && concerns(t, &q, g))
+        else if (count < MOST_QUESTIONS && concerns(ch, &q, g))
             questions[count++] = q;
     }
     outlook now = {0};
     if (count)
-        TRY(look_ahead(t, n, t->choices, &now));
+        TRY(look_ahead(ch, n, ch->allowed, &now));
     for (uint32_t i = 0; i < count; i++)
-        TRY(answer(t, &questions[i], &now, advice));
+        TRY(answer(ch, &questions[i], &now, s));
     return DEPUTY_OK;
 }
 
-deputy_status give_advice(tuning *t, json_t *advice)
+deputy_status advice_give(const choices *ch, plan_summary *s)
 {
-    for (int n = 1; n < (int)t->table->count; n++)
-        if (t->findings.columns[n].priced && t->findings.columns[CPU].priced &&
-            isfinite(speed_of(t, n)))
-            TRY(advise_on(t, n, advice));
+    s->advice =
+        POOL_NEW(&s->pool, advice_summary, (size_t)MOST_QUESTIONS * ch->problem->table->count);
+    if (!s->advice)
+        return fail_memory();
+    for (int n = 1; n < (int)ch->problem->table->count; n++)
+        if (ch->findings->columns[n].priced && ch->findings->columns[CPU].priced &&
+            isfinite(speed_of(ch, n)))
+            TRY(advise_on(ch, n, s));
     return DEPUTY_OK;
 }

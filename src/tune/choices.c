@@ -1,14 +1,43 @@
-/* Which targets each group may use: what the findings leave, narrowed by the steering, then by a
- * pin, and then by the policy. */
-#include "tune/tuning.h"
+#include "tune/choices.h"
 
 #include <string.h>
 
-const pattern *pin_of(const tuning *t, uint32_t g)
+/* Whether a backend that did not open may do so later. A missing library stays missing. */
+static bool may_open_later(deputy_status status)
 {
-    const options *o = t->env.options;
-    const group *about = &t->gs->groups[g];
-    const deputy_graph *view = &t->gs->graph->view;
+    return status != DEPUTY_OK && status != DEPUTY_INVALID && status != DEPUTY_UNAVAILABLE &&
+           status != DEPUTY_UNSUPPORTED && status != DEPUTY_NOT_FOUND;
+}
+
+deputy_status choices_init(choices *ch, const tuning_problem *problem, findings *f,
+                           const steering *steer)
+{
+    uint32_t count = problem->gs->count;
+    *ch = (choices){problem, f, steer, .is_steered = steer->avoided != NULL};
+    for (const restraint *r = steer->backends; r < steer->backends + MAX_BACKENDS; r++)
+        ch->is_steered |= r->dropped || r->slowdown > 0 || r->relief > 0;
+    for (uint32_t b = 1; b < problem->table->backend_count; b++)
+        ch->to_retry |= may_open_later(problem->table->backends[b].status) ? 1U << b : 0;
+    ch->allowed = POOL_NEW(&ch->pool, uint32_t, count);
+    ch->compulsions = POOL_NEW(&ch->pool, compulsion, count);
+    ch->work_before = POOL_NEW(&ch->pool, double, count + 1);
+    if (ch->pool.failed)
+        return fail_memory();
+    for (uint32_t g = 0; g < count; g++)
+        ch->work_before[g + 1] = ch->work_before[g] + problem_nominal_ns(problem, g);
+    return DEPUTY_OK;
+}
+
+void choices_destroy(choices *ch)
+{
+    pool_free(&ch->pool);
+}
+
+const pattern *choices_pin(const choices *ch, uint32_t g)
+{
+    const options *o = ch->problem->options;
+    const group *about = &ch->problem->gs->groups[g];
+    const deputy_graph *view = &ch->problem->gs->graph->view;
     for (uint32_t p = o->pin_count; p-- > 0;) /* The last one to match wins. */
         for (uint32_t k = 0; k < about->own_count; k++)
             if (pattern_matches(&o->pins[p], view, &view->nodes[about->nodes[k]]))
@@ -17,34 +46,44 @@ const pattern *pin_of(const tuning *t, uint32_t g)
 }
 
 /* A backend's name stands for all its modes, unless one of them has that very name. */
-bool pin_names(const tuning *t, const pattern *pin, int target_number)
+bool choices_pin_names(const choices *ch, const pattern *pin, int target_number)
 {
-    int exact = target_named(t->table, pin->target);
-    const backend_facts *facts = &t->table->backends[t->table->targets[target_number].backend];
+    int exact = target_named(ch->problem->table, pin->target);
+    const backend_facts *facts =
+        &ch->problem->table->backends[ch->problem->table->targets[target_number].backend];
     return exact >= 0 ? exact == target_number : strcmp(facts->spec->name, pin->target) == 0;
 }
 
-hash hash_pins(const tuning *t, hash h)
+void choices_leave_out(choices *ch, int backend_number)
 {
-    for (uint32_t g = 0; t->env.options->pin_count && g < t->gs->count; g++) {
-        const pattern *pin = pin_of(t, g);
-        h = hash_text(h, pin ? pin->target : NULL);
-    }
-    return h;
+    ch->to_retry |= 1U << backend_number;
+    ch->is_steered = true;
 }
 
-const char *restraint_on(const tuning *t, uint32_t g, int target_number, const char **out_text)
+bool choices_is_left_out(const choices *ch, int target_number)
 {
-    const steering *s = &t->request->steering;
-    int b = t->table->targets[target_number].backend;
+    return ch->to_retry & 1U << ch->problem->table->targets[target_number].backend;
+}
+
+double choices_slowdown(const choices *ch, int target_number)
+{
+    return fmax(ch->steering->backends[ch->problem->table->targets[target_number].backend].slowdown,
+                1);
+}
+
+const char *choices_restraint(const choices *ch, uint32_t g, int target_number,
+                              const char **out_text)
+{
+    const steering *s = ch->steering;
+    int b = ch->problem->table->targets[target_number].backend;
     if (b == CPU)
         return NULL;
-    if (t->remembered & 1U << b) {
+    if (ch->banned & 1U << b) {
         *out_text =
             "it faulted at three starts in a row, and is left out until its version changes";
         return "dropped";
     }
-    if (s->backends[b].dropped || t->result->to_retry & 1U << b) {
+    if (s->backends[b].dropped || ch->to_retry & 1U << b) {
         *out_text = "it kept failing, and is left out for a while";
         return "dropped";
     }
@@ -53,45 +92,47 @@ const char *restraint_on(const tuning *t, uint32_t g, int target_number, const c
         return "run_failed";
     }
     /* The device keeps the front of the model, so that the plan needs only one more cut. */
-    if (t->work_before[g + 1] > (1 - s->backends[b].relief) * t->work_before[t->gs->count]) {
+    if (ch->work_before[g + 1] >
+        (1 - s->backends[b].relief) * ch->work_before[ch->problem->gs->count]) {
         *out_text = "the governor is keeping work off it";
         return "governor";
     }
     return NULL;
 }
 
-static uint32_t first_backends_targets(const tuning *t, uint32_t usable)
+static uint32_t first_backends_targets(const choices *ch, uint32_t usable)
 {
     uint32_t chosen = 0;
     int first = CPU;
-    for (uint32_t n = 1; n < t->table->count; n++) {
-        if (!(usable & 1U << n) || (first != CPU && first != t->table->targets[n].backend))
+    for (uint32_t n = 1; n < ch->problem->table->count; n++) {
+        if (!(usable & 1U << n) ||
+            (first != CPU && first != ch->problem->table->targets[n].backend))
             continue;
-        first = t->table->targets[n].backend;
+        first = ch->problem->table->targets[n].backend;
         chosen |= 1U << n;
     }
     return chosen ? chosen : 1U << CPU;
 }
 
-void update_choices(tuning *t)
+void choices_update(choices *ch)
 {
-    policy chosen_policy = t->request->steering.policy;
-    for (uint32_t g = 0; g < t->gs->count; g++) {
-        const pattern *pin = pin_of(t, g);
+    policy chosen_policy = ch->steering->policy;
+    for (uint32_t g = 0; g < ch->problem->gs->count; g++) {
+        const pattern *pin = choices_pin(ch, g);
         uint32_t usable = 0;
         uint32_t timed = 0;
         uint32_t pinned = 0;
-        for (int n = 0; n < (int)t->table->count; n++) {
+        for (int n = 0; n < (int)ch->problem->table->count; n++) {
             const char *text = NULL;
-            if (!is_open_to(t, g, n) || restraint_on(t, g, n, &text))
+            if (!findings_allow(ch->findings, g, n) || choices_restraint(ch, g, n, &text))
                 continue;
             usable |= 1U << n;
-            timed |= timing_of(t, n) != DEPUTY_TIMING_NONE ? 1U << n : 0;
-            pinned |= pin && pin_names(t, pin, n) ? 1U << n : 0;
+            timed |= problem_timing(ch->problem, n) != DEPUTY_TIMING_NONE ? 1U << n : 0;
+            pinned |= pin && choices_pin_names(ch, pin, n) ? 1U << n : 0;
         }
-        t->compulsions[g] = pinned ? BY_PIN : chosen_policy == POLICY_COVERAGE ? BY_POLICY : FREE;
-        t->choices[g] = pinned                             ? pinned
-                        : chosen_policy == POLICY_COVERAGE ? first_backends_targets(t, usable)
-                                                           : timed;
+        ch->compulsions[g] = pinned ? BY_PIN : chosen_policy == POLICY_COVERAGE ? BY_POLICY : FREE;
+        ch->allowed[g] = pinned                             ? pinned
+                         : chosen_policy == POLICY_COVERAGE ? first_backends_targets(ch, usable)
+                                                            : timed;
     }
 }

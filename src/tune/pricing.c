@@ -1,6 +1,9 @@
-/* What each group costs on each target. Whole slices are timed, and their times are shared out by
+/* Whole slices are timed, and their times are shared out by
  * the engine's own profile, else by timing smaller pieces, else by work. */
-#include "tune/tuning.h"
+#include "tune/pricing.h"
+
+#include "tune/race.h"
+#include "tune/solve.h"
 
 #include <stdlib.h>
 
@@ -15,28 +18,28 @@
  * slice's time goes by work, whatever the weights say. */
 #define BY_WORK 0.15
 
-double nominal_ns(const tuning *t, uint32_t g)
-{
-    const group *about = &t->gs->groups[g];
-    return 200 + (double)about->macs / 30 +
-           (double)(about->activation_bytes + about->weight_bytes) / 8;
-}
+typedef struct pricing {
+    const tuning_problem *problem;
+    trials *trials;
+    const choices *choices;
+    findings *findings;
+} pricing;
 
-static double slice_work(const tuning *t, const plan *p, const plan_slice *slice)
+static double slice_work(const pricing *pr, const plan *p, const plan_slice *slice)
 {
     double work = 0;
     for (uint32_t i = 0; i < slice->count; i++)
-        work += nominal_ns(t, (uint32_t)p->order[slice->first + i]);
+        work += problem_nominal_ns(pr->problem, (uint32_t)p->order[slice->first + i]);
     return work;
 }
 
 /* The target's slices cut into about `pieces`: of even work, or single groups if there is room. */
-static plan *cut_up(const tuning *t, const plan *p, int target_number, uint32_t pieces)
+static plan *cut_up(const pricing *pr, const plan *p, int target_number, uint32_t pieces)
 {
     double work = 0;
     uint32_t count = 0;
     for (uint32_t g = 0; g < p->group_count; g++) {
-        work += p->target[g] == target_number ? nominal_ns(t, g) : 0;
+        work += p->target[g] == target_number ? problem_nominal_ns(pr->problem, g) : 0;
         count += p->target[g] == target_number;
     }
     plan *cut = plan_create(p->group_count);
@@ -45,103 +48,87 @@ static plan *cut_up(const tuning *t, const plan *p, int target_number, uint32_t 
         uint32_t g = (uint32_t)p->order[i];
         bool here =
             p->target[g] == target_number && (count <= pieces || since_cut >= work / pieces);
-        since_cut = (here ? 0 : since_cut) + (p->target[g] == target_number ? nominal_ns(t, g) : 0);
+        since_cut = (here ? 0 : since_cut) +
+                    (p->target[g] == target_number ? problem_nominal_ns(pr->problem, g) : 0);
         plan_append(cut, (int32_t)g, p->target[g], here);
     }
     return cut;
 }
 
-static deputy_status race_beside_standby(tuning *t, plan *p, flaw *out_flaw)
+static deputy_status race_beside_standby(pricing *pr, plan *p, trial_fault *out_fault)
 {
-    race r = {
-        .count = p ? 2 : 1, .plans = {NULL, p}, .budget_ns = PRICING_NS, .is_unpaired = is_slow(t)};
-    TRY(make_plan(t, (recipe){CPU, 0}, NULL, &r.plans[0]));
-    deputy_status status = run_race(t, &r);
-    *out_flaw = r.flaw;
+    race r = {.count = p ? 2 : 1,
+              .plans = {NULL, p},
+              .length_ns = PRICING_NS,
+              .is_unpaired = findings_model_is_slow(pr->findings)};
+    TRY(solve_plan(pr->choices, (strategy){CPU, 0}, NULL, &r.plans[0]));
+    deputy_status status = race_run(pr->trials, pr->choices, &r);
+    *out_fault = r.fault;
     free(r.plans[0]);
     return status;
 }
 
 /* Sets `weights`, for the target's groups, from the pieces' times. False if that did not work. */
-static deputy_status weigh_by_pieces(tuning *t, const plan *p, int target_number, double *weights,
+static deputy_status weigh_by_pieces(pricing *pr, const plan *p, int target_number, double *weights,
                                      bool *out_done)
 {
-    plan *pieces = cut_up(t, p, target_number, target_number == CPU ? CPU_PIECES : OTHER_PIECES);
+    plan *pieces = cut_up(pr, p, target_number, target_number == CPU ? CPU_PIECES : OTHER_PIECES);
     if (!pieces)
         return fail_memory();
-    flaw f;
-    deputy_status status = race_beside_standby(t, pieces, &f);
-    *out_done = status == DEPUTY_OK && !f.obstacle;
-    double launch = t->findings.columns[target_number].launch_ns;
+    trial_fault f;
+    deputy_status status = race_beside_standby(pr, pieces, &f);
+    *out_done = status == DEPUTY_OK && !f.rejection;
+    double launch = pr->findings->columns[target_number].launch_ns;
     for (uint32_t s = 0; *out_done && s < pieces->slice_count; s++) {
         const plan_slice *piece = &pieces->slices[s];
         double ns = fmax(piece->figures.ns - launch, piece->figures.ns / 10);
-        double work = slice_work(t, pieces, piece);
+        double work = slice_work(pr, pieces, piece);
         for (uint32_t i = piece->first; i < piece->first + piece->count; i++)
-            weights[pieces->order[i]] = ns * nominal_ns(t, (uint32_t)pieces->order[i]) / work;
+            weights[pieces->order[i]] =
+                ns * problem_nominal_ns(pr->problem, (uint32_t)pieces->order[i]) / work;
     }
     free(pieces);
     return status;
 }
 
-static deputy_status profile_step(tuning *t, runner *r, uint32_t s, double *weights, bool *out_done)
+static deputy_status weigh_by_profile(pricing *pr, const plan *p, int target_number,
+                                      double *weights, bool *out_done)
 {
-    const step *st = &r->steps[s];
-    int64_t *times = calloc(st->graph->view.node_count, sizeof *times);
-    if (!times)
-        return fail_memory();
-    /* Its inputs may have been overwritten since, which changes no time that matters here. */
-    deputy_call call = lane_call(r, r->lanes, s);
-    slice_request request = {st->graph, st->target->mode, t->env.threads};
-    *out_done = backend_node_times(st->slice.backend, &request, &call, compile_timeout(&t->env),
-                                   times) == DEPUTY_OK;
-    for (uint32_t n = 0; *out_done && n < st->graph->view.node_count; n++)
-        if (!t->gs->copied[st->graph->node_origin[n]])
-            weights[t->gs->group_of[st->graph->node_origin[n]]] += (double)times[n];
-    free(times);
-    return tuning_may_go_on(t);
-}
-
-static deputy_status weigh_by_profile(tuning *t, const plan *p, int target_number, double *weights,
-                                      bool *out_done)
-{
-    runner *r = NULL;
-    flaw f;
-    TRY(trial_load(t, p, NULL, 0, &r, &f));
-    deputy_status status = r ? trial_run(t, r, t->first, &f) : DEPUTY_OK;
-    *out_done = r && !f.obstacle;
-    for (uint32_t s = 0; status == DEPUTY_OK && *out_done && s < r->step_count; s++)
+    trial *r = NULL;
+    trial_fault f;
+    TRY(trials_load(pr->trials, &(trial_request){.plan = p}, &r, &f));
+    deputy_status status = r ? trials_run(pr->trials, r, pr->problem->first, &f) : DEPUTY_OK;
+    for (uint32_t s = 0; status == DEPUTY_OK && r && !f.rejection && s < r->slice_count; s++)
         if (p->slices[s].target == target_number)
-            status = profile_step(t, r, s, weights, out_done);
-    trial_keep(t, r);
+            status = trials_node_times(pr->trials, r, s, weights, &f);
+    *out_done = r && !f.rejection;
+    trials_keep(pr->trials, r);
     return status;
 }
 
-static deputy_status weigh(tuning *t, const plan *p, int target_number, double *weights)
+static deputy_status weigh(pricing *pr, const plan *p, int target_number, double *weights)
 {
-    column *c = &t->findings.columns[target_number];
+    column *c = &pr->findings->columns[target_number];
     bool done = false;
-    if (target_number != CPU && !is_late(t) &&
-        target_capabilities(t->table, target_number)->features & DEPUTY_NODE_TIMES) {
+    if (target_number != CPU && !trials_are_late(pr->trials) &&
+        target_capabilities(pr->problem->table, target_number)->features & DEPUTY_NODE_TIMES) {
         c->node_times = FROM_ENGINE;
-        TRY(weigh_by_profile(t, p, target_number, weights, &done));
+        TRY(weigh_by_profile(pr, p, target_number, weights, &done));
     }
-    if (!done && !is_late(t) && t->gs->count > 1) {
+    if (!done && !trials_are_late(pr->trials) && pr->problem->gs->count > 1) {
         c->node_times = FROM_PIECES;
-        TRY(weigh_by_pieces(t, p, target_number, weights, &done));
+        TRY(weigh_by_pieces(pr, p, target_number, weights, &done));
     }
-    for (uint32_t g = 0; !done && g < t->gs->count; g++)
-        weights[g] = nominal_ns(t, g);
+    for (uint32_t g = 0; !done && g < pr->problem->gs->count; g++)
+        weights[g] = problem_nominal_ns(pr->problem, g);
     c->node_times = done ? c->node_times : SHARED_OUT;
     return DEPUTY_OK;
 }
 
-static double edge_bytes(const tuning *t, const plan *p, const plan_slice *slice)
+static double edge_bytes(const pricing *pr, const plan *p, const plan_slice *slice)
 {
-    const deputy_graph *view = &t->gs->graph->view;
     graph *g = NULL;
-    if (grouping_slice(t->gs, p->order + slice->first, slice->count, view->outputs,
-                       view->output_count, &g) != DEPUTY_OK)
+    if (problem_slice(pr->problem, p->order + slice->first, slice->count, &g) != DEPUTY_OK)
         return 0;
     size_t bytes = graph_input_bytes(&g->view) + graph_output_bytes(&g->view);
     graph_release(g);
@@ -149,110 +136,135 @@ static double edge_bytes(const tuning *t, const plan *p, const plan_slice *slice
 }
 
 /* Groups that were not timed cost what the timed ones did for the same work. */
-static void share_out(tuning *t, const plan *p, int target_number, const double *weights)
+static void share_out(pricing *pr, const plan *p, int target_number, const double *weights)
 {
-    const column *c = &t->findings.columns[target_number];
+    const column *c = &pr->findings->columns[target_number];
     double timed_ns = 0;
     double timed_work = 0;
     for (uint32_t s = 0; s < p->slice_count; s++) {
         const plan_slice *slice = &p->slices[s];
         if (slice->target != target_number)
             continue;
-        double edges = c->launch_ns + c->transfer_ns_per_byte * edge_bytes(t, p, slice);
+        double edges = c->launch_ns + c->transfer_ns_per_byte * edge_bytes(pr, p, slice);
         double ns = fmax(slice->figures.ns - edges, slice->figures.ns / 10);
         double sum = 0;
         for (uint32_t i = slice->first; i < slice->first + slice->count; i++)
             sum += weights[p->order[i]] + 1;
-        double work = slice_work(t, p, slice);
+        double work = slice_work(pr, p, slice);
         for (uint32_t i = slice->first; i < slice->first + slice->count; i++) {
             uint32_t g = (uint32_t)p->order[i];
-            cell_at(&t->findings, g, target_number)->figures.ns =
-                ns * ((1 - BY_WORK) * (weights[g] + 1) / sum + BY_WORK * nominal_ns(t, g) / work);
+            findings_cell(pr->findings, g, target_number)->figures.ns =
+                ns * ((1 - BY_WORK) * (weights[g] + 1) / sum +
+                      BY_WORK * problem_nominal_ns(pr->problem, g) / work);
         }
         timed_ns += ns;
         timed_work += work;
     }
-    for (uint32_t g = 0; g < t->gs->count; g++) {
-        figures *f = &cell_at(&t->findings, g, target_number)->figures;
-        if (p->target[g] != target_number && is_open_to(t, g, target_number))
-            f->ns = nominal_ns(t, g) * timed_ns / timed_work;
+    for (uint32_t g = 0; g < pr->problem->gs->count; g++) {
+        figures *f = &findings_cell(pr->findings, g, target_number)->figures;
+        if (p->target[g] != target_number && findings_allow(pr->findings, g, target_number))
+            f->ns = problem_nominal_ns(pr->problem, g) * timed_ns / timed_work;
         f->power_mw = c->power_mw;
-        f->memory_bytes = (double)t->gs->groups[g].weight_bytes;
+        f->memory_bytes = (double)pr->problem->gs->groups[g].weight_bytes;
     }
 }
 
-/* The least time of one slice, run alone on zeros; NaN if that does not work. */
-static double time_alone(tuning *t, runner *r, uint32_t s)
+/* The least time of the trial's last slice, run alone on zeros; NaN if that does not work. */
+static deputy_status time_alone(pricing *pr, trial *r, double *out_ns)
 {
-    double least = NAN;
-    fault ignored;
-    int64_t end = clock_now() + PRICING_NS / 4;
-    for (int run = 0; run < 2 || (run < 20 && clock_now() < end); run++) {
-        if (runner_warm_up(r, r->lanes, s, &ignored) != DEPUTY_OK)
-            return NAN;
-        least = fmin(least, (double)r->lanes[0].times[s].wall_ns);
+    uint32_t s = r->slice_count - 1;
+    trial_fault f = NO_TRIAL_FAULT;
+    int64_t end = trials_now(pr->trials) + PRICING_NS / 4;
+    for (int run = 0; !f.rejection && (run < 2 || (run < 20 && trials_now(pr->trials) < end));
+         run++) {
+        TRY(trials_run_slice(pr->trials, r, s, &f));
+        *out_ns = f.rejection ? NAN : fmin(*out_ns, (double)r->slices[s].wall_ns);
     }
-    journal_count(t->env.journal, COUNTER_MEASUREMENTS, 1);
-    return least;
+    journal_count(pr->problem->journal, COUNTER_MEASUREMENTS, 1);
+    return DEPUTY_OK;
 }
 
-/* A launch costs about what the lightest group does as a slice of its own. */
-static deputy_status measure_launch(tuning *t, const plan *p, int target_number)
+static deputy_status measure_power(pricing *pr, const plan *p, int target_number)
 {
-    column *c = &t->findings.columns[target_number];
-    int32_t lightest = NO_GROUP;
-    for (uint32_t g = 0; g < t->gs->count; g++)
-        if (p->target[g] == target_number && t->gs->groups[g].output_count &&
-            (lightest == NO_GROUP || nominal_ns(t, g) < nominal_ns(t, (uint32_t)lightest)))
-            lightest = (int32_t)g;
-    plan *alone = plan_create(t->gs->count);
+    column *c = &pr->findings->columns[target_number];
+    if (!pr->problem->power_meter &&
+        !(target_capabilities(pr->problem->table, target_number)->features & DEPUTY_SENSES))
+        return DEPUTY_OK;
+    trial *r = NULL;
+    trial_fault f;
+    double power_mw = NAN;
+    TRY(trials_load(pr->trials, &(trial_request){.plan = p}, &r, &f));
+    deputy_status status = r ? trials_power(pr->trials, r, target_number, &power_mw) : DEPUTY_OK;
+    trials_keep(pr->trials, r);
+    c->power_is_measured = !isnan(power_mw);
+    c->power_mw = isnan(power_mw) ? c->power_mw : power_mw;
+    return status;
+}
+
+static deputy_status time_launch(pricing *pr, uint32_t g, int target_number)
+{
+    const group *about = &pr->problem->gs->groups[g];
+    plan *alone = plan_create_range(pr->problem->gs->count, g, g + 1, target_number, NULL, NULL);
     if (!alone)
         return fail_memory();
-    for (int32_t g = 0; g < (int32_t)t->gs->count; g++)
-        plan_append(alone, g, g == lightest ? target_number : CPU, false);
-    runner *r = NULL;
-    flaw f;
-    deputy_status status = DEPUTY_OK;
-    if (lightest != NO_GROUP && !is_late(t)) {
-        const group *g = &t->gs->groups[lightest];
-        status = trial_load(t, alone, &g->outputs[g->output_count - 1], 1, &r, &f);
-    }
+    trial_request request = {alone, &about->outputs[about->output_count - 1], 1, false};
+    trial *r = NULL;
+    trial_fault f;
+    double ns = NAN;
+    deputy_status status = trials_load(pr->trials, &request, &r, &f);
     if (r)
-        c->launch_ns = fmax(c->launch_ns, time_alone(t, r, r->step_count - 1) -
-                                              nominal_ns(t, (uint32_t)lightest));
-    for (uint32_t s = 0; s < p->slice_count; s++)
-        if (p->slices[s].target == target_number)
-            c->launch_ns = fmin(c->launch_ns, 0.9 * p->slices[s].figures.ns);
-    runner_destroy(r);
+        status = time_alone(pr, r, &ns);
+    column *c = &pr->findings->columns[target_number];
+    c->launch_ns = fmax(c->launch_ns, ns - problem_nominal_ns(pr->problem, g));
+    trials_release(pr->trials, r);
     free(alone);
     return status;
 }
 
-static deputy_status price_by_timing(tuning *t, plan *p, int target_number, flaw *out_flaw)
+/* A launch costs about what the lightest group does as a slice of its own. */
+static deputy_status measure_launch(pricing *pr, const plan *p, int target_number)
 {
-    column *c = &t->findings.columns[target_number];
-    backend *b = NULL;
-    TRY(tuning_backend(t, target_number, &b));
+    column *c = &pr->findings->columns[target_number];
+    int32_t lightest = NO_GROUP;
+    for (uint32_t g = 0; g < pr->problem->gs->count; g++)
+        if (p->target[g] == target_number && pr->problem->gs->groups[g].output_count &&
+            (lightest == NO_GROUP || problem_nominal_ns(pr->problem, g) <
+                                         problem_nominal_ns(pr->problem, (uint32_t)lightest)))
+            lightest = (int32_t)g;
+    deputy_status status = DEPUTY_OK;
+    if (lightest != NO_GROUP && !trials_are_late(pr->trials))
+        status = time_launch(pr, (uint32_t)lightest, target_number);
+    for (uint32_t s = 0; s < p->slice_count; s++)
+        if (p->slices[s].target == target_number)
+            c->launch_ns = fmin(c->launch_ns, 0.9 * p->slices[s].figures.ns);
+    return status;
+}
+
+static deputy_status price_by_timing(pricing *pr, plan *p, int target_number,
+                                     trial_fault *out_fault)
+{
+    column *c = &pr->findings->columns[target_number];
     if (target_number == CPU) {
-        p->slices[0].figures.ns = t->findings.standby_ns;
+        p->slices[0].figures.ns = pr->findings->standby_ns;
     } else {
-        TRY(race_beside_standby(t, p, out_flaw));
-        if (out_flaw->obstacle)
+        TRY(race_beside_standby(pr, p, out_fault));
+        if (out_fault->rejection)
             return DEPUTY_OK;
         double weight_bytes = 0;
-        for (uint32_t g = 0; g < t->gs->count; g++)
+        for (uint32_t g = 0; g < pr->problem->gs->count; g++)
             weight_bytes +=
-                p->target[g] == target_number ? (double)t->gs->groups[g].weight_bytes : 0;
-        c->memory_bytes = fmax((double)backend_memory_bytes(b) - weight_bytes, 0);
-        TRY(measure_launch(t, p, target_number));
+                p->target[g] == target_number ? (double)pr->problem->gs->groups[g].weight_bytes : 0;
+        c->memory_bytes =
+            fmax((double)trials_memory_bytes(pr->trials, target_number) - weight_bytes, 0);
+        TRY(measure_launch(pr, p, target_number));
     }
-    TRY(measure_power(t, p, target_number));
-    double *weights = calloc(t->gs->count, sizeof *weights);
+    TRY(measure_power(pr, p, target_number));
+    double *weights = calloc(pr->problem->gs->count, sizeof *weights);
     if (!weights)
         return fail_memory();
-    deputy_status status = weigh(t, p, target_number, weights);
+    deputy_status status = weigh(pr, p, target_number, weights);
     if (status == DEPUTY_OK)
-        share_out(t, p, target_number, weights);
+        share_out(pr, p, target_number, weights);
     free(weights);
     return status;
 }
@@ -270,34 +282,35 @@ static void add_node_estimate(cell *c, const deputy_cost *cost)
     c->figures.memory_bytes = fmax(c->figures.memory_bytes, 0) + (double)cost->memory_bytes;
 }
 
-static deputy_status price_by_estimate(tuning *t, const plan *p, int target_number, flaw *out_flaw)
+static deputy_status price_by_estimate(pricing *pr, const plan *p, int target_number,
+                                       trial_fault *out_fault)
 {
-    column *c = &t->findings.columns[target_number];
+    column *c = &pr->findings->columns[target_number];
     c->node_times = FROM_ESTIMATE;
-    for (uint32_t g = 0; g < t->gs->count; g++) {
-        cell_at(&t->findings, g, target_number)->figures = (figures){NAN, c->power_mw, NAN};
-        cell_at(&t->findings, g, target_number)->cycles = NAN;
+    for (uint32_t g = 0; g < pr->problem->gs->count; g++) {
+        findings_cell(pr->findings, g, target_number)->figures = (figures){NAN, c->power_mw, NAN};
+        findings_cell(pr->findings, g, target_number)->cycles = NAN;
     }
-    for (uint32_t s = 0; s < p->slice_count && !out_flaw->obstacle; s++) {
+    for (uint32_t s = 0; s < p->slice_count && !out_fault->rejection; s++) {
         if (p->slices[s].target != target_number)
             continue;
-        deputy_cost whole;
-        const deputy_cost *nodes = NULL;
-        const graph *slice = NULL;
-        TRY(trial_estimate(t, p, s, &whole, &nodes, &slice, out_flaw));
-        for (uint32_t n = 0; !out_flaw->obstacle && n < slice->view.node_count; n++) {
-            int32_t g = t->gs->group_of[slice->node_origin[n]];
-            if (!t->gs->copied[slice->node_origin[n]] ||
-                t->gs->groups[g].nodes[0] == slice->node_origin[n])
-                add_node_estimate(cell_at(&t->findings, (uint32_t)g, target_number), &nodes[n]);
+        const trial_estimate *e = NULL;
+        TRY(trials_estimate(pr->trials, p, s, &e, out_fault));
+        const graph *slice = e->graph;
+        for (uint32_t n = 0; !out_fault->rejection && n < slice->view.node_count; n++) {
+            int32_t g = pr->problem->gs->group_of[slice->node_origin[n]];
+            if (!pr->problem->gs->copied[slice->node_origin[n]] ||
+                pr->problem->gs->groups[g].nodes[0] == slice->node_origin[n])
+                add_node_estimate(findings_cell(pr->findings, (uint32_t)g, target_number),
+                                  &e->nodes[n]);
         }
-        if (isnan(c->power_mw) && whole.power_mw > 0)
-            c->power_mw = whole.power_mw;
+        if (isnan(c->power_mw) && e->whole.power_mw > 0)
+            c->power_mw = e->whole.power_mw;
     }
     return DEPUTY_OK;
 }
 
-static void keep_largest_slices(const tuning *t, plan *p, int target_number)
+static void keep_largest_slices(const pricing *pr, plan *p, int target_number)
 {
     double least_kept = INFINITY;
     uint32_t kept = 0;
@@ -305,20 +318,21 @@ static void keep_largest_slices(const tuning *t, plan *p, int target_number)
         double next = 0;
         for (uint32_t s = 0; s < p->slice_count; s++) {
             double work =
-                p->slices[s].target == target_number ? slice_work(t, p, &p->slices[s]) : 0;
+                p->slices[s].target == target_number ? slice_work(pr, p, &p->slices[s]) : 0;
             next = work < least_kept && work > next ? work : next;
         }
         if (next == 0)
             break;
         least_kept = next;
         for (uint32_t s = 0; s < p->slice_count; s++)
-            kept += p->slices[s].target == target_number && slice_work(t, p, &p->slices[s]) == next;
+            kept +=
+                p->slices[s].target == target_number && slice_work(pr, p, &p->slices[s]) == next;
     }
     kept = 0;
     for (uint32_t s = 0; s < p->slice_count; s++) {
         const plan_slice *slice = &p->slices[s];
         if (slice->target == target_number &&
-            (slice_work(t, p, slice) < least_kept || kept++ >= MOST_SLICES))
+            (slice_work(pr, p, slice) < least_kept || kept++ >= MOST_SLICES))
             for (uint32_t i = slice->first; i < slice->first + slice->count; i++)
                 p->target[p->order[i]] = CPU;
     }
@@ -328,50 +342,48 @@ static void keep_largest_slices(const tuning *t, plan *p, int target_number)
         plan_append(p, p->order[i], p->target[p->order[i]], false);
 }
 
-static void take_hints(tuning *t, int target_number)
+static void take_hints(pricing *pr, int target_number)
 {
-    const deputy_capabilities *about = target_capabilities(t->table, target_number);
-    column *c = &t->findings.columns[target_number];
-    bool measured = timing_of(t, target_number) == DEPUTY_TIMING_MEASURED;
+    const deputy_capabilities *about = target_capabilities(pr->problem->table, target_number);
+    column *c = &pr->findings->columns[target_number];
+    bool measured = problem_timing(pr->problem, target_number) == DEPUTY_TIMING_MEASURED;
     c->launch_ns = fmax(about->launch_us * 1000, measured ? CALL_NS : 0);
     c->transfer_ns_per_byte =
         fmax(about->transfer_ns_per_kb / 1000, measured ? TRANSFER_NS_PER_BYTE : 0);
     c->power_mw = about->power_mw > 0 ? about->power_mw : NAN;
 }
 
-deputy_status price_standby(tuning *t)
+deputy_status pricing_time_standby(trials *t, const choices *ch)
 {
-    tuning_progress(t, "timing cpu");
-    flaw f;
-    return isnan(t->findings.standby_ns) ? race_beside_standby(t, NULL, &f) : DEPUTY_OK;
+    pricing pr = {ch->problem, t, ch, ch->findings};
+    trials_progress(t, "timing cpu");
+    trial_fault f;
+    return isnan(ch->findings->standby_ns) ? race_beside_standby(&pr, NULL, &f) : DEPUTY_OK;
 }
 
-deputy_status price_target(tuning *t, int target_number)
+deputy_status pricing_try(trials *t, const choices *ch, int target_number, plan **out_faulty,
+                          trial_fault *out_fault)
 {
-    deputy_timing timing = timing_of(t, target_number);
-    take_hints(t, target_number);
-    for (bool again = timing != DEPUTY_TIMING_NONE; again;) {
-        if (t->result->to_retry & 1U << t->table->targets[target_number].backend)
-            return DEPUTY_OK;
-        tuning_progress(t, "pricing %s", name_of(t, target_number));
-        plan *p = NULL;
-        TRY(make_plan(t, (recipe){target_number, 0}, NULL, &p));
-        flaw f = {.target = NO_TARGET};
-        deputy_status status = DEPUTY_OK;
-        if (target_number != CPU && plan_is_standby(p)) {
-            /* It takes nothing. */
-        } else if (timing == DEPUTY_TIMING_MEASURED) {
-            keep_largest_slices(t, p, target_number);
-            status = price_by_timing(t, p, target_number, &f);
-        } else {
-            status = price_by_estimate(t, p, target_number, &f);
-        }
-        again = status == DEPUTY_OK && f.obstacle;
-        if (again)
-            status = look_into(t, p, &f);
-        free(p);
-        TRY(status);
+    pricing pr = {ch->problem, t, ch, ch->findings};
+    deputy_timing timing = problem_timing(ch->problem, target_number);
+    *out_faulty = NULL;
+    *out_fault = NO_TRIAL_FAULT;
+    take_hints(&pr, target_number);
+    trials_progress(t, "pricing %s", problem_target_name(ch->problem, target_number));
+    plan *p = NULL;
+    TRY(solve_plan(ch, (strategy){target_number, 0}, NULL, &p));
+    bool takes_any = target_number == CPU || !plan_is_standby(p);
+    deputy_status status = DEPUTY_OK;
+    if (takes_any && timing == DEPUTY_TIMING_MEASURED) {
+        keep_largest_slices(&pr, p, target_number);
+        status = price_by_timing(&pr, p, target_number, out_fault);
+    } else if (takes_any && timing != DEPUTY_TIMING_NONE) {
+        status = price_by_estimate(&pr, p, target_number, out_fault);
     }
-    t->findings.columns[target_number].priced = true;
-    return DEPUTY_OK;
+    ch->findings->columns[target_number].priced = status == DEPUTY_OK && !out_fault->rejection;
+    if (status == DEPUTY_OK && out_fault->rejection)
+        *out_faulty = p;
+    else
+        free(p);
+    return status;
 }

@@ -1,6 +1,9 @@
 /* Times plans against each other. A machine's speed drifts within seconds, so the plans take short
- * turns, and each round counts only through its ratios to one of them, the pacemaker. */
-#include "tune/tuning.h"
+ * turns, and each round counts only through its ratios to one of them, the baseline. */
+#include "tune/race.h"
+
+#include "base/median.h"
+#include "tune/solve.h"
 
 #include <stdlib.h>
 
@@ -9,114 +12,106 @@
 #define TURN_NS (3 * MILLISECOND)
 #define MOST_RUNS_IN_A_TURN 24
 /* A plan leaves once it is behind by this, over the root of the number of rounds. */
-#define OUTCLASSED 0.5
+#define LOSING_MARGIN 0.5
 
-typedef struct racer {
+typedef struct entrant {
     plan *plan;
-    runner *runner; /* NULL if nothing in the plan is measured. */
-    double *times;  /* [round][slice], and then the round's total. */
+    trial *loaded; /* NULL if nothing in the plan is measured. */
+    double *times; /* [round][slice], and then the round's total. */
     uint32_t rounds;
     bool has_left;
-} racer;
+} entrant;
 
-typedef struct track {
-    tuning *tuning;
+typedef struct timing_run {
+    trials *trials;
+    const choices *choices;
     race *race;
-    racer racers[MAX_RACERS];
-    const racer *pacemaker; /* The standby, and later the leader. It runs in every round. */
+    entrant entrants[MAX_RACED];
+    const entrant *baseline; /* The standby, and later the leader. It runs in every round. */
     bool overlapped[MOST_ROUNDS];
     uint32_t clean_rounds;
     pool pool;
-} track;
+} timing_run;
 
-static bool is_measured(const tuning *t, int target_number)
+static bool is_measured(const tuning_problem *problem, int target_number)
 {
-    return timing_of(t, target_number) == DEPUTY_TIMING_MEASURED;
+    return problem_timing(problem, target_number) == DEPUTY_TIMING_MEASURED;
 }
 
-static double *round_of(const racer *r, uint32_t round)
+static double *round_of(const entrant *r, uint32_t round)
 {
     return r->times + round * (r->plan->slice_count + 1);
 }
 
-static deputy_status prepare(track *k, racer *r, bool is_standby)
+static deputy_status prepare(timing_run *k, entrant *r, bool is_standby)
 {
-    tuning *t = k->tuning;
     bool any_measured = is_standby;
-    for (uint32_t s = 0; s < r->plan->slice_count && !k->race->flaw.obstacle; s++) {
+    for (uint32_t s = 0; s < r->plan->slice_count && !k->race->fault.rejection; s++) {
         plan_slice *slice = &r->plan->slices[s];
-        deputy_timing timing = timing_of(t, slice->target);
+        deputy_timing timing = problem_timing(k->trials->problem, slice->target);
         any_measured |= timing == DEPUTY_TIMING_MEASURED;
         slice->figures = NO_FIGURES;
         if (timing == DEPUTY_TIMING_MEASURED || timing == DEPUTY_TIMING_NONE)
             continue;
-        deputy_cost cost;
-        TRY(trial_estimate(t, r->plan, s, &cost, NULL, NULL, &k->race->flaw));
+        const trial_estimate *estimate = NULL;
+        TRY(trials_estimate(k->trials, r->plan, s, &estimate, &k->race->fault));
+        deputy_cost cost = estimate->whole;
         slice->figures = (figures){(double)cost.ns, cost.power_mw > 0 ? cost.power_mw : NAN,
                                    cost.memory_bytes ? (double)cost.memory_bytes : NAN};
     }
-    if (!any_measured || k->race->flaw.obstacle || (is_standby && k->race->is_unpaired))
+    if (!any_measured || k->race->fault.rejection || (is_standby && k->race->is_unpaired))
         return DEPUTY_OK;
     r->times = POOL_NEW(&k->pool, double, MOST_ROUNDS *(r->plan->slice_count + 1));
-    plan *runnable = r->times ? stand_in(t, r->plan, is_measured) : NULL;
+    plan *runnable = r->times ? problem_stand_in(k->trials->problem, r->plan, is_measured) : NULL;
     if (!runnable)
         return fail_memory();
-    deputy_status status = trial_load(t, runnable, NULL, 0, &r->runner, &k->race->flaw);
+    deputy_status status =
+        trials_load(k->trials, &(trial_request){.plan = runnable}, &r->loaded, &k->race->fault);
     free(runnable);
     return status;
 }
 
 /* cpu is in a worker here, but will not be when it serves. */
-static double slice_time(const runner *r, uint32_t s)
+static double slice_time(const entrant *r, uint32_t s)
 {
-    const step_time *time = &r->lanes[0].times[s];
-    return (double)(r->steps[s].target->backend == CPU ? time->engine_ns : time->wall_ns);
+    const struct trial_slice *slice = &r->loaded->slices[s];
+    return (double)(r->plan->slices[s].target == CPU ? slice->engine_ns : slice->wall_ns);
 }
 
-static deputy_status take_turn(track *k, racer *r, uint32_t round)
+static deputy_status take_turn(timing_run *k, entrant *r, uint32_t round)
 {
     double *times = round_of(r, round);
     uint32_t count = r->plan->slice_count;
     double spent = 0;
     times[count] = INFINITY;
     for (int run = 0; run < MOST_RUNS_IN_A_TURN && spent < TURN_NS; run++) {
-        TRY(trial_run(k->tuning, r->runner, k->tuning->first, &k->race->flaw));
-        if (k->race->flaw.obstacle)
-            return plan_is_standby(r->plan) ? fail(DEPUTY_FAILED, "cpu: %s", k->race->flaw.text)
+        TRY(trials_run(k->trials, r->loaded, k->trials->problem->first, &k->race->fault));
+        if (k->race->fault.rejection)
+            return plan_is_standby(r->plan) ? fail(DEPUTY_FAILED, "cpu: %s", k->race->fault.text)
                                             : DEPUTY_OK;
         double total = 0;
-        for (uint32_t s = 0; s < r->runner->step_count; s++)
-            total += slice_time(r->runner, s);
+        for (uint32_t s = 0; s < r->loaded->slice_count; s++)
+            total += slice_time(r, s);
         spent += total;
-        for (uint32_t s = 0; total < times[count] && s < r->runner->step_count; s++)
-            times[s] = slice_time(r->runner, s);
+        for (uint32_t s = 0; total < times[count] && s < r->loaded->slice_count; s++)
+            times[s] = slice_time(r, s);
         times[count] = fmin(times[count], fmax(total, 1));
     }
     r->rounds = round + 1;
-    journal_count(k->tuning->env.journal, COUNTER_MEASUREMENTS, 1);
+    journal_count(k->trials->problem->journal, COUNTER_MEASUREMENTS, 1);
     return DEPUTY_OK;
 }
 
-static int compare_reals(const void *a, const void *b)
+static double baseline_ns(const timing_run *k, uint32_t round)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    return k->race->is_unpaired ? k->choices->findings->standby_ns
+                                : round_of(k->baseline, round)[k->baseline->plan->slice_count];
 }
 
-double median(double *values, uint32_t count)
-{
-    qsort(values, count, sizeof *values, compare_reals);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
-static double pace_of(const track *k, uint32_t round)
-{
-    return k->race->is_unpaired ? k->tuning->findings.standby_ns
-                                : round_of(k->pacemaker, round)[k->pacemaker->plan->slice_count];
-}
-
-/* The times of one slice, or of the whole, in the rounds that count; over the pacemaker's if
+/* The times of one slice, or of the whole, in the rounds that count; over the baseline's if
  * `relative`. */
-static uint32_t gather(const track *k, const racer *r, uint32_t slice, bool relative, double *out)
+static uint32_t gather(const timing_run *k, const entrant *r, uint32_t slice, bool relative,
+                       double *out)
 {
     uint32_t clean = 0;
     for (uint32_t round = 0; round < r->rounds; round++)
@@ -124,62 +119,63 @@ static uint32_t gather(const track *k, const racer *r, uint32_t slice, bool rela
     uint32_t count = 0;
     for (uint32_t round = 0; round < r->rounds; round++)
         if (clean < LEAST_ROUNDS || !k->overlapped[round])
-            out[count++] = round_of(r, round)[slice] / (relative ? pace_of(k, round) : 1);
+            out[count++] = round_of(r, round)[slice] / (relative ? baseline_ns(k, round) : 1);
     return count;
 }
 
-static double ratio_of(const track *k, const racer *r, uint32_t slice)
+static double ratio_of(const timing_run *k, const entrant *r, uint32_t slice)
 {
     double values[MOST_ROUNDS];
-    return median(values, gather(k, r, slice, true, values));
+    return median_of(values, gather(k, r, slice, true, values));
 }
 
-static bool is_contending(const track *k, const racer *r)
+static bool is_contending(const timing_run *k, const entrant *r)
 {
-    return r->runner && !r->has_left && plan_timing(k->tuning, r->plan) == DEPUTY_TIMING_MEASURED;
+    return r->loaded && !r->has_left &&
+           problem_plan_timing(k->trials->problem, r->plan) == DEPUTY_TIMING_MEASURED;
 }
 
-/* Says whether the race is still open. */
-static bool dismiss_the_outclassed(track *k, uint32_t rounds)
+/* Drops the plans that are clearly slower, and says whether more than one is left. */
+static bool drop_losers(timing_run *k, uint32_t rounds)
 {
-    racer *end = k->racers + k->race->count;
-    for (const racer *r = k->racers; r < end; r++)
+    entrant *end = k->entrants + k->race->count;
+    for (const entrant *r = k->entrants; r < end; r++)
         if (is_contending(k, r) && ratio_of(k, r, r->plan->slice_count) < 1)
-            k->pacemaker = r;
+            k->baseline = r;
     uint32_t staying = 0;
-    for (racer *r = k->racers; r < end; r++) {
-        if (is_contending(k, r) && r != k->pacemaker)
-            r->has_left = ratio_of(k, r, r->plan->slice_count) > 1 + OUTCLASSED / sqrt(rounds);
-        staying += r->runner && !r->has_left;
+    for (entrant *r = k->entrants; r < end; r++) {
+        if (is_contending(k, r) && r != k->baseline)
+            r->has_left = ratio_of(k, r, r->plan->slice_count) > 1 + LOSING_MARGIN / sqrt(rounds);
+        staying += r->loaded && !r->has_left;
     }
     return staying > 1;
 }
 
-static deputy_status run_round(track *k, uint32_t round, bool is_warm_up)
+static deputy_status run_round(timing_run *k, uint32_t round, bool is_warm_up)
 {
-    unsigned activity = *k->tuning->request->activity;
-    for (uint32_t i = 0; i < k->race->count && !k->race->flaw.obstacle; i++) {
-        k->race->flawed = (i + round) % k->race->count;
-        racer *r = &k->racers[k->race->flawed];
-        bool is_warm = r == k->racers && !isnan(k->tuning->findings.standby_ns);
-        if (r->runner && !r->has_left && !(is_warm_up && is_warm))
+    unsigned activity = trials_activity(k->trials);
+    for (uint32_t i = 0; i < k->race->count && !k->race->fault.rejection; i++) {
+        k->race->faulty = (i + round) % k->race->count;
+        entrant *r = &k->entrants[k->race->faulty];
+        bool is_warm = r == k->entrants && !isnan(k->choices->findings->standby_ns);
+        if (r->loaded && !r->has_left && !(is_warm_up && is_warm))
             TRY(take_turn(k, r, round));
     }
-    k->overlapped[round] = was_overlapped(k->tuning, activity);
+    k->overlapped[round] = trials_were_overlapped(k->trials, activity);
     k->clean_rounds += !k->overlapped[round];
     return DEPUTY_OK;
 }
 
-static deputy_status run_rounds(track *k)
+static deputy_status run_rounds(timing_run *k)
 {
     TRY(run_round(k, 0, true));
     k->clean_rounds = 0;
-    int64_t end = clock_now() + k->race->budget_ns;
-    for (uint32_t round = 0; round < MOST_ROUNDS && !k->race->flaw.obstacle; round++) {
-        if (round >= (k->race->is_unpaired ? 1 : LEAST_ROUNDS) && clock_now() > end)
+    int64_t end = trials_now(k->trials) + k->race->length_ns;
+    for (uint32_t round = 0; round < MOST_ROUNDS && !k->race->fault.rejection; round++) {
+        if (round >= (k->race->is_unpaired ? 1 : LEAST_ROUNDS) && trials_now(k->trials) > end)
             break;
         if (k->race->is_contest && k->clean_rounds >= LEAST_ROUNDS &&
-            !dismiss_the_outclassed(k, k->clean_rounds))
+            !drop_losers(k, k->clean_rounds))
             break;
         TRY(run_round(k, round, false));
     }
@@ -187,84 +183,80 @@ static deputy_status run_rounds(track *k)
 }
 
 /* From the median absolute deviation, as for a normal distribution. */
-static double noise_of(const track *k, const racer *r)
+static double noise_of(const timing_run *k, const entrant *r)
 {
     double values[MOST_ROUNDS];
     uint32_t count = gather(k, r, r->plan->slice_count, true, values);
-    double middle = median(values, count);
+    double middle = median_of(values, count);
     for (uint32_t i = 0; i < count; i++)
         values[i] = fabs(values[i] - middle) / middle;
-    return 1.86 * median(values, count) / sqrt(count);
+    return 1.86 * median_of(values, count) / sqrt(count);
 }
 
 /* What the executor spends on copying and scanning the region's own inputs and outputs. */
-static double edge_ns(const runner *r, uint32_t s)
+static double edge_ns(const entrant *r, uint32_t s)
 {
     const double ns_per_byte = 0.12;
-    const step *st = &r->steps[s];
-    size_t bytes = 0;
-    for (uint32_t i = 0; i < st->graph->view.input_count + st->graph->view.output_count; i++) {
-        const crossing *c = &r->crossings[st->crossings[i]];
-        if (c->input >= 0 || (c->output >= 0 && c->producer == (int)s))
-            bytes += c->tensor->bytes;
-    }
-    return st->target->backend == CPU ? 0 : ns_per_byte * (double)bytes;
+    return r->plan->slices[s].target == CPU ? 0
+                                            : ns_per_byte * (double)r->loaded->slices[s].edge_bytes;
 }
 
-static void record(track *k, uint32_t i)
+static void record(timing_run *k, uint32_t i)
 {
-    tuning *t = k->tuning;
-    const racer *r = &k->racers[i];
+    const entrant *r = &k->entrants[i];
     plan *p = r->plan;
-    if (r->runner) {
+    if (r->loaded) {
         double sum = 0;
         for (uint32_t s = 0; s < p->slice_count; s++)
             sum += ratio_of(k, r, s);
-        double standby = k->race->is_unpaired ? 1 : ratio_of(k, k->racers, 1);
-        double scale =
-            t->findings.standby_ns / standby * ratio_of(k, r, p->slice_count) / fmax(sum, 1e-12);
+        double standby = k->race->is_unpaired ? 1 : ratio_of(k, k->entrants, 1);
+        double scale = k->choices->findings->standby_ns / standby * ratio_of(k, r, p->slice_count) /
+                       fmax(sum, 1e-12);
         for (uint32_t s = 0; s < p->slice_count; s++)
-            if (is_measured(t, p->slices[s].target))
-                p->slices[s].figures.ns = s < r->runner->step_count
-                                              ? ratio_of(k, r, s) * scale + edge_ns(r->runner, s)
-                                              : 0;
-        k->race->noise[i] = plan_timing(t, p) == DEPUTY_TIMING_MEASURED ? noise_of(k, r) : 0;
+            if (is_measured(k->trials->problem, p->slices[s].target))
+                p->slices[s].figures.ns =
+                    s < r->loaded->slice_count ? ratio_of(k, r, s) * scale + edge_ns(r, s) : 0;
+        k->race->noise[i] = problem_plan_timing(k->trials->problem, p) == DEPUTY_TIMING_MEASURED
+                                ? noise_of(k, r)
+                                : 0;
     }
-    total_figures(t, p);
+    solve_totals(k->choices, p);
 }
 
-static deputy_status hold(track *k)
+static deputy_status time_plans(timing_run *k)
 {
     race *r = k->race;
-    for (uint32_t i = 0; i < r->count && !r->flaw.obstacle; i++) {
-        r->flawed = i;
+    for (uint32_t i = 0; i < r->count && !r->fault.rejection; i++) {
+        r->faulty = i;
         r->noise[i] = 0;
-        k->racers[i].plan = r->plans[i];
-        TRY(prepare(k, &k->racers[i], i == 0));
+        k->entrants[i].plan = r->plans[i];
+        TRY(prepare(k, &k->entrants[i], i == 0));
     }
-    if (!r->flaw.obstacle)
+    if (!r->fault.rejection)
         TRY(run_rounds(k));
-    if (r->flaw.obstacle)
+    if (r->fault.rejection)
         return DEPUTY_OK;
     double values[MOST_ROUNDS];
     r->contended = k->clean_rounds < LEAST_ROUNDS;
-    if (isnan(k->tuning->findings.standby_ns))
-        k->tuning->findings.standby_ns = median(values, gather(k, k->racers, 1, false, values));
+    if (isnan(k->choices->findings->standby_ns))
+        k->choices->findings->standby_ns =
+            median_of(values, gather(k, k->entrants, 1, false, values));
     for (uint32_t i = 0; i < r->count; i++)
         record(k, i);
     return DEPUTY_OK;
 }
 
-deputy_status run_race(tuning *t, race *r)
+deputy_status race_run(trials *t, const choices *ch, race *r)
 {
-    track k = {.tuning = t, .race = r};
-    k.pacemaker = k.racers;
-    r->flaw = (flaw){.target = NO_TARGET};
-    int64_t start = clock_now();
-    deputy_status status = hold(&k);
-    journal_span(t->env.journal, &(span){"tuner", "race", "race", start, clock_now(), 0, false});
+    timing_run k = {.trials = t, .choices = ch, .race = r};
+    k.baseline = k.entrants;
+    r->fault = NO_TRIAL_FAULT;
+    int64_t start = trials_now(t);
+    deputy_status status = time_plans(&k);
+    journal_span(ch->problem->journal,
+                 &(span){"tuner", "race", "race", start, trials_now(t), 0, false});
     for (uint32_t i = r->count; i-- > 0;)
-        trial_keep(t, k.racers[i].runner);
+        trials_keep(t, k.entrants[i].loaded);
     pool_free(&k.pool);
     return status;
 }

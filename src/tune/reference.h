@@ -2,7 +2,8 @@
 #ifndef DEPUTY_TUNE_REFERENCE_H
 #define DEPUTY_TUNE_REFERENCE_H
 
-#include "tune/tuning.h"
+#include "run/compare.h"
+#include "tune/trials.h"
 
 typedef enum nature {
     CONTINUOUS,
@@ -10,7 +11,18 @@ typedef enum nature {
     EXACT,  /* Integer arithmetic, which has no rounding to allow for. */
 } nature;
 
-typedef struct accuracy {
+/* Which of the reference's samples to try. With none, a plan is only compiled. */
+typedef struct sample_subset {
+    uint8_t samples[MAX_SAMPLES];
+    uint32_t count;
+} sample_subset;
+
+/* Set the first three, and zero the rest. It stays empty until a plan needs it. */
+typedef struct reference {
+    const tuning_problem *problem;
+    trials *trials;
+    const findings *findings;
+
     int32_t *tensors; /* The region's outputs, and then the feeds of choices and faint outputs. */
     nature *natures;
     uint32_t tensor_count;
@@ -21,20 +33,24 @@ typedef struct accuracy {
     sample *answers[MAX_SAMPLES];
     uint32_t count, real_count;
 
-    /* [sample][tensor] */
-    difference *floor;  /* The CPU engine's other kernels. NULL until it is needed. */
-    difference *latest; /* The latest plan. */
+    /* For each sample and tensor, how far cpu's other kernels are off. NULL until it is needed. */
+    difference *floor;
     bool floor_was_tried;
-} accuracy;
+    pool pool;
+} reference;
 
-/* Both do nothing the second time. */
-MUST_CHECK deputy_status make_reference(tuning *t);
-MUST_CHECK deputy_status measure_floor(tuning *t);
+/* Both do nothing the second time. After a failure the reference can only be destroyed. */
+MUST_CHECK deputy_status reference_make(reference *ref);
+MUST_CHECK deputy_status reference_measure_floor(reference *ref);
+/* A search stops at the first plan that passes, which on few samples may be luck. So once a plan
+ * has been wrong, this adds as many samples as are cheap. */
+MUST_CHECK deputy_status reference_widen(reference *ref);
+void reference_destroy(reference *ref);
 
+const sample *reference_sample(const reference *ref, uint32_t i);
 /* How far right engines may differ on tensor `k` however small its values are. Usually 0. */
-double rounding_of(const tuning *t, uint32_t k);
-
-/* Compares the runner's latest outputs with the answers to sample `i`. */
-void compare_with_answers(const tuning *t, const runner *r, uint32_t i, difference *table);
+double reference_rounding(const reference *ref, uint32_t k);
+/* Compares the trial's latest outputs with the answers to sample `i`, into that row of `table`. */
+void reference_compare(const reference *ref, const trial *loaded, uint32_t i, difference *table);
 
 #endif

@@ -1,24 +1,25 @@
-/* The first two filters: what a device's capabilities rule out, and what its backend refuses. */
-#include "tune/tuning.h"
+#include "tune/support.h"
 
+#include "base/bisect.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 
-/* A backend that fails on this many groups, and has answered for none, is broken. */
-#define HOPELESS 6
+/* A backend that fails on this many groups, and has answered for none, is asked no more. */
+#define MOST_UNANSWERED 6
 
 typedef struct inquiry {
-    tuning *tuning;
+    trials *trials;
+    findings *findings;
     int target;
-    backend *backend;
-    int32_t *groups;
+    int32_t *groups; /* Those that the device's capabilities leave. */
+    uint32_t count;
     bool has_answered;
-    uint32_t failures;
-    char failure[300];
+    uint32_t unanswered;
+    char failure[300]; /* The latest. */
 } inquiry;
 
-static const char *hardware_objection(const tuning *t, const deputy_capabilities *about,
+static const char *hardware_objection(const grouping *gs, const deputy_capabilities *about,
                                       const group *g, char *text, size_t size)
 {
     if (about->memory_bytes && g->weight_bytes + g->activation_bytes > about->memory_bytes)
@@ -27,10 +28,10 @@ static const char *hardware_objection(const tuning *t, const deputy_capabilities
                            (unsigned long long)about->memory_bytes);
     for (uint32_t i = 0; i < g->input_count + g->output_count; i++) {
         int32_t number = i < g->input_count ? g->inputs[i] : g->outputs[i - g->input_count];
-        const deputy_tensor *tensor = &t->gs->graph->tensors[number];
+        const deputy_tensor *tensor = &gs->graph->tensors[number];
         /* What passes between a group's own nodes, such as a QDQ group's floats, never exists. */
         if (i >= g->input_count && g->own_count > 1 && i + 1 < g->input_count + g->output_count &&
-            !t->gs->readers[number])
+            !gs->readers[number])
             continue;
         if (about->types && !(about->types & UINT64_C(1) << tensor->type))
             return text_format(text, size, "the device has no %s", type_name(tensor->type));
@@ -45,100 +46,90 @@ static const char *hardware_objection(const tuning *t, const deputy_capabilities
     return NULL;
 }
 
-static void take_verdicts(inquiry *q, uint32_t first, uint32_t count,
-                          const deputy_verdict *const *of_node)
+static void take_verdicts(inquiry *q, uint32_t g, const deputy_verdict *const *of_node)
 {
-    tuning *t = q->tuning;
-    char text[300];
-    for (uint32_t i = first; i < first + count; i++) {
-        const group *g = &t->gs->groups[q->groups[i]];
-        for (uint32_t k = 0; k < g->node_count; k++) {
-            const deputy_verdict *v = of_node[g->nodes[k]];
-            if (v->support == DEPUTY_SUPPORT_YES)
-                continue;
-            bool partly = v->support == DEPUTY_SUPPORT_PARTLY;
-            text_format(text, sizeof text, "%s%s%s", partly ? v->parameter : "",
-                        partly && v->parameter[0] ? ": " : "",
-                        v->reason[0] ? v->reason : "the backend does not declare it");
-            findings_forbid(&t->findings, (uint32_t)q->groups[i], q->target,
-                            partly ? PARTLY_SUPPORTED : UNSUPPORTED, text);
-            break;
-        }
+    const group *about = &q->trials->problem->gs->groups[g];
+    for (uint32_t k = 0; k < about->node_count; k++) {
+        const deputy_verdict *v = of_node[about->nodes[k]];
+        if (v->support == DEPUTY_SUPPORT_YES)
+            continue;
+        bool partly = v->support == DEPUTY_SUPPORT_PARTLY;
+        char text[300];
+        text_format(text, sizeof text, "%s%s%s", partly ? v->parameter : "",
+                    partly && v->parameter[0] ? ": " : "",
+                    v->reason[0] ? v->reason : "the backend does not declare it");
+        findings_reject(q->findings, g, q->target, partly ? REJECTED_PARTLY : REJECTED_UNSUPPORTED,
+                        text);
+        return;
     }
 }
 
-static deputy_status ask_once(inquiry *q, uint32_t first, uint32_t count, bool *out_answered)
+static void note_failure(inquiry *q, const trial_fault *seen)
 {
-    tuning *t = q->tuning;
-    const deputy_graph *view = &t->gs->graph->view;
+    const tuning_problem *problem = q->trials->problem;
+    bool is_first = !q->failure[0];
+    text_format(q->failure, sizeof q->failure, "asking for support: %s", seen->text);
+    if (is_first)
+        journal_event(problem->journal, DEPUTY_LOG_WARNING, seen->kind,
+                      problem_target_name(problem, q->target), "%s", q->failure);
+}
+
+static deputy_status ask(void *user, uint32_t first, uint32_t count, bool *out_answered)
+{
+    inquiry *q = user;
+    const tuning_problem *problem = q->trials->problem;
     graph *slice = NULL;
-    TRY(grouping_slice(t->gs, q->groups + first, count, view->outputs, view->output_count, &slice));
+    TRY(problem_slice(problem, q->groups + first, count, &slice));
     deputy_verdict *verdicts = calloc(slice->view.node_count, sizeof *verdicts);
-    const deputy_verdict **of_node = calloc(view->node_count, sizeof *of_node);
-    deputy_status status = verdicts && of_node ? DEPUTY_OK : fail_memory();
-    if (status == DEPUTY_OK) {
-        slice_request request = {slice, t->table->targets[q->target].mode, t->env.threads};
-        deputy_status asked =
-            backend_accept(q->backend, &request, compile_timeout(&t->env), verdicts);
-        *out_answered = asked == DEPUTY_OK;
-        if (*out_answered) {
-            for (uint32_t n = 0; n < slice->view.node_count; n++)
-                of_node[slice->node_origin[n]] = &verdicts[n];
-            take_verdicts(q, first, count, of_node);
-        } else {
-            text_format(q->failure, sizeof q->failure, "asking for support: %s", status_message());
-            status = tuning_may_go_on(t);
-        }
-        if (!*out_answered && status == DEPUTY_OK && !q->has_answered && !q->failures && !first)
-            journal_event(t->env.journal, DEPUTY_LOG_WARNING, status_name(asked),
-                          name_of(t, q->target), "%s", q->failure);
-    }
+    const deputy_verdict **of_node = calloc(problem->gs->graph->view.node_count, sizeof *of_node);
+    trial_fault seen = NO_TRIAL_FAULT;
+    deputy_status status = verdicts && of_node
+                               ? trials_accept(q->trials, q->target, slice, verdicts, &seen)
+                               : fail_memory();
+    *out_answered = status == DEPUTY_OK && !seen.rejection;
+    q->has_answered |= *out_answered;
+    if (seen.rejection)
+        note_failure(q, &seen);
+    for (uint32_t n = 0; *out_answered && n < slice->view.node_count; n++)
+        of_node[slice->node_origin[n]] = &verdicts[n];
+    for (uint32_t i = first; *out_answered && i < first + count; i++)
+        take_verdicts(q, (uint32_t)q->groups[i], of_node);
     free(verdicts);
     free(of_node);
     graph_release(slice);
     return status;
 }
 
-/* A query that fails is split, so that only the group that breaks it is lost. */
-static deputy_status ask(inquiry *q, uint32_t first, uint32_t count)
+/* Groups that break a query only together have each been answered for, so they lose nothing. */
+static void reject_unanswered(void *user, uint32_t first, uint32_t count, bool *stop)
 {
-    bool answered = false;
-    bool hopeless = !q->has_answered && q->failures >= HOPELESS;
-    if (!hopeless)
-        TRY(ask_once(q, first, count, &answered));
-    q->has_answered |= answered;
-    if (answered)
-        return DEPUTY_OK;
-    if (count > 1 && !hopeless) {
-        TRY(ask(q, first, count / 2));
-        return ask(q, first + count / 2, count - count / 2);
-    }
-    q->failures++;
-    for (uint32_t i = first; i < first + count; i++)
-        findings_forbid(&q->tuning->findings, (uint32_t)q->groups[i], q->target, COMPILE_FAILED,
+    inquiry *q = user;
+    if (count > 1)
+        return;
+    *stop = !q->has_answered && ++q->unanswered >= MOST_UNANSWERED;
+    for (uint32_t i = first; i < (*stop ? q->count : first + 1); i++)
+        findings_reject(q->findings, (uint32_t)q->groups[i], q->target, REJECTED_COMPILE,
                         q->failure);
-    return DEPUTY_OK;
 }
 
-deputy_status ask_for_support(tuning *t, int target_number)
+deputy_status support_ask(trials *t, findings *f, int target_number)
 {
-    tuning_progress(t, "asking %s what it supports", name_of(t, target_number));
-    inquiry q = {.tuning = t, .target = target_number};
-    q.groups = POOL_NEW(&t->pool, int32_t, t->gs->count);
+    const tuning_problem *problem = t->problem;
+    trials_progress(t, "asking %s what it supports", problem_target_name(problem, target_number));
+    inquiry q = {t, f, target_number, .groups = calloc(problem->gs->count, sizeof(int32_t))};
     if (!q.groups)
         return fail_memory();
-    TRY(tuning_backend(t, target_number, &q.backend));
-    uint32_t count = 0;
     char text[200];
-    for (uint32_t g = 0; g < t->gs->count; g++) {
-        if (hardware_objection(t, target_capabilities(t->table, target_number), &t->gs->groups[g],
-                               text, sizeof text))
-            findings_forbid(&t->findings, g, target_number, HARDWARE, text);
+    for (uint32_t g = 0; g < problem->gs->count; g++) {
+        if (hardware_objection(problem->gs, target_capabilities(problem->table, target_number),
+                               &problem->gs->groups[g], text, sizeof text))
+            findings_reject(f, g, target_number, REJECTED_HARDWARE, text);
         else
-            q.groups[count++] = (int32_t)g;
+            q.groups[q.count++] = (int32_t)g;
     }
-    if (count)
-        TRY(ask(&q, 0, count));
-    t->findings.columns[target_number].asked = true;
-    return DEPUTY_OK;
+    /* A query that fails is split, so that only the group that breaks it is lost. */
+    deputy_status status = bisect_ranges(&(bisection){q.count, ask, reject_unanswered, &q});
+    f->columns[target_number].asked = status == DEPUTY_OK;
+    free(q.groups);
+    return status;
 }

@@ -1,7 +1,8 @@
 /* Inputs for when there are too few real ones. White noise drives a trained network nowhere near
  * where its data does, so these are a real input, shifted and blended with a smooth field. */
-#include "tune/tuning.h"
+#include "tune/synthetic.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,7 +96,7 @@ static void vary(const deputy_tensor *tensor, const double *example, double *out
     }
 }
 
-sample *synthesize(const graph *g, const sample *like, uint64_t seed)
+sample *synthetic_sample(const graph *g, const sample *like, uint64_t seed)
 {
     sample *s = sample_create(like->buffers, like->count);
     uint64_t random = seed << 40;

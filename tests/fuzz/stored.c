@@ -4,8 +4,8 @@
 #include "os/file.h"
 #include "report/report.h"
 #include "store/bundle.h"
+#include "store/findings_entry.h"
 #include "store/folder.h"
-#include "tune/findings.h"
 
 #include <string.h>
 
@@ -69,9 +69,9 @@ void fuzz_findings(fuzz_input in)
 {
     findings f = {0};
     HOLDS(succeeds(findings_init(&f, 3, 3))); /* As in the seed. */
-    if (findings_read(&f, in.text, in.bytes)) {
-        char *text = findings_write(&f);
-        HOLDS(text && findings_read(&f, text, strlen(text)));
+    if (findings_entry_read(&f, in.text, in.bytes)) {
+        char *text = findings_entry_write(&f);
+        HOLDS(text && findings_entry_read(&f, text, strlen(text)));
         free(text);
     }
     findings_destroy(&f);

@@ -1,0 +1,76 @@
+#include "plan/findings.h"
+
+#include "base/clock.h"
+
+#define SLOW_NS (30 * MILLISECOND)
+
+const char *const rejection_codes[] = {"supported",        "hardware",       "unsupported",
+                                       "partly_supported", "compile_failed", "run_failed",
+                                       "inaccurate"};
+const char *const rejection_filters[] = {NULL,      "hardware", "support", "support",
+                                         "support", "fault",    "accuracy"};
+
+deputy_status findings_init(findings *f, uint32_t group_count, uint32_t target_count)
+{
+    *f = (findings){.group_count = group_count, .target_count = target_count, .standby_ns = NAN};
+    size_t count = (size_t)group_count * target_count;
+    f->cells = POOL_NEW(&f->pool, cell, count);
+    if (!f->cells)
+        return fail_memory();
+    const layer_error unknown = {NAN, NAN, NAN};
+    for (size_t i = 0; i < count; i++)
+        f->cells[i] =
+            (cell){NOT_REJECTED, "", EVIDENCE_FIRM, NO_FIGURES, NAN, unknown, unknown, NAN};
+    for (uint32_t t = 0; t < target_count; t++)
+        f->columns[t].power_mw = NAN;
+    return DEPUTY_OK;
+}
+
+void findings_destroy(findings *f)
+{
+    pool_free(&f->pool);
+}
+
+void findings_reject(findings *f, uint32_t g, int t, rejection why, const char *text)
+{
+    cell *c = findings_cell(f, g, t);
+    const char *copy = pool_text(&f->pool, text);
+    c->rejection = why;
+    c->text = copy ? copy : "";
+}
+
+void findings_blame(findings *f, uint32_t g, int t, rejection why, const char *text,
+                    evidence how_firm)
+{
+    findings_reject(f, g, t, why, text);
+    findings_cell(f, g, t)->evidence = how_firm;
+    f->cures++;
+}
+
+void findings_reopen(cell *c)
+{
+    c->rejection = NOT_REJECTED;
+    c->text = "";
+    c->evidence = EVIDENCE_FIRM;
+}
+
+bool findings_has_erred(const findings *f, int t)
+{
+    for (uint32_t g = 0; g < f->group_count; g++)
+        if (findings_cell(f, g, t)->rejection == REJECTED_INACCURATE)
+            return true;
+    return false;
+}
+
+bool findings_rest_on(const findings *f, evidence kind)
+{
+    for (size_t i = 0; i < (size_t)f->group_count * f->target_count; i++)
+        if (f->cells[i].rejection && f->cells[i].evidence == kind)
+            return true;
+    return false;
+}
+
+bool findings_model_is_slow(const findings *f)
+{
+    return f->standby_ns > SLOW_NS;
+}

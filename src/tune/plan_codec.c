@@ -1,0 +1,358 @@
+#include "tune/plan_codec.h"
+
+#include "store/plan_entry.h"
+#include "tune/summarize.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NOWHERE UINT32_MAX
+
+/* ---- Keys that hold wherever regions are cut ---- */
+
+static hash tensor_key(hash h, const deputy_tensor *tensor)
+{
+    const deputy_quantization *q = &tensor->quantization;
+    h = hash_int(hash_text(h, tensor->name), tensor->type);
+    h = hash_bytes(h, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
+    h = hash_bytes(h, q->scales, q->count * sizeof *q->scales);
+    h = hash_bytes(h, q->zero_points, q->count * sizeof *q->zero_points);
+    return tensor->data ? hash_bytes(h, tensor->data, tensor->bytes) : h;
+}
+
+static hash node_key(const graph *g, const deputy_node *node)
+{
+    hash h = hash_text(hash_text(HASH_START, node->op), node->domain);
+    for (const deputy_attribute *a = node->attributes;
+         a != node->attributes + node->attribute_count; a++)
+        h = hash_bytes(hash_text(h, a->name), a->values, attribute_bytes(a));
+    for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
+        int32_t t = i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        h = t == DEPUTY_NO_TENSOR ? h : tensor_key(h, &g->tensors[t]);
+    }
+    return h;
+}
+
+/* A node that belongs to no group, such as one that was folded into a constant, gets a zero key. */
+static void make_keys(const grouping *gs, uint32_t node_count, pool *memory, stored_plan *out)
+{
+    const graph *g = gs->graph;
+    out->node_keys = POOL_NEW(memory, hash, node_count);
+    out->output_keys = POOL_NEW(memory, hash, g->view.output_count);
+    if (memory->failed)
+        return;
+    out->node_keys_count = node_count;
+    out->output_keys_count = g->view.output_count;
+    for (uint32_t n = 0; n < g->view.node_count; n++)
+        if (!gs->copied[n])
+            out->node_keys[g->node_origin[n]] = node_key(g, &g->nodes[n]);
+    for (uint32_t i = 0; i < g->view.output_count; i++)
+        out->output_keys[i] = tensor_key(HASH_START, &g->tensors[g->outputs[i]]);
+}
+
+static uint32_t position_of(const hash *keys, uint32_t count, hash key)
+{
+    for (uint32_t i = 0; i < count && !hash_equal(key, HASH_START); i++)
+        if (hash_equal(keys[i], key))
+            return i;
+    return NOWHERE;
+}
+
+/* ---- Encoding ---- */
+
+static stored_slice encode_slice(const tuned_plan *tuned, uint32_t s)
+{
+    const plan_slice *slice = &tuned->plan->slices[s];
+    const target *on = &tuned->table.targets[slice->target];
+    const backend_facts *facts = &tuned->table.backends[on->backend];
+    return (stored_slice){
+        .target = on->name,
+        .device = facts->capabilities.device,
+        .driver = facts->capabilities.version,
+        .identity = facts->identity,
+        .nodes = tuned->summary->slices[s].nodes,
+        .nodes_count = tuned->summary->slices[s].nodes_count,
+        .figures = slice->figures,
+        .wall_ns = (double)slice->wall_ns,
+        .starts_slowly = slice->starts_slowly,
+    };
+}
+
+char *plan_codec_encode(const tuned_plan *tuned, bool for_bundle)
+{
+    pool memory = {0};
+    uint32_t output_count = tuned->grouping->graph->view.output_count;
+    stored_plan stored = {
+        .slices = POOL_NEW(&memory, stored_slice, tuned->plan->slice_count),
+        .budgets = POOL_NEW(&memory, stored_budget, output_count),
+        .slices_count = tuned->plan->slice_count,
+        .budgets_count = output_count,
+        .figures = tuned->plan->figures,
+        .standby_ns = tuned->standby_ns,
+        .real_samples = tuned->real_samples,
+        .provisional = tuned->provisional,
+        .marginal = tuned->marginal,
+        .hurried = tuned->hurried,
+        .surveyed = tuned->surveyed,
+        .summary = tuned->summary,
+    };
+    if (for_bundle)
+        make_keys(tuned->grouping, tuned->summary->nodes_count, &memory, &stored);
+    for (uint32_t s = 0; !memory.failed && s < stored.slices_count; s++)
+        stored.slices[s] = encode_slice(tuned, s);
+    for (uint32_t i = 0; !memory.failed && i < output_count; i++) {
+        const budget *b = &tuned->budgets[i];
+        stored.budgets[i] =
+            (stored_budget){b->discrete, b->pooled, b->single, b->least_norm, b->rounding};
+    }
+    char *text = memory.failed ? NULL : plan_entry_write(&stored);
+    pool_free(&memory);
+    return text;
+}
+
+/* ---- Decoding ---- */
+
+/* What stored plans say about this region. All of it is in the pool of the summary to be. */
+typedef struct decoding {
+    choices *choices;
+    plan_summary *summary;
+    struct place {
+        const stored_slice *slice; /* Or NULL, if no plan names the node. */
+        const node_summary *said;
+        uint32_t rank; /* The slice's number, counted over all the plans. */
+        int target;
+    } * places; /* For each of the region's nodes. */
+    uint32_t slice_count;
+    stored_plan whole; /* Its budgets, figures and flags hold for the region. */
+} decoding;
+
+static deputy_status find_target(const target_table *table, const stored_slice *slice, int *out)
+{
+    const char *name = slice->target;
+    *out = target_named(table, name);
+    if (*out < 0)
+        return fail(DEPUTY_UNAVAILABLE,
+                    "it needs the target %s (%s), which `backends` does not give here", name,
+                    slice->device);
+    const backend_facts *facts = &table->backends[table->targets[*out].backend];
+    if (*out == CPU || hash_equal(slice->identity, facts->identity))
+        return DEPUTY_OK;
+    if (strcmp(slice->device, facts->capabilities.device) != 0)
+        return fail(DEPUTY_UNSUPPORTED, "it was made for the device \"%s\", and %s is \"%s\"",
+                    slice->device, name, facts->capabilities.device);
+    if (strcmp(slice->driver, facts->capabilities.version) != 0)
+        return fail(DEPUTY_UNSUPPORTED, "it was made for the driver \"%s\", and %s has \"%s\"",
+                    slice->driver, name, facts->capabilities.version);
+    return fail(DEPUTY_UNSUPPORTED, "it was made with another argument or other options for %s",
+                name);
+}
+
+/* `positions` gives the place in this region of each of the plan's nodes; NULL if it is the same.
+ */
+static deputy_status place_nodes(decoding *d, const stored_plan *stored, const uint32_t *positions)
+{
+    for (const stored_slice *s = stored->slices; s < stored->slices + stored->slices_count; s++) {
+        int on = CPU;
+        TRY(find_target(d->choices->problem->table, s, &on));
+        for (const uint32_t *n = s->nodes; n < s->nodes + s->nodes_count; n++) {
+            if (*n >= stored->summary->nodes_count)
+                return fail(DEPUTY_INVALID, "its nodes are not this model's");
+            uint32_t position = positions ? positions[*n] : *n;
+            if (position != NOWHERE)
+                d->places[position] =
+                    (struct place){s, &stored->summary->nodes[*n], d->slice_count, on};
+        }
+        d->slice_count++;
+    }
+    return DEPUTY_OK;
+}
+
+/* A group goes where its nodes were, or to cpu if they were apart. It runs with the latest of them,
+ * and never before a group that it reads. */
+static struct place place_group(const decoding *d, const struct place *earlier, uint32_t g)
+{
+    const grouping *gs = d->choices->problem->gs;
+    const group *about = &gs->groups[g];
+    struct place place = d->places[problem_leader(d->choices->problem, g)];
+    for (uint32_t k = 1; k < about->own_count; k++) {
+        const struct place *other = &d->places[gs->graph->node_origin[about->nodes[k]]];
+        place.target = other->target == place.target ? place.target : CPU;
+        place.rank = other->rank > place.rank ? other->rank : place.rank;
+    }
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        int32_t producer = gs->graph->producer[about->inputs[i]];
+        int32_t source = producer == NO_NODE ? NO_GROUP : gs->group_of[producer];
+        if (source != NO_GROUP && (uint32_t)source < g && earlier[source].rank > place.rank)
+            place.rank = earlier[source].rank;
+    }
+    return place;
+}
+
+/* Sets `*out_is_intact` to whether the plan has just the slices of `d->whole`. */
+static deputy_status make_slices(const decoding *d, plan *p, bool *out_is_intact)
+{
+    uint32_t count = d->choices->problem->gs->count;
+    struct place *places = calloc(count, sizeof *places);
+    if (!places)
+        return fail_memory();
+    for (uint32_t g = 0; g < count; g++)
+        places[g] = place_group(d, places, g);
+    *out_is_intact = d->whole.slices_count == d->slice_count;
+    for (uint32_t rank = 0; rank < d->slice_count || rank == 0; rank++) {
+        uint32_t first = p->group_count;
+        for (uint32_t g = 0; g < count; g++) {
+            if (places[g].rank != rank)
+                continue;
+            plan_append(p, (int32_t)g, places[g].target, *out_is_intact && p->group_count == first);
+            *out_is_intact =
+                *out_is_intact && places[g].slice == &d->whole.slices[rank] &&
+                strcmp(places[g].slice->target,
+                       problem_target_name(d->choices->problem, places[g].target)) == 0;
+        }
+        *out_is_intact &= p->slice_count == rank + 1;
+    }
+    free(places);
+    return DEPUTY_OK;
+}
+
+static void adopt_figures(const decoding *d, plan *p)
+{
+    for (uint32_t s = 0; s < p->slice_count; s++) {
+        const stored_slice *stored = &d->whole.slices[s];
+        p->slices[s].figures = stored->figures;
+        p->slices[s].wall_ns = (int64_t)fmin(fmax(stored->wall_ns, 0), 1e15);
+        p->slices[s].starts_slowly = stored->starts_slowly;
+    }
+    p->figures = d->whole.figures;
+    memcpy(d->summary, d->whole.summary, offsetof(plan_summary, pool));
+}
+
+/* The slices are new, so their figures are not known. What was said of each node still holds. */
+static deputy_status summarize_again(const decoding *d, const plan *p)
+{
+    choices_update(d->choices);
+    TRY(summarize_plan(d->choices, p, d->summary));
+    for (uint32_t n = 0; n < d->summary->nodes_count; n++) {
+        const node_summary *said = d->places[n].said;
+        if (said && strcmp(said->target, d->summary->nodes[n].target) == 0)
+            d->summary->nodes[n] = *said;
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status make_result(const decoding *d, tuned_plan *out)
+{
+    const stored_plan *whole = &d->whole;
+    out->summary = plan_summary_retain(d->summary);
+    out->plan = plan_create(d->choices->problem->gs->count);
+    out->budgets = calloc(whole->budgets_count, sizeof(budget));
+    if (!out->plan || !out->budgets)
+        return fail_memory();
+    for (uint32_t i = 0; i < whole->budgets_count; i++) {
+        const stored_budget *b = &whole->budgets[i];
+        out->budgets[i] = (budget){b->discrete, fmax(b->pooled, 0), fmax(b->single, 0),
+                                   fmax(b->least_norm, 0), fmax(b->rounding, 0)};
+    }
+    out->standby_ns = whole->standby_ns;
+    out->real_samples = whole->real_samples;
+    out->provisional = whole->provisional;
+    out->marginal = whole->marginal;
+    out->hurried = whole->hurried;
+    out->surveyed = whole->surveyed;
+    bool is_intact = false;
+    TRY(make_slices(d, out->plan, &is_intact));
+    if (!is_intact)
+        return summarize_again(d, out->plan);
+    adopt_figures(d, out->plan);
+    return DEPUTY_OK;
+}
+
+static deputy_status begin(decoding *d, choices *ch)
+{
+    *d = (decoding){.choices = ch, .summary = plan_summary_create()};
+    if (d->summary)
+        d->places = POOL_NEW(&d->summary->pool, struct place, ch->problem->region->view.node_count);
+    return d->places ? DEPUTY_OK : fail_memory();
+}
+
+static deputy_status end(decoding *d, deputy_status status, tuned_plan *out)
+{
+    if (status == DEPUTY_OK)
+        status = make_result(d, out);
+    if (status != DEPUTY_OK)
+        tuned_plan_clear(out);
+    plan_summary_release(d->summary);
+    return status;
+}
+
+static deputy_status read_whole(decoding *d, const char *text, size_t bytes)
+{
+    const tuning_problem *problem = d->choices->problem;
+    TRY(plan_entry_read(text, bytes, &d->summary->pool, &d->whole));
+    if (d->whole.budgets_count != problem->gs->graph->view.output_count ||
+        d->whole.summary->nodes_count != problem->region->view.node_count ||
+        d->whole.summary->slices_count != d->whole.slices_count)
+        return fail(DEPUTY_INVALID, "its nodes are not this model's");
+    return place_nodes(d, &d->whole, NULL);
+}
+
+deputy_status plan_codec_decode(choices *ch, const char *text, size_t bytes, tuned_plan *out)
+{
+    decoding d;
+    deputy_status status = begin(&d, ch);
+    return end(&d, status == DEPUTY_OK ? read_whole(&d, text, bytes) : status, out);
+}
+
+/* Takes in a plan if every one of its nodes is in this region. `has_budget` is for each output. */
+static deputy_status join_part(decoding *d, const stored_plan *part, bool *has_budget)
+{
+    stored_plan *whole = &d->whole;
+    if (part->node_keys_count != part->summary->nodes_count ||
+        part->output_keys_count != part->budgets_count)
+        return DEPUTY_OK;
+    uint32_t *positions = POOL_NEW(&d->summary->pool, uint32_t, part->node_keys_count);
+    if (!positions)
+        return fail_memory();
+    for (uint32_t n = 0; n < part->node_keys_count; n++) {
+        positions[n] = position_of(whole->node_keys, whole->node_keys_count, part->node_keys[n]);
+        if (positions[n] == NOWHERE && !hash_equal(part->node_keys[n], HASH_START))
+            return DEPUTY_OK;
+    }
+    for (uint32_t i = 0; i < whole->output_keys_count; i++) {
+        uint32_t k = position_of(part->output_keys, part->output_keys_count, whole->output_keys[i]);
+        if (k != NOWHERE)
+            whole->budgets[i] = part->budgets[k];
+        has_budget[i] |= k != NOWHERE;
+    }
+    whole->standby_ns += part->standby_ns;
+    return place_nodes(d, part, positions);
+}
+
+static deputy_status join_parts(decoding *d, const bundle *b)
+{
+    const tuning_problem *problem = d->choices->problem;
+    pool *memory = &d->summary->pool;
+    make_keys(problem->gs, problem->region->view.node_count, memory, &d->whole);
+    d->whole.budgets_count = d->whole.output_keys_count;
+    d->whole.budgets = POOL_NEW(memory, stored_budget, d->whole.budgets_count);
+    bool *has_budget = POOL_NEW(memory, bool, d->whole.budgets_count);
+    if (memory->failed)
+        return fail_memory();
+    const void *text = NULL;
+    size_t bytes = 0;
+    for (uint32_t i = 0; bundle_get_nth(b, ENTRY_PLAN, i, &text, &bytes); i++) {
+        stored_plan part;
+        TRY(plan_entry_read(text, bytes, memory, &part));
+        TRY(join_part(d, &part, has_budget));
+    }
+    return memchr(has_budget, false, d->whole.budgets_count)
+               ? fail(DEPUTY_NOT_FOUND, "no plan computes one of the outputs")
+               : DEPUTY_OK;
+}
+
+deputy_status plan_codec_join(choices *ch, const bundle *b, tuned_plan *out)
+{
+    decoding d;
+    deputy_status status = begin(&d, ch);
+    return end(&d, status == DEPUTY_OK ? join_parts(&d, b) : status, out);
+}

@@ -1,0 +1,73 @@
+#include "tune/problem.h"
+
+#include <string.h>
+
+int problem_pricing_backend(const tuning_problem *p, int target_number)
+{
+    for (int b = 1; target_number == CPU && b < (int)p->table->backend_count; b++) {
+        const backend_facts *facts = &p->table->backends[b];
+        if (facts->status == DEPUTY_OK && facts->capabilities.features & DEPUTY_ESTIMATES_CPU &&
+            facts->capabilities.timing != DEPUTY_TIMING_MEASURED &&
+            facts->capabilities.timing != DEPUTY_TIMING_NONE)
+            return b;
+    }
+    return p->table->targets[target_number].backend;
+}
+
+deputy_timing problem_timing(const tuning_problem *p, int target_number)
+{
+    return p->table->backends[problem_pricing_backend(p, target_number)].capabilities.timing;
+}
+
+deputy_timing problem_plan_timing(const tuning_problem *p, const plan *of)
+{
+    deputy_timing weakest = DEPUTY_TIMING_MEASURED;
+    for (uint32_t s = 0; s < of->slice_count; s++)
+        if (problem_timing(p, of->slices[s].target) > weakest)
+            weakest = problem_timing(p, of->slices[s].target);
+    return weakest;
+}
+
+figure_source problem_source(deputy_timing timing)
+{
+    return timing == DEPUTY_TIMING_MEASURED    ? SOURCE_MEASURED
+           : timing == DEPUTY_TIMING_ESTIMATED ? SOURCE_ESTIMATED
+                                               : SOURCE_SIMULATED;
+}
+
+double problem_nominal_ns(const tuning_problem *p, uint32_t g)
+{
+    const group *about = &p->gs->groups[g];
+    return 200 + (double)about->macs / 30 +
+           (double)(about->activation_bytes + about->weight_bytes) / 8;
+}
+
+uint32_t problem_leader(const tuning_problem *p, uint32_t g)
+{
+    return (uint32_t)p->gs->graph->node_origin[p->gs->groups[g].nodes[0]];
+}
+
+bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op)
+{
+    return strcmp(group_node(p->gs, g)->op, op) == 0;
+}
+
+deputy_status problem_slice(const tuning_problem *p, const int32_t *groups, uint32_t count,
+                            graph **out)
+{
+    const deputy_graph *view = &p->gs->graph->view;
+    return grouping_slice(p->gs, groups, count, view->outputs, view->output_count, out);
+}
+
+plan *problem_stand_in(const tuning_problem *p, const plan *like,
+                       bool (*runs)(const tuning_problem *, int))
+{
+    plan *copy = plan_create(like->group_count);
+    for (uint32_t s = 0; copy && s < like->slice_count; s++) {
+        const plan_slice *slice = &like->slices[s];
+        int on = runs(p, slice->target) ? slice->target : CPU;
+        for (uint32_t i = 0; i < slice->count; i++)
+            plan_append(copy, like->order[slice->first + i], on, i == 0);
+    }
+    return copy;
+}

@@ -1,0 +1,48 @@
+/* What one tuning is about. Nothing in it changes while the tuning lasts. */
+#ifndef DEPUTY_TUNE_PROBLEM_H
+#define DEPUTY_TUNE_PROBLEM_H
+
+#include "plan/findings.h"
+#include "run/plan.h"
+#include "run/sample.h"
+
+#define NO_TARGET (-1)
+
+typedef struct tuning_problem {
+    const options *options;
+    journal *journal;
+    const graph *region;
+    const grouping *gs; /* Of the region for these shapes. */
+    const target_table *table;
+    sample *first;                   /* The inputs that shapes and times are taken with. */
+    sample_set *samples;             /* The application's, to which calls may add meanwhile. */
+    bool takes_model_inputs;         /* Whether the `samples` folder applies to this region. */
+    double time_share, memory_share; /* This region's parts of the session's limits. */
+    const char *power_meter;         /* The name of the machine's power sensor, or NULL. */
+} tuning_problem;
+
+static inline const char *problem_target_name(const tuning_problem *p, int target_number)
+{
+    return p->table->targets[target_number].name;
+}
+
+/* The backend whose figures stand for the target's. A simulator may price its own chip's CPU. */
+int problem_pricing_backend(const tuning_problem *p, int target_number);
+deputy_timing problem_timing(const tuning_problem *p, int target_number);
+deputy_timing problem_plan_timing(const tuning_problem *p, const plan *of); /* The weakest. */
+figure_source problem_source(deputy_timing timing); /* An emulator counts as simulated. */
+
+/* A rough time from the group's work alone. */
+double problem_nominal_ns(const tuning_problem *p, uint32_t g);
+/* The position in the region of the node that names the group. */
+uint32_t problem_leader(const tuning_problem *p, uint32_t g);
+bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op);
+
+/* The caller releases the graph. */
+MUST_CHECK deputy_status problem_slice(const tuning_problem *p, const int32_t *groups,
+                                       uint32_t count, graph **out);
+/* The same cuts, with cpu in place of each target that `runs` turns down. NULL if out of memory. */
+plan *problem_stand_in(const tuning_problem *p, const plan *like,
+                       bool (*runs)(const tuning_problem *, int));
+
+#endif

@@ -1,0 +1,27 @@
+/* Times plans against each other. */
+#ifndef DEPUTY_TUNE_RACE_H
+#define DEPUTY_TUNE_RACE_H
+
+#include "tune/choices.h"
+#include "tune/trials.h"
+
+#define MAX_RACED (MAX_TARGETS + 8)
+
+typedef struct race {
+    plan *plans[MAX_RACED]; /* The first is the standby's. */
+    uint32_t count;
+    int64_t length_ns; /* After this long, only the least number of rounds is finished. */
+    bool is_contest;   /* Only the winner matters, so losers leave early. */
+    bool is_unpaired;  /* The standby is not run, and the times are taken as they come. */
+    /* These are the results. */
+    double noise[MAX_RACED]; /* The relative standard error of each plan's time. */
+    bool contended;          /* The application's calls overlapped nearly every round. */
+    uint32_t faulty;         /* The plan that `fault` is about. */
+    trial_fault fault;
+} race;
+
+/* Times the plans in interleaved rounds, and fills in their figures. These are on the scale of the
+ * findings' standby_ns, which the first race sets. */
+MUST_CHECK deputy_status race_run(trials *t, const choices *ch, race *r);
+
+#endif

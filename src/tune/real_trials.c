@@ -1,0 +1,331 @@
+#include "tune/real_trials.h"
+
+#include "run/runner.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define POWER_NS (300 * MILLISECOND) /* Sensors update only every few tens of milliseconds. */
+
+typedef struct real_trial {
+    trial base;
+    runner *runner;
+    const target *targets; /* Those of the runner's table. */
+    pool pool;
+} real_trial;
+
+static int64_t now(const trials *t)
+{
+    (void)t;
+    return clock_now();
+}
+
+static const environment *environment_of(trials *t)
+{
+    real_trials *r = (real_trials *)t;
+    r->env.deadline = t->deadline;
+    return &r->env;
+}
+
+static deputy_status backend_of(trials *t, const target *on, backend **out)
+{
+    return target_backend(((real_trials *)t)->backends, environment_of(t), on, out);
+}
+
+static const target *target_of(const trials *t, int target_number)
+{
+    return &t->problem->table->targets[target_number];
+}
+
+/* While the application is calling, the tuner rests for as long as its work took. */
+static void give_way(const trials *t, int64_t start, unsigned activity)
+{
+    int64_t at = clock_now();
+    int64_t until = at + (at - start < SECOND ? at - start : SECOND);
+    if (!trials_were_overlapped(t, activity))
+        return;
+    for (; at < until && !(t->cancelled && *t->cancelled); at = clock_now())
+        clock_sleep(until - at < 10 * MILLISECOND ? until - at : 10 * MILLISECOND);
+}
+
+static deputy_status accept(trials *t, int target_number, graph *slice, deputy_verdict *out)
+{
+    backend *b = NULL;
+    TRY(backend_of(t, target_of(t, target_number), &b));
+    return slice_accept(environment_of(t), b, target_of(t, target_number), slice, out);
+}
+
+static deputy_status estimate(trials *t, int target_number, graph *slice, deputy_cost *out,
+                              deputy_cost *out_nodes)
+{
+    target on = *target_of(t, target_number);
+    on.backend = problem_pricing_backend(t->problem, target_number);
+    on.mode = target_number == CPU ? DEPUTY_DEVICES_CPU : on.mode;
+    backend *b = NULL;
+    TRY(backend_of(t, &on, &b));
+    return slice_estimate(environment_of(t), b, &on, slice, out, out_nodes);
+}
+
+/* Nothing has been measured on the target yet, so the timeout comes from the standby's time. */
+static int64_t first_timeout(const trials *t, int target_number)
+{
+    const deputy_capabilities *about = target_capabilities(t->problem->table, target_number);
+    double standby = isnan(t->standby_ns) ? (double)SECOND : t->standby_ns;
+    if (about->timing == DEPUTY_TIMING_NONE)
+        return (int64_t)(5000 * standby) + 120 * SECOND;
+    return (int64_t)(200 * standby) + (about->device_kind == DEPUTY_DEVICE_GPU ? 120 : 5) * SECOND;
+}
+
+static size_t edge_bytes(const runner *r, uint32_t s)
+{
+    const step *st = &r->steps[s];
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < st->graph->view.input_count + st->graph->view.output_count; i++) {
+        const crossing *c = &r->crossings[st->crossings[i]];
+        if (c->input >= 0 || (c->output >= 0 && c->producer == (int)s))
+            bytes += c->tensor->bytes;
+    }
+    return bytes;
+}
+
+static void release(trials *t, trial *loaded)
+{
+    (void)t;
+    real_trial *own = (real_trial *)loaded;
+    runner_destroy(own->runner);
+    pool_free(&own->pool);
+    free(own);
+}
+
+static deputy_status start_runner(trials *t, const trial_request *request, real_trial *own,
+                                  fault *where)
+{
+    environment env = *environment_of(t);
+    const target_table *table = t->problem->table;
+    if (request->is_noise_floor) {
+        target_table *other = pool_copy(&own->pool, table, sizeof *table);
+        if (!other)
+            return fail_memory();
+        other->targets[CPU].mode = table->noise_floor_mode;
+        table = other;
+        env.threads = 1; /* LiteRT's built-in kernels crawl with more threads than cores. */
+    }
+    own->targets = table->targets;
+    runner_request wanted = {
+        .grouping = t->problem->gs,
+        .table = table,
+        .plan = request->plan,
+        .backends = ((real_trials *)t)->backends,
+        .outputs = request->outputs,
+        .output_count = request->output_count,
+    };
+    lane *l = NULL;
+    TRY(runner_create(&env, &wanted, &own->runner, where));
+    TRY(runner_compile_local(own->runner, where));
+    TRY(runner_enter(own->runner, &l));
+    own->base.slice_count = own->runner->step_count;
+    own->base.slices = POOL_NEW(&own->pool, struct trial_slice, own->runner->step_count);
+    own->base.outputs = POOL_NEW(&own->pool, const void *, request->output_count);
+    return own->pool.failed ? fail_memory() : DEPUTY_OK;
+}
+
+static deputy_status load(trials *t, const trial_request *request, trial **out, trial_fault *at)
+{
+    int64_t start = clock_now();
+    unsigned activity = trials_activity(t);
+    real_trial *own = calloc(1, sizeof *own);
+    if (!own)
+        return fail_memory();
+    fault where = {.slice = NO_SLICE};
+    deputy_status status = start_runner(t, request, own, &where);
+    if (status != DEPUTY_OK) {
+        release(t, &own->base);
+        if (where.slice != NO_SLICE)
+            *at = (trial_fault){.target = request->plan->slices[where.slice].target, where.kind};
+        return status;
+    }
+    for (uint32_t s = 0; s < own->runner->step_count; s++) {
+        own->runner->steps[s].timeout_ns = first_timeout(t, request->plan->slices[s].target);
+        own->base.slices[s].edge_bytes = edge_bytes(own->runner, s);
+    }
+    give_way(t, start, activity);
+    *out = &own->base;
+    return DEPUTY_OK;
+}
+
+static int target_number_of(const real_trial *own, uint32_t slice)
+{
+    return (int)(own->runner->steps[slice].target - own->targets);
+}
+
+/* Copies out what a run left in the first lane, or else where it failed. */
+static deputy_status finish_run(real_trial *own, deputy_status status, const fault *where,
+                                trial_fault *at)
+{
+    const runner *r = own->runner;
+    if (status != DEPUTY_OK) {
+        *at = (trial_fault){.target = target_number_of(own, (uint32_t)where->slice), where->kind};
+        return status;
+    }
+    for (uint32_t s = 0; s < r->step_count; s++) {
+        own->base.slices[s].wall_ns = r->lanes[0].times[s].wall_ns;
+        own->base.slices[s].engine_ns = r->lanes[0].times[s].engine_ns;
+    }
+    for (uint32_t i = 0; i < r->output_count; i++)
+        own->base.outputs[i] = r->lanes[0].address[r->outputs[i]];
+    return DEPUTY_OK;
+}
+
+static deputy_status run(trials *t, trial *loaded, const sample *inputs, trial_fault *at)
+{
+    real_trial *own = (real_trial *)loaded;
+    int64_t start = clock_now();
+    unsigned activity = trials_activity(t);
+    fault where;
+    TRY(finish_run(own, runner_run(own->runner, own->runner->lanes, inputs->buffers, NULL, &where),
+                   &where, at));
+    give_way(t, start, activity);
+    return DEPUTY_OK;
+}
+
+static deputy_status run_slice(trials *t, trial *loaded, uint32_t slice, trial_fault *at)
+{
+    (void)t;
+    real_trial *own = (real_trial *)loaded;
+    fault where;
+    return finish_run(own, runner_warm_up(own->runner, own->runner->lanes, slice, &where), &where,
+                      at);
+}
+
+static deputy_status time_nodes(trials *t, trial *loaded, uint32_t slice, double *group_ns,
+                                trial_fault *at)
+{
+    real_trial *own = (real_trial *)loaded;
+    const grouping *gs = t->problem->gs;
+    const step *st = &own->runner->steps[slice];
+    int64_t *times = calloc(st->graph->view.node_count, sizeof *times);
+    if (!times)
+        return fail_memory();
+    at->target = target_number_of(own, slice);
+    /* The slice's inputs may have been overwritten since, which changes no time that matters. */
+    deputy_call call = lane_call(own->runner, own->runner->lanes, slice);
+    deputy_status status =
+        slice_node_times(environment_of(t), st->slice.backend, st->target, st->graph, &call, times);
+    for (uint32_t n = 0; status == DEPUTY_OK && n < st->graph->view.node_count; n++)
+        if (!gs->copied[st->graph->node_origin[n]])
+            group_ns[gs->group_of[st->graph->node_origin[n]]] += (double)times[n];
+    free(times);
+    return status;
+}
+
+static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
+                                  deputy_buffer *buffers, shared_memory **memories)
+{
+    const deputy_graph *view = &runs->slice->view;
+    deputy_buffer *outputs = buffers + view->input_count;
+    for (uint32_t i = 0; i < view->output_count; i++) {
+        const deputy_tensor *out = &view->tensors[view->outputs[i]];
+        TRY(shared_memory_create(out->bytes + 1, false, &memories[i]));
+        outputs[i] = (deputy_buffer){memories[i]->data, out->bytes, out->shape};
+    }
+    const deputy_buffer *last = &outputs[view->output_count - 1];
+    for (size_t k = 0; k < runs->count; k++) {
+        for (uint32_t i = 0; i < view->input_count; i++) {
+            const deputy_tensor *in = &view->tensors[view->inputs[i]];
+            buffers[i] = (deputy_buffer){(void *)runs->inputs[k * view->input_count + i], in->bytes,
+                                         in->shape};
+        }
+        TRY(compiled_run(c, &(deputy_call){.inputs = buffers, .outputs = outputs},
+                         compile_timeout(environment_of(t)), NULL));
+        memcpy(runs->outputs[k], last->data, last->bytes);
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status run_alone(trials *t, const lone_run *runs)
+{
+    const deputy_graph *view = &runs->slice->view;
+    backend *b = NULL;
+    TRY(backend_of(t, target_of(t, runs->target), &b));
+    pool memory = {0};
+    deputy_buffer *buffers =
+        POOL_NEW(&memory, deputy_buffer, view->input_count + view->output_count);
+    shared_memory **memories = POOL_NEW(&memory, shared_memory *, view->output_count);
+    compiled_slice alone = {0};
+    deputy_status status = memory.failed
+                               ? fail_memory()
+                               : slice_compile(environment_of(t), b, target_of(t, runs->target),
+                                               runs->slice, NULL, &alone);
+    if (status == DEPUTY_OK)
+        status = repeat_alone(t, runs, alone.compiled, buffers, memories);
+    compiled_release(alone.compiled);
+    for (uint32_t i = 0; memories && i < view->output_count; i++)
+        shared_memory_free(memories[i]);
+    pool_free(&memory);
+    return status;
+}
+
+static deputy_status power(trials *t, trial *loaded, int target_number, double *out_mw,
+                           trial_fault *at)
+{
+    power_meter *meter = &((real_trials *)t)->meter;
+    power_meter_start(meter);
+    for (int64_t end = clock_now() + POWER_NS; clock_now() < end;) {
+        TRY(run(t, loaded, t->problem->first, at));
+        *out_mw = power_meter_read(meter);
+    }
+    if (!(target_capabilities(t->problem->table, target_number)->features & DEPUTY_SENSES))
+        return DEPUTY_OK;
+    at->target = target_number;
+    backend *b = NULL;
+    deputy_readings readings;
+    TRY(backend_of(t, target_of(t, target_number), &b));
+    TRY(backend_sense(b, timeout_for(environment_of(t), NAN, 10 * SECOND), &readings));
+    *out_mw = readings.power_mw > 0 ? readings.power_mw : *out_mw;
+    return DEPUTY_OK;
+}
+
+static size_t memory_bytes(trials *t, int target_number)
+{
+    backend *b = NULL;
+    return backend_of(t, target_of(t, target_number), &b) == DEPUTY_OK ? backend_memory_bytes(b)
+                                                                       : 0;
+}
+
+static deputy_status save(trials *t, trial *loaded, bundle *into)
+{
+    runner *r = ((real_trial *)loaded)->runner;
+    for (step *st = r->steps; st < r->steps + r->step_count; st++)
+        TRY(slice_save(environment_of(t), st->target, st->graph, &st->slice, NULL, into));
+    return DEPUTY_OK;
+}
+
+void real_trials_init(real_trials *r, const environment *env, const tuning_problem *problem,
+                      backend_set *backends)
+{
+    static const trials_table table = {
+        .now = now,
+        .accept = accept,
+        .estimate = estimate,
+        .load = load,
+        .run = run,
+        .run_slice = run_slice,
+        .node_times = time_nodes,
+        .run_alone = run_alone,
+        .power = power,
+        .memory_bytes = memory_bytes,
+        .save = save,
+        .release = release,
+    };
+    *r = (real_trials){.env = *env, .backends = backends};
+    trials_init(&r->base, &table, problem);
+    const options *o = env->options;
+    sensors machine = {.root = o->sysfs_root,
+                       .warn = journal_sensor_warning,
+                       .user = o->power_sensor ? env->journal : NULL};
+    if (!power_meter_find(&machine, o->power_sensor ? o->power_sensor : "*", &r->meter) &&
+        o->power_sensor)
+        journal_event(env->journal, DEPUTY_LOG_WARNING, "sensor", NULL,
+                      "power_sensor: no readable powercap zone or hwmon chip is named %s",
+                      o->power_sensor);
+}

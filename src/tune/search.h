@@ -1,0 +1,24 @@
+/* Races the most promising plans, and cures the winner until it is right. */
+#ifndef DEPUTY_TUNE_SEARCH_H
+#define DEPUTY_TUNE_SEARCH_H
+
+#include "tune/blame.h"
+
+/* The caller sets every field. */
+typedef struct search {
+    trials *trials;
+    choices *choices;
+    accuracy *accuracy;
+    recheck *recheck;
+    blame *blame;
+    void (*checkpoint)(void *user); /* Called whenever the findings are worth storing. */
+    void *user;
+    plan_summary *summary; /* It gets the candidates, and whether the result is provisional. */
+} search;
+
+/* Gives the best plan that is right, for the caller to free. It is the latest that was assessed. */
+MUST_CHECK deputy_status search_run(const search *s, plan **out);
+/* Gives the standby's plan as the only candidate, and runs nothing. */
+MUST_CHECK deputy_status search_settle_for_standby(choices *ch, plan_summary *summary, plan **out);
+
+#endif

@@ -1,0 +1,23 @@
+/* From findings to the planner's problem, and from its placement to a plan with figures. */
+#ifndef DEPUTY_TUNE_SOLVE_H
+#define DEPUTY_TUNE_SOLVE_H
+
+#include "tune/choices.h"
+
+/* How to make a plan from the choices, which may have narrowed since it was last made. */
+typedef struct strategy {
+    int greedy;     /* All that may go on this target; or NO_TARGET, for the planner's choice. */
+    double toll_ns; /* For the planner: what each slice costs beyond what the findings say. */
+} strategy;
+
+/* `allowed` has a set of targets for each group; with NULL, all that the findings leave are
+ * allowed. The caller frees the plan, whose figures are predictions. */
+MUST_CHECK deputy_status solve_plan(const choices *ch, strategy how, const uint32_t *allowed,
+                                    plan **out);
+/* Adds up the slices' times, and gives them the power and the memory of their groups. */
+void solve_totals(const choices *ch, plan *p);
+/* By how much the plan misses the limits, relatively and in sum. */
+double solve_miss(const choices *ch, const plan *p);
+double solve_score(const choices *ch, const plan *p); /* Lower is better. */
+
+#endif

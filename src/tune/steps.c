@@ -1,0 +1,290 @@
+/* Findings are stored after each step, so that the next start can resume. */
+#include "tune/steps.h"
+
+#include "tune/pricing.h"
+#include "tune/search.h"
+#include "tune/summarize.h"
+#include "tune/support.h"
+#include "tune/survey.h"
+
+#include <stdlib.h>
+
+/* Without `tune_seconds`, optional work stops after this long plus so many runs of the standby. */
+#define DEFAULT_NS (12 * SECOND)
+#define DEFAULT_RUNS 60
+/* With `tune_seconds` it stops after this share, so that there is time left to race and to judge.
+ */
+#define OPTIONAL_SHARE 0.5
+#define LONGEST_LOCK_WAIT (60 * SECOND)
+
+typedef struct steps {
+    const tuning_request *request;
+    const tuning_problem *problem;
+    trials *trials;
+    findings findings;
+    choices choices;
+    plan_cache cache;
+    int64_t start;
+    tuned_plan *result;
+} steps;
+
+static void checkpoint(void *user)
+{
+    plan_cache_store_findings(&((steps *)user)->cache);
+}
+
+static void set_deadlines(steps *s)
+{
+    const options *o = s->problem->options;
+    trials *t = s->trials;
+    t->standby_ns = s->findings.standby_ns;
+    if (!isnan(o->tune_seconds)) {
+        int64_t ns = (int64_t)(fmin(o->tune_seconds, 1e8) * SECOND);
+        t->deadline = s->start + ns;
+        t->soft_deadline = s->start + (int64_t)(OPTIONAL_SHARE * (double)ns);
+    } else if (s->request->steering.policy != POLICY_COVERAGE && !o->pin_count &&
+               problem_pricing_backend(s->problem, CPU) == CPU && !isnan(t->standby_ns)) {
+        t->soft_deadline = trials_now(t) + DEFAULT_NS + (int64_t)(DEFAULT_RUNS * t->standby_ns);
+    }
+}
+
+/* Rejections that rested on synthetic inputs are tried again once there are enough real ones. */
+static void reopen_marginal_rejections(steps *s)
+{
+    if (s->request->mode != PLAN_AGAIN || s->problem->samples->real_count < ENOUGH_SAMPLES)
+        return;
+    for (size_t i = 0; i < (size_t)s->findings.group_count * s->findings.target_count; i++)
+        if (s->findings.cells[i].evidence == EVIDENCE_MARGINAL)
+            findings_reopen(&s->findings.cells[i]);
+}
+
+static deputy_status ask_all(steps *s, bool *out_any_allowed)
+{
+    for (int n = 1; n < (int)s->problem->table->count; n++) {
+        if (choices_is_left_out(&s->choices, n))
+            continue;
+        if (!s->findings.columns[n].asked) {
+            TRY(support_ask(s->trials, &s->findings, n));
+            checkpoint(s);
+        }
+        for (uint32_t g = 0; g < s->findings.group_count; g++)
+            *out_any_allowed |= findings_allow(&s->findings, g, n);
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status price_all(steps *s, blame *bl)
+{
+    for (int n = (int)s->problem->table->count; n-- > 0;) {
+        while (!s->findings.columns[n].priced && !choices_is_left_out(&s->choices, n)) {
+            plan *faulty = NULL;
+            trial_fault seen;
+            TRY(pricing_try(s->trials, &s->choices, n, &faulty, &seen));
+            deputy_status status = faulty ? blame_if_repeated(bl, faulty, &seen) : DEPUTY_OK;
+            free(faulty);
+            TRY(status);
+            checkpoint(s);
+        }
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status survey_targets(steps *s, reference *ref)
+{
+    const target_table *table = s->problem->table;
+    for (int n = 1; s->problem->options->layer_errors && n < (int)table->count; n++) {
+        if (s->findings.columns[n].surveyed || choices_is_left_out(&s->choices, n) ||
+            !(target_capabilities(table, n)->features & DEPUTY_RUNS))
+            continue;
+        TRY(reference_make(ref));
+        trials_progress(s->trials, "measuring each layer's error on %s", table->targets[n].name);
+        TRY(survey_all(ref, &s->findings, n));
+        s->findings.columns[n].surveyed = true;
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status measure_and_search(steps *s, const search *parts)
+{
+    tuned_plan *result = s->result;
+    bool any_allowed = false;
+    set_deadlines(s);
+    TRY(ask_all(s, &any_allowed));
+    if (s->request->mode == INSPECT)
+        return search_settle_for_standby(&s->choices, result->summary, &result->plan);
+    TRY(pricing_time_standby(s->trials, &s->choices));
+    set_deadlines(s);
+    if (any_allowed || problem_pricing_backend(s->problem, CPU) != CPU || s->problem->power_meter)
+        TRY(price_all(s, parts->blame));
+    TRY(search_run(parts, &result->plan));
+    TRY(accuracy_conclude(parts->accuracy, result->plan, result->budgets, result->summary));
+    return survey_targets(s, parts->accuracy->reference);
+}
+
+/* Only the findings and the choices outlive an attempt, since a shortage may end it anywhere. */
+static deputy_status attempt(steps *s)
+{
+    tuned_plan *result = s->result;
+    tuned_plan_clear(result);
+    result->summary = plan_summary_create();
+    result->budgets = calloc(s->problem->gs->graph->view.output_count, sizeof(budget));
+    if (!result->summary || !result->budgets)
+        return fail_memory();
+    reference ref = {.problem = s->problem, .trials = s->trials, .findings = &s->findings};
+    accuracy acc = {s->problem, s->trials, &s->findings, &ref, NULL};
+    recheck rc = {.accuracy = &acc, .choices = &s->choices};
+    search parts = {s->trials, &s->choices, &acc, &rc, NULL, checkpoint, s, result->summary};
+    deputy_status status = blame_create(&rc, s->request->mode == PLAN_AGAIN, &parts.blame);
+    if (status == DEPUTY_OK)
+        status = measure_and_search(s, &parts);
+    blame_destroy(parts.blame);
+    recheck_destroy(&rc);
+    accuracy_destroy(&acc);
+    reference_destroy(&ref);
+    return status;
+}
+
+/* A backend gets a second try after a shortage, and is then left out of this tuning. */
+static deputy_status outlast_shortages(steps *s)
+{
+    for (uint32_t were_short = 0;;) {
+        s->trials->short_backend = CPU;
+        deputy_status status = attempt(s);
+        int b = s->trials->short_backend;
+        bool is_second = were_short & 1U << b;
+        if (!status_is_shortage(status) ||
+            (is_second && (b == CPU || s->choices.to_retry & 1U << b)))
+            return status;
+        were_short |= 1U << b;
+        if (!is_second)
+            continue;
+        journal_event(s->problem->journal, DEPUTY_LOG_WARNING, status_name(status),
+                      s->problem->table->backends[b].spec->name,
+                      "it cannot be tuned for now, and will be tried again: %s", status_message());
+        choices_leave_out(&s->choices, b);
+    }
+}
+
+/* Saves the winner's slices, so that the worker which will serve them need not compile them. */
+static deputy_status hand_over_slices(steps *s)
+{
+    const plan *p = s->result->plan;
+    if (plan_is_standby(p) || !plan_can_run(p, s->problem->table))
+        return DEPUTY_OK;
+    trial *loaded = NULL;
+    trial_fault ignored;
+    TRY(bundle_create(&s->result->blobs));
+    deputy_status status = trials_load(s->trials, &(trial_request){.plan = p}, &loaded, &ignored);
+    if (loaded)
+        status = trials_save(s->trials, loaded, s->result->blobs);
+    trials_release(s->trials, loaded);
+    return status == DEPUTY_CANCELLED ? status : DEPUTY_OK;
+}
+
+static deputy_status conclude(steps *s)
+{
+    tuned_plan *result = s->result;
+    const accuracy_summary *judged = result->summary->region.accuracy;
+    result->real_samples = judged ? judged->real_samples : 0;
+    result->standby_ns = s->findings.standby_ns;
+    result->provisional = result->summary->region.provisional;
+    result->marginal = findings_rest_on(&s->findings, EVIDENCE_MARGINAL);
+    result->hurried = findings_rest_on(&s->findings, EVIDENCE_NONE);
+    result->steered = s->choices.is_steered;
+    result->surveyed = s->problem->options->layer_errors;
+    result->cures = s->findings.cures;
+    result->origin = "tuned";
+    result->is_fresh = true;
+    TRY(summarize_plan(&s->choices, result->plan, result->summary));
+    TRY(hand_over_slices(s));
+    if (s->request->mode != INSPECT)
+        tuned_plan_store(s->cache.env, result, s->request->memo);
+    return DEPUTY_OK;
+}
+
+static deputy_status make_new_plan(steps *s)
+{
+    tuned_plan *result = s->result;
+    plan_cache_recall_findings(&s->cache);
+    reopen_marginal_rejections(s);
+    deputy_status status = outlast_shortages(s);
+    bool out_of_time = status == DEPUTY_TIMEOUT && trials_now(s->trials) >= s->trials->deadline;
+    s->trials->deadline = NEVER;
+    if (!out_of_time)
+        TRY(status);
+    if (!result->plan) {
+        journal_event(s->problem->journal, DEPUTY_LOG_WARNING, "tuning", NULL,
+                      "tune_seconds ran out before any plan was proved right, so cpu answers; the "
+                      "next start goes on from here");
+        result->unfinished = true;
+        TRY(search_settle_for_standby(&s->choices, result->summary, &result->plan));
+    }
+    checkpoint(s);
+    return conclude(s);
+}
+
+static bool recall_plan(steps *s)
+{
+    if (s->request->mode != FIND_PLAN || s->choices.is_steered)
+        return false;
+    bool uses_bundle = !s->choices.banned && !s->request->passes_over_bundle;
+    return (uses_bundle && plan_cache_recall_bundled(&s->cache)) ||
+           plan_cache_recall_plan(&s->cache);
+}
+
+static bool is_measured_on(const tuning_problem *problem, int device_kind)
+{
+    for (int n = 0; n < (int)problem->table->count; n++)
+        if ((int)target_capabilities(problem->table, n)->device_kind == device_kind &&
+            problem_timing(problem, n) == DEPUTY_TIMING_MEASURED)
+            return true;
+    return false;
+}
+
+static deputy_status find_plan(steps *s)
+{
+    const environment *env = s->cache.env;
+    plan_cache_make_keys(&s->cache);
+    if (recall_plan(s))
+        return DEPUTY_OK;
+    if (env->options->planning == PLANNING_OFF && s->request->mode != INSPECT)
+        return fail(DEPUTY_NOT_FOUND, "no plan is stored for this model and these shapes, and "
+                                      "planning is off; `deputy plan` makes one");
+    /* Two tuners on one device would spoil each other's timings. Locks go in a fixed order. */
+    int locks[DEPUTY_DEVICE_NPU + 1] = {-1, -1, -1};
+    static const char *const devices[] = {"cpu", "gpu", "npu"};
+    int64_t waiting_since = trials_now(s->trials);
+    for (int kind = 0; kind <= DEPUTY_DEVICE_NPU && !s->choices.is_steered; kind++)
+        if (is_measured_on(s->problem, kind))
+            locks[kind] = store_lock(env->store, devices[kind], waiting_since + LONGEST_LOCK_WAIT,
+                                     env->cancelled);
+    int64_t waited = trials_now(s->trials) - waiting_since;
+    s->start += waited;
+    /* Whoever held the lock may have been making this very plan. */
+    deputy_status status =
+        waited > 20 * MILLISECOND && recall_plan(s) ? DEPUTY_OK : make_new_plan(s);
+    for (size_t kind = 0; kind < COUNT_OF(locks); kind++)
+        store_unlock(locks[kind]);
+    return status;
+}
+
+deputy_status steps_find_plan(const environment *env, const tuning_request *request, trials *t,
+                              int64_t start, tuned_plan *result)
+{
+    steps s = {request, t->problem, t, .start = start, .result = result};
+    s.cache = (plan_cache){env, request->memo, &s.choices, result};
+    t->cancelled = env->cancelled;
+    t->activity = request->activity;
+    t->progress = request->progress;
+    t->user = request->user;
+    deputy_status status =
+        findings_init(&s.findings, t->problem->gs->count, t->problem->table->count);
+    if (status == DEPUTY_OK)
+        status = choices_init(&s.choices, t->problem, &s.findings, &request->steering);
+    if (status == DEPUTY_OK)
+        status = find_plan(&s);
+    result->to_retry = s.choices.to_retry;
+    choices_destroy(&s.choices);
+    findings_destroy(&s.findings);
+    return status;
+}

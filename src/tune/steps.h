@@ -1,0 +1,35 @@
+/* The order of a tuning's steps, whatever its trials run on. */
+#ifndef DEPUTY_TUNE_STEPS_H
+#define DEPUTY_TUNE_STEPS_H
+
+#include "tune/plan_cache.h"
+#include "tune/trials.h"
+
+typedef enum tune_mode {
+    FIND_PLAN,
+    PLAN_AGAIN, /* The stored plan is in doubt: race and judge again, with the latest samples. */
+    INSPECT,    /* Only ask for support. */
+} tune_mode;
+
+typedef struct tuning_request {
+    tune_mode mode;
+    graph *region;
+    sample_set *samples;     /* It holds at least one, and more may arrive meanwhile. */
+    bool takes_model_inputs; /* Whether the `samples` folder applies to this region. */
+    bool passes_over_bundle; /* The bundle's plan was made for other aims than the present ones. */
+    double share;            /* This region's part of the session's work, and so of its time. */
+    double memory_share;     /* Its part of the session's memory; 0 stands for `share`. */
+    backend_set *backends;
+    steering steering;
+    memo *memo;
+    const atomic_uint *activity; /* The application's calls, counted as CALL_BEGINS says. */
+    void (*progress)(void *user, const char *text);
+    void *user;
+} tuning_request;
+
+/* Fills in `result`, whose grouping and table are those of the trials' problem. `start` is when the
+ * tuning began, by the trials' clock. */
+MUST_CHECK deputy_status steps_find_plan(const environment *env, const tuning_request *request,
+                                         trials *t, int64_t start, tuned_plan *result);
+
+#endif

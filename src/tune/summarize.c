@@ -1,0 +1,144 @@
+#include "tune/summarize.h"
+
+#include "tune/advice.h"
+#include "tune/reasons.h"
+
+/* For each node of the region, its group. One folded into a constant goes with its reader. */
+static int32_t *find_homes(const tuning_problem *problem, pool *memory)
+{
+    const graph *shaped = problem->gs->graph;
+    const deputy_graph *region = &problem->region->view;
+    int32_t *homes = POOL_NEW(memory, int32_t, region->node_count);
+    int32_t *reader = POOL_NEW(memory, int32_t, region->tensor_count);
+    if (!homes || !reader)
+        return NULL;
+    uint32_t kept = shaped->view.node_count;
+    for (uint32_t n = region->node_count; n-- > 0;) {
+        const deputy_node *node = &region->nodes[n];
+        homes[n] = kept && shaped->node_origin[kept - 1] == (int32_t)n
+                       ? problem->gs->group_of[--kept]
+                       : NO_GROUP;
+        for (uint32_t i = 0; homes[n] == NO_GROUP && i < node->output_count; i++)
+            if (node->outputs[i] != DEPUTY_NO_TENSOR)
+                homes[n] = reader[node->outputs[i]];
+        homes[n] = homes[n] == NO_GROUP ? 0 : homes[n];
+        for (uint32_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] != DEPUTY_NO_TENSOR)
+                reader[node->inputs[i]] = homes[n];
+    }
+    return homes;
+}
+
+static node_summary describe_node(const choices *ch, uint32_t position, uint32_t g, int here,
+                                  pool *memory)
+{
+    const deputy_node *leader = group_node(ch->problem->gs, g);
+    node_summary node = {pool_text(memory, problem_target_name(ch->problem, here)), NAN, NAN, NAN,
+                         .targets = NULL};
+    if (problem_leader(ch->problem, g) != position) {
+        node.reason.code = "constant";
+        node.reason.text =
+            pool_format(memory, "it goes wherever node %d (%s) does", leader->index, leader->op);
+        return node;
+    }
+    const figures *f = &findings_cell(ch->findings, g, here)->figures;
+    node.latency_ms = f->ns * choices_slowdown(ch, here) / MILLISECOND;
+    node.power_mw = f->power_mw;
+    node.macs = (double)leader->macs;
+    reasons_explain(ch, g, here, memory, &node);
+    return node;
+}
+
+/* A steered plan is not raced, so its times are only sums of what its groups took elsewhere. */
+static figure_source source_of(const choices *ch, const plan *p, deputy_timing timing)
+{
+    bool was_raced = !ch->is_steered || plan_is_standby(p);
+    return timing == DEPUTY_TIMING_MEASURED && !was_raced ? SOURCE_ESTIMATED
+                                                          : problem_source(timing);
+}
+
+static deputy_status describe_slice(const choices *ch, const plan *p, const plan_slice *slice,
+                                    pool *memory, slice_summary *out)
+{
+    graph *g = NULL;
+    TRY(problem_slice(ch->problem, p->order + slice->first, slice->count, &g));
+    out->target = pool_text(memory, problem_target_name(ch->problem, slice->target));
+    out->latency_ms = slice->figures.ns / MILLISECOND;
+    out->power_mw = slice->figures.power_mw;
+    out->memory_mb = slice->figures.memory_bytes / MEGABYTE;
+    out->source = source_of(ch, p, problem_timing(ch->problem, slice->target));
+    out->input_bytes = (double)graph_input_bytes(&g->view);
+    out->output_bytes = (double)graph_output_bytes(&g->view);
+    graph_release(g);
+    return DEPUTY_OK;
+}
+
+static deputy_status describe_placement(const choices *ch, const plan *p, pool *scratch,
+                                        plan_summary *s)
+{
+    uint32_t node_count = ch->problem->region->view.node_count;
+    int32_t *homes = find_homes(ch->problem, scratch);
+    slice_summary **slice_of = POOL_NEW(scratch, slice_summary *, p->group_count);
+    uint32_t *positions = POOL_NEW(&s->pool, uint32_t, node_count);
+    s->slices = POOL_NEW(&s->pool, slice_summary, p->slice_count);
+    s->nodes = POOL_NEW(&s->pool, node_summary, node_count);
+    if (scratch->failed || s->pool.failed)
+        return fail_memory();
+    for (const plan_slice *slice = p->slices; slice < p->slices + p->slice_count; slice++) {
+        slice_summary *described = &s->slices[s->slices_count++];
+        TRY(describe_slice(ch, p, slice, &s->pool, described));
+        for (uint32_t i = 0; i < slice->count; i++)
+            slice_of[p->order[slice->first + i]] = described;
+    }
+    for (uint32_t n = 0; n < node_count; n++)
+        slice_of[homes[n]]->nodes_count++;
+    for (slice_summary *slice = s->slices; slice < s->slices + s->slices_count; slice++) {
+        slice->nodes = positions;
+        positions += slice->nodes_count;
+        slice->nodes_count = 0;
+    }
+    for (uint32_t n = 0; n < node_count; n++) {
+        uint32_t g = (uint32_t)homes[n];
+        slice_of[g]->nodes[slice_of[g]->nodes_count++] = n;
+        s->nodes[s->nodes_count++] = describe_node(ch, n, g, p->target[g], &s->pool);
+    }
+    return DEPUTY_OK;
+}
+
+static void describe_region(const choices *ch, const plan *p, pool *memory, region_summary *out)
+{
+    const tuning_problem *problem = ch->problem;
+    const column *columns = ch->findings->columns;
+    out->node_times = POOL_NEW(memory, pricing_summary, problem->table->count);
+    for (int n = 0; out->node_times && n < (int)problem->table->count; n++)
+        if (columns[n].node_times)
+            out->node_times[out->node_times_count++] = (pricing_summary){
+                pool_text(memory, problem_target_name(problem, n)), columns[n].node_times};
+    out->shapes = POOL_NEW(memory, deputy_shape, problem->first->count);
+    for (uint32_t i = 0; out->shapes && i < problem->first->count; i++)
+        out->shapes[out->shapes_count++] = problem->first->buffers[i].shape;
+    deputy_timing timing = problem_plan_timing(problem, p);
+    bool is_sensed = true;
+    for (uint32_t s = 0; s < p->slice_count; s++)
+        is_sensed &= columns[p->slices[s].target].power_is_measured;
+    out->latency_ms = p->figures.ns / MILLISECOND;
+    out->cpu_latency_ms = out->candidates_count ? out->candidates[0].latency_ms : NAN;
+    out->power_mw = p->figures.power_mw;
+    out->memory_mb = p->figures.memory_bytes / MEGABYTE;
+    out->source = source_of(ch, p, timing);
+    if (!isnan(out->power_mw))
+        out->power_source = timing == DEPUTY_TIMING_MEASURED && !is_sensed ? SOURCE_ESTIMATED
+                                                                           : problem_source(timing);
+}
+
+deputy_status summarize_plan(const choices *ch, const plan *p, plan_summary *s)
+{
+    describe_region(ch, p, &s->pool, &s->region);
+    reasons_add_notices(ch, s);
+    pool scratch = {0};
+    deputy_status status = describe_placement(ch, p, &scratch, s);
+    pool_free(&scratch);
+    TRY(status);
+    TRY(advice_give(ch, s));
+    return s->pool.failed ? fail_memory() : DEPUTY_OK;
+}
