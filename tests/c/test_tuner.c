@@ -195,17 +195,13 @@ static void lesser_cases_of_a_wrong_fusion_go_with_it(void **state)
     assert_int_equal(fake_tune(f), NODE(16));
 }
 
-/* The front of the plan first fails with node 16, though a later error cancels that one's. The real
- * fault is at node 28, and once that is cut, node 16 does no harm. */
+/* Node 20 is rejected to keep the slice short. The cut at node 12 then does that anyway. */
 static void a_node_that_only_shared_a_fault_is_let_back(void **state)
 {
     fake *f = *state;
-    fake_set_option(f, "max_error", "0.0005");
-    f->request.steering.policy = POLICY_COVERAGE;
-    f->fusion_error[16] = 0.01;
-    f->fusion_error[24] = 1 / 1.01 - 1;
-    f->fusion_error[28] = GROSS;
-    assert_int_equal(fake_tune(f), NODE(28));
+    f->most_nodes = 20;
+    f->error[12] = GROSS;
+    assert_int_equal(fake_tune(f), NODE(12));
     assert_int_equal(f->tuned->cures, 2);
 }
 
