@@ -1,9 +1,13 @@
 """Declared shapes are only hints, and a shape that XNNPACK refuses is no reason to fail."""
 
+import json
+
 import numpy as np
 import pytest
 
 import hosts
+import npu_deputy
+import tflite_old_host
 from tflite_hosts import NO_XNNPACK, Interpreted, targets
 from tflite_models import VALID, Builder
 
@@ -131,3 +135,21 @@ def test_a_region_after_a_misdeclared_tensor_of_the_hosts_is_claimed(kind):
     inputs = alone.random_inputs()
     assert hosts.worst_error(ours.run(inputs), alone.run(inputs)) < 0.02
     assert [node["op"] for node in ours.report()["nodes"] if node["target"] == "host"] == ["TANH"]
+
+
+def test_the_old_host_corrects_shapes_and_shows_sparse_weights_too(tmp_path):
+    m = Builder()
+    x = m.op("RELU", [m.conv(m.input((1, 6, 6, 4)), 8)], (1, 6, 6, 8))
+    same = m.op("RESHAPE", [x, m.op("SHAPE", [x], m.tensor((4,), "int32"), out_type=2)], x.shape)
+    inputs = [same, m.densified(m.pruned((4, 1, 1, 8), block=4), blocks={3: 4}), [0.5] * 4]
+    y = m.op("CONV_2D", inputs, (1, 6, 6, 4), stride_w=1, stride_h=1)
+    alone = Interpreted(m.finish(y))
+    m.graph.tensors[same.index].shape = [3]
+    model, call, report = (tmp_path / name for name in ("model.tflite", "call.npz", "report.json"))
+    model.write_bytes(m.finish(y))
+    given = alone.random_inputs()
+    np.savez(call, *given)
+    library = npu_deputy.delegate_path()
+    tflite_old_host.call("run", library=library, model=model, calls=[call], report=report)
+    assert hosts.worst_error(list(np.load(call).values()), alone.run(given)) < 1e-6
+    assert targets(json.loads(report.read_text())) == ["cpu", "cpu", "host", "host", "cpu", "cpu"]

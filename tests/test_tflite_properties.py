@@ -10,7 +10,7 @@ from ai_edge_litert.options import CpuKernelMode
 from tflite_hosts import NO_XNNPACK, REFERENCE, Compiled, Interpreted, aligned, targets
 from tflite_random import RandomModel
 
-QUICK, ALL = 24, 400
+QUICK, ALL = 16, 400
 SEEDS = [
     seed if seed < QUICK else pytest.param(seed, marks=pytest.mark.slow) for seed in range(ALL)
 ]

@@ -351,7 +351,7 @@ void litert_slice_release(void *compiled)
 /* XNNPACK resolves axes when it compiles, so a new rank needs a new compilation. */
 static bool can_resize(const litert_slice *slice, const deputy_buffer *inputs)
 {
-    if (!slice->model || slice->has_fallen_back)
+    if (slice->has_fallen_back)
         return false;
     for (uint32_t i = 0; is_on_xnnpack(slice) && i < slice->graph->input_count; i++)
         if (litert_input(slice->model, i)->dims->size != inputs[i].shape.rank)
@@ -365,7 +365,8 @@ static deputy_status follow_shapes(litert_slice *slice, const deputy_call *call)
 {
     if (slice->is_given || (slice->model && litert_is_ready_for(slice->model, call->inputs)))
         return DEPUTY_OK;
-    if (can_resize(slice, call->inputs) && prepare(slice->model, call->inputs) == DEPUTY_OK &&
+    if (slice->model && can_resize(slice, call->inputs) &&
+        prepare(slice->model, call->inputs) == DEPUTY_OK &&
         has_followed_resize(slice, call->inputs))
         return DEPUTY_OK;
     return build(slice, call->inputs);

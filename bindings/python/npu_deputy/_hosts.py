@@ -72,7 +72,7 @@ def delegate(**options: Value) -> Any:
     """A delegate for one `Interpreter`'s `experimental_delegates`."""
     host = _import_engine("litert", "ai_edge_litert.interpreter", "tflite_runtime.interpreter")
     loaded = host.load_delegate(delegate_path(), as_text(options))
-    loaded.__class__ = _observant(type(loaded))
+    loaded.__class__ = _observant(host.Delegate)
     return loaded
 
 
