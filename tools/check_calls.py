@@ -70,7 +70,8 @@ def uses_among(units: list[Unit]) -> dict[Path, dict[Path, str]]:
 
 
 def reach(start: Path, uses: dict[Path, dict[Path, str]]) -> set[Path]:
-    found, waiting = set(), [start]
+    found: set[Path] = set()
+    waiting = [start]
     while waiting:
         fresh = uses[waiting.pop()].keys() - found
         found |= fresh
