@@ -50,14 +50,3 @@ hash hash_parse(const char *text)
     memcpy(high, text, 16);
     return (hash){.low = strtoull(text + 16, NULL, 16), .high = strtoull(high, NULL, 16)};
 }
-
-uint64_t random_next(uint64_t *state)
-{
-    ++*state;
-    return XXH3_64bits(state, sizeof *state);
-}
-
-double random_unit(uint64_t *state)
-{
-    return (double)(random_next(state) >> 11) * 0x1p-53;
-}

@@ -2,6 +2,8 @@
 #ifndef DEPUTY_BASE_HASH_H
 #define DEPUTY_BASE_HASH_H
 
+#include "base/random.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,9 +24,5 @@ hash hash_real(hash h, double value);
 bool hash_equal(hash a, hash b);
 char *hash_format(hash h, char out[HASH_TEXT_SIZE]);
 hash hash_parse(const char *text); /* HASH_START for NULL, and for text that is no hash. */
-
-/* The next number of the repeatable sequence that `state` seeds. */
-uint64_t random_next(uint64_t *state);
-double random_unit(uint64_t *state); /* In [0, 1). */
 
 #endif

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,9 +77,4 @@ json_t *text_json(const char *text)
     string = json_string(valid);
     free(valid);
     return string;
-}
-
-json_t *number_json(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
 }

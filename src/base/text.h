@@ -2,6 +2,8 @@
 #ifndef DEPUTY_BASE_TEXT_H
 #define DEPUTY_BASE_TEXT_H
 
+#include "base/number.h"
+
 #include <deputy/types.h>
 
 #include <jansson.h>
@@ -14,8 +16,5 @@ char *text_format(char *out, size_t size, const char *format, ...) DEPUTY_PRINTF
 
 /* A JSON string of any bytes: invalid UTF-8 is spelled as \xNN. NULL if out of memory. */
 json_t *text_json(const char *text);
-
-/* A JSON number, or null for NaN and infinity, which stand for "not known". */
-json_t *number_json(double value);
 
 #endif
