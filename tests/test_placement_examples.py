@@ -78,7 +78,12 @@ def test_two_npus_beat_either_alone(plan, shared):
 
 
 @pytest.mark.parametrize("launch_us", [1, 20, 150, 2000])
-def test_a_chopped_model_is_never_slower_than_on_the_cpu(plan, small, launch_us):
+def test_a_chopped_model_is_no_slower_than_pinned_to_either_side(plan, small, launch_us):
     report = plan(small / "chopped.onnx", "chopped.json", "--npu.launch_us", launch_us)
-    assert report["summary"]["latency_ms"] <= report["summary"]["cpu_latency_ms"]
+    # A pin leaves the planner no say, so these are the simulator's own times for the two extremes.
+    for target in ("cpu", "npu"):
+        flags = ["--npu.launch_us", launch_us, "--pin", f"op:*={target}"]
+        pinned = plan(small / "chopped.onnx", "chopped.json", *flags)
+        assert (on_cpu(pinned) == pinned["nodes"]) == (target == "cpu")
+        assert report["summary"]["latency_ms"] <= pinned["summary"]["latency_ms"]
     assert (len(on_cpu(report)) == 24) == (launch_us > 1)

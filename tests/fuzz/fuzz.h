@@ -16,8 +16,9 @@ typedef struct fuzz_input {
 typedef void fuzz_target(fuzz_input in);
 
 fuzz_target fuzz_options, fuzz_patterns, fuzz_config, fuzz_input_file, fuzz_exif, fuzz_image,
-    fuzz_findings, fuzz_model_file, fuzz_labels, fuzz_truth, fuzz_cache_entry, fuzz_bundle,
-    fuzz_report, fuzz_worker_reply, fuzz_program_reply, fuzz_server_reply, fuzz_profile;
+    fuzz_findings, fuzz_plan, fuzz_model_file, fuzz_labels, fuzz_truth, fuzz_cache_entry,
+    fuzz_bundle, fuzz_report, fuzz_worker_reply, fuzz_program_reply, fuzz_server_reply,
+    fuzz_profile;
 
 /* What must hold whatever the input. */
 #define HOLDS(condition) ((condition) ? (void)0 : abort())

@@ -32,6 +32,7 @@ static const struct target {
     {"cache_entry", fuzz_cache_entry},
     {"bundle", fuzz_bundle},
     {"findings", fuzz_findings},
+    {"plan", fuzz_plan},
     {"report", fuzz_report},
     {"worker_reply", fuzz_worker_reply},
     {"program_reply", fuzz_program_reply},

@@ -67,8 +67,8 @@ def server_reply(**more: Any) -> bytes:
     return json.dumps({"outputs": [output]}).encode()
 
 
-def report_and_findings(model: bytes) -> tuple[bytes, bytes]:
-    """From a real plan. The findings follow the header of their cache entry."""
+def report_and_entries(model: bytes) -> tuple[bytes, ...]:
+    """A real report, with the data of its findings and of its plan from the cache."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "seed.onnx").write_bytes(model)
         words = (
@@ -77,7 +77,8 @@ def report_and_findings(model: bytes) -> tuple[bytes, bytes]:
         report = subprocess.check_output(
             [CHECKOUT / "build/bin/deputy", *words.split()], cwd=folder
         )
-        return report, next(Path(folder).glob("*findings*")).read_bytes()[256:]
+        entries = (next(Path(folder).glob(f"*.{kind}")) for kind in ("findings", "plan"))
+        return report, *(entry.read_bytes()[256:] for entry in entries)
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -87,7 +88,7 @@ def seeds() -> dict[str, list[bytes]]:
     model = onnx.parser.parse_model(MODEL).SerializeToString()
     # A root table whose vectors of codes, subgraphs and buffers are one and the same.
     tflite = np.array([24, 0x334C4654, 0x8000E, 0x40000, 0x4, 0x4, 16, 4, 1, 4, 32, 4, 0], "<u4")
-    report, findings = report_and_findings(model)
+    report, findings, plan = report_and_entries(model)
     profile = json.loads((CHECKOUT / "data/devices/generic.json").read_text())
     faults = "crash call=2-5 op=A* serving=true; noise index=17 size=0.2"
     return {
@@ -112,6 +113,7 @@ def seeds() -> dict[str, list[bytes]]:
         "bundle": [bytes(4)],
         "report": [report],
         "findings": [findings],
+        "plan": [plan],
         "worker_reply": [b"\1\0\0\0" * 400],
         "program_reply": [json.dumps(PROGRAM_REPLY).encode()],
         "server_reply": [

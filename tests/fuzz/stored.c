@@ -6,6 +6,7 @@
 #include "store/bundle.h"
 #include "store/findings_entry.h"
 #include "store/folder.h"
+#include "store/plan_entry.h"
 
 #include <string.h>
 
@@ -75,6 +76,18 @@ void fuzz_findings(fuzz_input in)
         free(text);
     }
     findings_destroy(&f);
+}
+
+void fuzz_plan(fuzz_input in)
+{
+    pool memory = {0};
+    stored_plan stored;
+    if (succeeds(plan_entry_read(in.text, in.bytes, &memory, &stored))) {
+        char *text = plan_entry_write(&stored);
+        HOLDS(text && succeeds(plan_entry_read(text, strlen(text), &memory, &stored)));
+        free(text);
+    }
+    pool_free(&memory);
 }
 
 /* Nothing in a report may reach a terminal as an escape sequence. */
