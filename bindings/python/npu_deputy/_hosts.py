@@ -97,7 +97,6 @@ def compiled_model(
     return compiled
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 def _tell_disabled_optimizers(out: int, size: int) -> None:
     """InferenceSession shows `disabled_optimizers` to no provider, but it is this call's caller."""
     # A variable that held this frame would make a cycle, and keep the caller's session alive.
@@ -108,10 +107,13 @@ def _tell_disabled_optimizers(out: int, size: int) -> None:
 
 
 @functools.cache
-def _watch_disabled_optimizers() -> None:
+def _watch_disabled_optimizers() -> object:
+    """Returns the callback, which the cache keeps alive."""
+    query = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(_tell_disabled_optimizers)
     set_query = _library.load().deputy_provider_set_optimizer_query
-    set_query(_tell_disabled_optimizers)
+    set_query(query)
     atexit.register(set_query, None)
+    return query
 
 
 def add_to(session_options: Any, /, **options: Value) -> None:
