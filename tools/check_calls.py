@@ -109,11 +109,15 @@ def prefixes_in(folder: Path, units: list[Unit]) -> set[str]:
 
 
 def unprefixed(units: list[Unit]) -> list[str]:
-    """A module goes by a word of its path, or by one of its folder's prefixes."""
+    """A module goes by a word of its path, one of its folder's prefixes, or the whole name of a
+    type of several words, such as plan_summary."""
+    headers = "".join(header.read_text() for header in Path("src").rglob("*.h"))
+    long_types = re.findall(r"^typedef struct (\w+_\w+)", headers, re.MULTILINE)
     by_folder = {folder: prefixes_in(folder, units) for folder in {u.source.parent for u in units}}
     lines = set()
     for unit in units:
         words = {"deputy", *re.split("[/_.-]", str(unit.source)), *by_folder[unit.source.parent]}
+        words.update(long_types)
         prefixes = tuple(f"{form}_" for word in words for form in (word, word.removesuffix("s")))
         lines |= {
             f"{unit.source}: {name} lacks its module's prefix, such as {unit.source.stem}_"

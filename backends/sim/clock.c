@@ -4,14 +4,14 @@
 #include <math.h>
 #include <time.h>
 
-int64_t now_ns(void)
+int64_t clock_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-void sleep_ns(double ns)
+void clock_sleep_ns(double ns)
 {
     if (ns <= 0)
         return;

@@ -75,7 +75,7 @@ static bool read_range(const char *text, void *out)
 
 static bool read_size(const char *text, void *out)
 {
-    return parse_number(text, out) && *(double *)out > 0 && *(double *)out <= 1e12;
+    return fields_parse_number(text, out) && *(double *)out > 0 && *(double *)out <= 1e12;
 }
 
 static bool read_count(const char *text, void *out)
@@ -86,7 +86,7 @@ static bool read_count(const char *text, void *out)
 static bool read_serving(const char *text, void *out)
 {
     fault *f = out;
-    bool is_flag = parse_flag(text, &f->when_serving);
+    bool is_flag = fields_parse_flag(text, &f->when_serving);
     f->when_tuning = !f->when_serving;
     return is_flag;
 }
@@ -119,7 +119,7 @@ static deputy_status read_setting(const deputy_core *core, char *word, fault *f)
     *value++ = '\0';
     char known[128] = "";
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
-        list_append(known, sizeof known, key->name);
+        fields_append(known, sizeof known, key->name);
         if (strcmp(key->name, word) != 0)
             continue;
         f->picks_nodes |= key->picks_nodes;
@@ -134,7 +134,7 @@ static deputy_status start_fault(const deputy_core *core, const char *word, faul
 {
     char known[256] = "";
     for (fault_kind kind = 0; kind < COUNT_OF(kinds); kind++) {
-        list_append(known, sizeof known, kinds[kind].name);
+        fields_append(known, sizeof known, kinds[kind].name);
         if (strcmp(kinds[kind].name, word) != 0)
             continue;
         f->kind = kind;

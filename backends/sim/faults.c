@@ -115,7 +115,7 @@ static deputy_status linger_alone(injector *in, double ms)
 {
     const deputy_core *core = in->core;
     bool overlapped = ++in->callers > 1;
-    sleep_ns(ms * 1e6);
+    clock_sleep_ns(ms * 1e6);
     overlapped |= in->callers-- > 1;
     return overlapped ? FAIL(DEPUTY_FAILED, "injected fault: two calls at once") : DEPUTY_OK;
 }
@@ -133,7 +133,7 @@ static deputy_status commit(injector *in, const fault *f)
     case FAULT_EXIT:
         exit(0);
     case FAULT_HANG:
-        sleep_ns(f->size * 1e6);
+        clock_sleep_ns(f->size * 1e6);
         return DEPUTY_OK;
     case FAULT_RESET:
         in->resets++;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-bool parse_number(const char *text, double *out)
+bool fields_parse_number(const char *text, double *out)
 {
     json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
     bool is_number = json_is_number(json);
@@ -14,7 +14,7 @@ bool parse_number(const char *text, double *out)
     return is_number;
 }
 
-bool parse_flag(const char *text, bool *out)
+bool fields_parse_flag(const char *text, bool *out)
 {
     static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -26,7 +26,7 @@ bool parse_flag(const char *text, bool *out)
     return false;
 }
 
-void list_append(char *list, size_t size, const char *word)
+void fields_append(char *list, size_t size, const char *word)
 {
     size_t used = strlen(list);
     snprintf(list + used, size - used, "%s%s", used ? ", " : "", word);
@@ -35,7 +35,7 @@ void list_append(char *list, size_t size, const char *word)
 static bool read_number(const field *f, const json_t *value, double *out)
 {
     *out = json_number_value(value);
-    if (json_is_string(value) ? !parse_number(json_string_value(value), out)
+    if (json_is_string(value) ? !fields_parse_number(json_string_value(value), out)
                               : !json_is_number(value))
         return false;
     return *out >= f->least && *out <= f->most && (f->kind == NUMBER || *out == floor(*out));
@@ -57,7 +57,7 @@ static bool read_value(const field *f, json_t *value, void *out)
         return read_number(f, value, out);
     case FLAG:
         *(bool *)out = json_is_true(value);
-        return json_is_string(value) ? parse_flag(json_string_value(value), out)
+        return json_is_string(value) ? fields_parse_flag(json_string_value(value), out)
                                      : json_is_boolean(value);
     case TEXT:
         *(const char **)out = json_string_value(value);
@@ -99,7 +99,7 @@ static deputy_status check_key(const deputy_core *core, const char *key, const c
         for (const field *f = table->fields; f->key; f++) {
             if (strcmp(f->key, key) == 0)
                 return DEPUTY_OK;
-            list_append(known, sizeof known, f->key);
+            fields_append(known, sizeof known, f->key);
         }
     }
     return FAIL(DEPUTY_INVALID, "unknown key \"%s%s\": use one of %s", where, key, known);

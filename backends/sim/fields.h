@@ -39,10 +39,10 @@ deputy_status fields_read(const deputy_core *core, json_t *object, const char *w
                           const field_table *tables);
 
 /* Neither depends on the locale. */
-bool parse_number(const char *text, double *out);
-bool parse_flag(const char *text, bool *out);
+bool fields_parse_number(const char *text, double *out);
+bool fields_parse_flag(const char *text, bool *out);
 
 /* Adds a word to a comma-separated list, as far as it fits. */
-void list_append(char *list, size_t size, const char *word);
+void fields_append(char *list, size_t size, const char *word);
 
 #endif

@@ -109,7 +109,7 @@ static deputy_status find_word(const deputy_core *core, const char *where, const
             continue;
         if (strcmp(words[*out], word) == 0)
             return DEPUTY_OK;
-        list_append(known, sizeof known, words[*out]);
+        fields_append(known, sizeof known, words[*out]);
     }
     return FAIL(DEPUTY_INVALID, "\"%s%s\" cannot be \"%s\": use %s", where, key, word, known);
 }
@@ -173,8 +173,8 @@ static deputy_status read_rule(const deputy_core *core, json_t *json, const char
     for (size_t i = 0, found; i < json_array_size(r->modes); i++)
         TRY(find_word(core, where, "modes", json_string_value(json_array_get(r->modes, i)), names,
                       p->mode_count, &found));
-    TRY(conditions_check(core, where, "when", r->when));
-    return conditions_check(core, where, "limits", r->limits);
+    TRY(rules_check_conditions(core, where, "when", r->when));
+    return rules_check_conditions(core, where, "limits", r->limits);
 }
 
 static deputy_status finish_processor(const deputy_core *core, json_t *json, const char *section,

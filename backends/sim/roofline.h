@@ -11,7 +11,7 @@ deputy_status roofline_estimate(const deputy_core *core, const profile *p,
 
 typedef struct heat {
     double temperature_c;
-    int64_t as_of; /* By now_ns. */
+    int64_t as_of; /* By clock_now_ns. */
 } heat;
 
 /* Lets the device idle until `now`. */

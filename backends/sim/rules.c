@@ -22,8 +22,8 @@ static bool is_condition(const json_t *c)
     return bounds > 0 && bounds == json_object_size(c);
 }
 
-deputy_status conditions_check(const deputy_core *core, const char *where, const char *key,
-                               json_t *conditions)
+deputy_status rules_check_conditions(const deputy_core *core, const char *where, const char *key,
+                                     json_t *conditions)
 {
     const char *name;
     json_t *condition;

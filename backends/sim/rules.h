@@ -26,8 +26,8 @@ typedef double parameter(const subject *s);
 parameter *parameter_named(const char *name);
 
 /* Checks the form of a rule's "when" or "limits", which may be NULL. */
-deputy_status conditions_check(const deputy_core *core, const char *where, const char *key,
-                               json_t *conditions);
+deputy_status rules_check_conditions(const deputy_core *core, const char *where, const char *key,
+                                     json_t *conditions);
 /* The figures of the rules that match, each from the last rule to give it. */
 rule rules_combine(const processor *on, const subject *s);
 void rules_judge(const profile *p, const subject *s, deputy_verdict *out);

@@ -88,7 +88,7 @@ static deputy_status set_up(device *d, const deputy_open_arguments *arguments)
     TRY(check_fault_modes(d));
     d->injector.serving = arguments->serving;
     d->injector.opener = pthread_self();
-    d->heat = (heat){d->profile.thermal.ambient_c, now_ns()};
+    d->heat = (heat){d->profile.thermal.ambient_c, clock_now_ns()};
     fault_set due;
     TRY(faults_strike(&d->injector, faults_select(&d->injector, IN_OPEN, NULL, NULL), &due));
     return open_engines(d, arguments);
@@ -235,7 +235,7 @@ static deputy_status sim_compile(void *backend, const deputy_slice *slice, void 
     device *d = backend;
     fault_set due;
     TRY(faults_strike(&d->injector, select_faults(d, IN_COMPILE, slice), &due));
-    sleep_ns(d->profile.compile_ms * 1e6);
+    clock_sleep_ns(d->profile.compile_ms * 1e6);
     return make_program(d, slice, out_compiled);
 }
 
@@ -318,7 +318,7 @@ static deputy_status write_outputs(const program *p, deputy_call *call, fault_se
         const fault *f = &in->faults[i];
         if (!(due >> i & 1) || (f->kind != FAULT_UNWRITTEN && f->kind != FAULT_LATE))
             continue;
-        sleep_ns(f->size * 1e6);
+        clock_sleep_ns(f->size * 1e6);
         for (uint32_t o = 0; f->kind == FAULT_LATE && o < p->slice.graph->output_count; o++)
             if (call->outputs[o].bytes)
                 memset(call->outputs[o].data, 0x5a, call->outputs[o].bytes);
@@ -334,7 +334,7 @@ static deputy_status sim_run(void *compiled, deputy_call *call)
     const deputy_core *core = d->core;
     if (p->resets != d->injector.resets)
         return FAIL(DEPUTY_RESET, "the device was reset after this slice was compiled");
-    int64_t start = now_ns();
+    int64_t start = clock_now_ns();
     fault_set due;
     TRY(faults_strike(&d->injector, p->faults, &due));
     TRY(write_outputs(p, call, due));
@@ -346,7 +346,7 @@ static deputy_status sim_run(void *compiled, deputy_call *call)
         heat_work(&d->heat, &d->profile.thermal, ns, p->cost.power_mw / slowdown);
     }
     if (d->profile.real_time)
-        sleep_ns(ns - (double)(now_ns() - start));
+        clock_sleep_ns(ns - (double)(clock_now_ns() - start));
     call->device_ns = bounded(ns);
     return DEPUTY_OK;
 }
@@ -355,7 +355,7 @@ static deputy_status sim_sense(void *backend, deputy_readings *out)
 {
     device *d = backend;
     if (d->profile.has_thermal) {
-        heat_rest(&d->heat, &d->profile.thermal, now_ns());
+        heat_rest(&d->heat, &d->profile.thermal, clock_now_ns());
         out->temperature_c = d->heat.temperature_c;
     }
     return DEPUTY_OK;

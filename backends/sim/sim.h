@@ -32,7 +32,7 @@ static inline uint64_t digest_of(uint64_t digest, const void *data, size_t bytes
     return digest;
 }
 
-int64_t now_ns(void);
-void sleep_ns(double ns);
+int64_t clock_now_ns(void);
+void clock_sleep_ns(double ns);
 
 #endif

@@ -60,7 +60,7 @@ static bool must_compare(planned_call *p)
     pthread_mutex_unlock(&e->lock);
     if (!must && !on_probation)
         return false;
-    p->digest = inputs_digest(p->call->inputs, input_count);
+    p->digest = sample_digest(p->call->inputs, input_count);
     pthread_mutex_lock(&e->lock);
     must = must || !probation_has_seen(&e->probation, p->digest);
     pthread_mutex_unlock(&e->lock);

@@ -131,7 +131,7 @@ const char *executor_describe(const executor *e, const judgement *j, char *text,
 judgement executor_judge(executor *e, const difference *differences, const deputy_buffer *inputs,
                          hash digest, outcome *out)
 {
-    bool real = !inputs_are_constant(inputs, e->runner->grouping->graph->view.input_count);
+    bool real = !sample_is_constant(inputs, e->runner->grouping->graph->view.input_count);
     pthread_mutex_lock(&e->lock);
     bool was_on = e->probation.is_on;
     judgement j = probation_judge(&e->probation, differences, digest, real);

@@ -33,7 +33,7 @@ void sample_release(sample *s)
         free(s);
 }
 
-hash inputs_digest(const deputy_buffer *inputs, uint32_t count)
+hash sample_digest(const deputy_buffer *inputs, uint32_t count)
 {
     hash h = HASH_START;
     for (uint32_t i = 0; i < count; i++)
@@ -41,7 +41,7 @@ hash inputs_digest(const deputy_buffer *inputs, uint32_t count)
     return h;
 }
 
-bool inputs_are_constant(const deputy_buffer *inputs, uint32_t count)
+bool sample_is_constant(const deputy_buffer *inputs, uint32_t count)
 {
     bool any = false;
     for (uint32_t i = 0; i < count; i++) {
@@ -87,8 +87,8 @@ static void move_to_front(sample_set *set, uint32_t at)
 
 static void add(sample_set *set, const deputy_buffer *inputs, uint32_t count, bool insist)
 {
-    hash digest = inputs_digest(inputs, count);
-    bool is_real = insist || !inputs_are_constant(inputs, count);
+    hash digest = sample_digest(inputs, count);
+    bool is_real = insist || !sample_is_constant(inputs, count);
     pthread_mutex_lock(&set->lock);
     uint32_t at = 0;
     while (at < set->count && !hash_equal(set->samples[at]->digest, digest))

@@ -24,9 +24,9 @@ sample *sample_create(const deputy_buffer *buffers, uint32_t count);
 sample *sample_retain(sample *s);
 void sample_release(sample *s); /* NULL is allowed. */
 
-hash inputs_digest(const deputy_buffer *inputs, uint32_t count);
+hash sample_digest(const deputy_buffer *inputs, uint32_t count);
 /* Whether each input repeats one value throughout. Single values do not count. */
-bool inputs_are_constant(const deputy_buffer *inputs, uint32_t count);
+bool sample_is_constant(const deputy_buffer *inputs, uint32_t count);
 
 /* Distinct inputs of one shape. Safe from any thread. */
 typedef struct sample_set {

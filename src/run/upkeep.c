@@ -42,7 +42,7 @@ static void spot_check_call(executor *e, spot *s, outcome *out)
     }
     const deputy_buffer *inputs = spot_inputs(s);
     judgement j = executor_judge(e, differences, inputs,
-                                 inputs_digest(inputs, r->grouping->graph->view.input_count), out);
+                                 sample_digest(inputs, r->grouping->graph->view.input_count), out);
     out->compared = true;
     journal_count(e->journal, COUNTER_SPOT_CHECKS, 1);
     journal_gauge(e->journal, GAUGE_SPOT_CHECK_ERROR, j.error);

@@ -147,11 +147,11 @@ static bool add_file(void *user, const char *name, const deputy_buffer *inputs)
     gathering *k = user;
     reference *ref = k->reference;
     uint32_t count = ref->problem->first->count;
-    hash digest = inputs_digest(inputs, count);
+    hash digest = sample_digest(inputs, count);
     for (uint32_t i = 0; i < ref->count; i++)
         if (hash_equal(ref->samples[i]->digest, digest))
             return true;
-    if (inputs_are_constant(inputs, count))
+    if (sample_is_constant(inputs, count))
         return true;
     sample *s = sample_create(inputs, count);
     if (s) {
