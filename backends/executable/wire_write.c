@@ -91,7 +91,55 @@ static json_t *attribute_value(const deputy_attribute *a)
     }
 }
 
-static json_t *node_json(const deputy_node *node)
+/* Each name is for one bit, from the lowest on. */
+static json_t *trait_names(uint32_t traits)
+{
+    static const char *const names[] = {"moves_data", "elementwise", "reduces",     "discrete",
+                                        "selects",    "reads_shape", "keeps_scale", "takes_scales"};
+    json_t *list = json_array();
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (traits >> i & 1)
+            list = wire_append(list, json_string(names[i]));
+    return list;
+}
+
+static json_t *window_json(const deputy_window *window)
+{
+    static const char *const paddings[] = {"explicit", "same_upper", "same_lower"};
+    if (window->rank == 0)
+        return json_null();
+    json_t *axes = json_array();
+    for (const deputy_window_axis *a = window->axes; a < window->axes + window->rank; a++)
+        axes = wire_append(axes, json_pack("{s:i, s:i, s:i, s:i, s:i}", "size", a->size, "stride",
+                                           a->stride, "dilation", a->dilation, "pad_before",
+                                           a->pad_before, "pad_after", a->pad_after));
+    return json_pack("{s:i, s:i, s:s, s:o}", "first_axis", window->first_axis, "groups",
+                     window->groups, "padding", paddings[window->padding], "axes", axes);
+}
+
+static json_t *info_json(const deputy_graph *graph, const deputy_node *node)
+{
+    static const char *const activations[] = {"none",  "relu", "relu_n1_to_1",
+                                              "relu6", "tanh", "other"};
+    deputy_op_info info = core->describe(graph, node);
+    json_t *data = json_array();
+    for (int32_t i = 0; i < info.data_count; i++)
+        data = wire_append(data, json_integer(info.data + i * info.data_step));
+    /* With an open rank there are no axes to list, and the op may mix any. */
+    int32_t rank = info.data_count ? graph->tensors[node->inputs[info.data]].shape.rank : 0;
+    json_t *mixed = rank < 0 && info.mixed_axes ? json_null() : json_array();
+    for (int32_t axis = 0; axis < rank; axis++)
+        if (info.mixed_axes >> axis & 1)
+            mixed = wire_append(mixed, json_integer(axis));
+    return json_pack("{s:s, s:o, s:o, s:i, s:i, s:i, s:i, s:i, s:o, s:s, s:o}", "kind",
+                     core->kind_name(info.kind), "traits", trait_names(info.traits), "data", data,
+                     "weights", info.weights, "bias", info.bias, "indices", info.indices,
+                     "channel_axis", info.channel_axis, "output_channel_axis",
+                     info.output_channel_axis, "mixed_axes", mixed, "activation",
+                     activations[info.activation], "window", window_json(&info.window));
+}
+
+static json_t *node_json(const deputy_graph *graph, const deputy_node *node)
 {
     json_t *attributes = json_object();
     for (const deputy_attribute *a = node->attributes; a < node->attributes + node->attribute_count;
@@ -100,11 +148,11 @@ static json_t *node_json(const deputy_node *node)
         attributes = put(attributes, json_string_value(name), attribute_value(a));
         json_decref(name);
     }
-    return json_pack("{s:o, s:o, s:o, s:i, s:o, s:o, s:o, s:I}", "name", wire_text(node->name),
+    return json_pack("{s:o, s:o, s:o, s:i, s:o, s:o, s:o, s:I, s:o}", "name", wire_text(node->name),
                      "op", wire_text(node->op), "domain", wire_text(node->domain), "version",
                      node->version, "inputs", int32s(node->inputs, node->input_count), "outputs",
                      int32s(node->outputs, node->output_count), "attributes", attributes, "macs",
-                     (json_int_t)node->macs);
+                     (json_int_t)node->macs, "info", info_json(graph, node));
 }
 
 static json_t *tensor_json(const deputy_tensor *tensor)
@@ -123,7 +171,7 @@ json_t *wire_graph(const deputy_graph *graph)
         tensors = wire_append(tensors, tensor_json(&graph->tensors[t]));
     json_t *nodes = json_array();
     for (uint32_t n = 0; n < graph->node_count; n++)
-        nodes = wire_append(nodes, node_json(&graph->nodes[n]));
+        nodes = wire_append(nodes, node_json(graph, &graph->nodes[n]));
     return json_pack("{s:s, s:o, s:o, s:o, s:o}", "format", wire_format(graph->format), "tensors",
                      tensors, "nodes", nodes, "inputs", int32s(graph->inputs, graph->input_count),
                      "outputs", int32s(graph->outputs, graph->output_count));

@@ -287,7 +287,8 @@ static deputy_status run_values(const ort_slice *s, deputy_call *call, bool shap
         if (!shapes_only && writes_in_place(s, call, o))
             TRY(wrap(s, g->outputs[o], &call->outputs[o], &outputs[o]));
 
-    TRY(name_failed_node(s, run_session(s, call->host_run, inputs, outputs)));
+    const OrtRunOptions *run_options = s->engine->core->find_host_run(call);
+    TRY(name_failed_node(s, run_session(s, run_options, inputs, outputs)));
 
     for (uint32_t o = 0; o < g->output_count; o++) {
         if (shapes_only) {

@@ -206,7 +206,8 @@ typedef struct deputy_call {
     void *owner;       /* Belongs to `allocate`. */
     int64_t device_ns; /* Set it if the device has its own clock: how long the run took there. */
 
-    /* The rest came with version 2. */
+    /* The rest came with version 2, and a backend must not read them itself: an older backend that
+     * builds on it may hand it a call that ends here. deputy_core's `find_host_run` is safe. */
 
     /* In an ONNX Runtime host's own process, the call's OrtRunOptions; else NULL. */
     const void *host_run;
@@ -300,6 +301,9 @@ typedef struct deputy_core {
     /* Frees the builder, even if it fails. It drops the tensors that nothing uses, and works out
      * each node's flags, `shape_inputs` and `macs`. `close_part` frees the graph. */
     deputy_status (*finish_builder)(deputy_builder *builder, const deputy_graph **out_graph);
+
+    /* The call's `host_run` if Deputy made this call to `run`, and NULL for any other call. */
+    const void *(*find_host_run)(const deputy_call *call);
 } deputy_core;
 
 typedef struct deputy_option {

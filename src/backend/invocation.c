@@ -111,7 +111,9 @@ static deputy_status run(const deputy_backend_table *t, invocation *inv)
 {
     inv->call->device_ns = 0;
     int64_t start = clock_now();
+    services_set_current_call(inv->call);
     deputy_status status = t->run(inv->compiled, inv->call);
+    services_set_current_call(NULL);
     inv->engine_ns = clock_now() - start;
     return status;
 }

@@ -170,6 +170,7 @@ AT(deputy_core, open_builder, 160);
 AT(deputy_core, add_tensor, 168);
 AT(deputy_core, add_node, 176);
 AT(deputy_core, finish_builder, 184);
+AT(deputy_core, find_host_run, 192);
 
 AT(deputy_groups, group_of, 8);
 

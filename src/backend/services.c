@@ -64,6 +64,18 @@ static bool find_shared(const deputy_buffer *buffer, deputy_shared *out)
     return m != NULL;
 }
 
+static _Thread_local const deputy_call *current_call;
+
+void services_set_current_call(const deputy_call *call)
+{
+    current_call = call;
+}
+
+static const void *find_host_run(const deputy_call *call)
+{
+    return call == current_call ? call->host_run : NULL;
+}
+
 const deputy_core core_services = {
     .version = DEPUTY_BACKEND_VERSION,
     .fail = fail_with,
@@ -89,4 +101,5 @@ const deputy_core core_services = {
     .add_tensor = views_add_tensor,
     .add_node = views_add_node,
     .finish_builder = views_finish_builder,
+    .find_host_run = find_host_run,
 };

@@ -10,4 +10,7 @@ extern const deputy_core core_services;
 typedef bool shared_finder(const deputy_buffer *buffer, deputy_shared *out);
 void services_set_shared_finder(shared_finder *finder);
 
+/* Notes the call that this thread is handing to a backend's `run`, or NULL once that returns. */
+void services_set_current_call(const deputy_call *call);
+
 #endif

@@ -1,4 +1,4 @@
-/* All that the core asks of a model format. */
+/* A model format's name and writer. op_info.h tells what its nodes mean. */
 #ifndef DEPUTY_FORMAT_FORMAT_H
 #define DEPUTY_FORMAT_FORMAT_H
 
@@ -10,8 +10,6 @@ typedef struct model_format {
     const char *name; /* "tflite", which is also the suffix of its files. */
     /* As deputy_core's write_model. */
     deputy_status (*write)(const deputy_graph *view, void **out_model, size_t *out_bytes);
-    /* For deputy_node's `macs`. It must cope with open and with nonsensical shapes. */
-    int64_t (*count_macs)(const deputy_graph *view, const deputy_node *node);
 } model_format;
 
 extern const model_format tflite_format;

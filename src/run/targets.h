@@ -23,8 +23,6 @@ typedef struct backend_set {
  * slice that is compiled on it. */
 MUST_CHECK deputy_status backend_set_open(backend_set *set, const environment *env, int number,
                                           deputy_format format, backend **out);
-#define backend_set_get(set, env, number, out)                                                     \
-    backend_set_open(set, env, number, (env)->format, out)
 void backend_set_close(backend_set *set);
 
 typedef struct backend_facts {
@@ -63,8 +61,6 @@ typedef struct target_table {
 MUST_CHECK deputy_status target_table_open(target_table *table, backend_set *set, uint32_t count,
                                            const environment *env, deputy_format format,
                                            bool quantized);
-#define target_table_fill(table, set, count, env, quantized)                                       \
-    target_table_open(table, set, count, env, (env)->format, quantized)
 int target_named(const target_table *table, const char *name); /* Or -1. */
 
 static inline const deputy_capabilities *target_capabilities(const target_table *table, int t)

@@ -8,7 +8,6 @@
 
 #include "base/pool.h"
 #include "format/format.h"
-#include "format/op_info.h"
 
 /* Writes as onnx_format does, but with the tensors' own names, which must be distinct. */
 MUST_CHECK deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model,
@@ -20,7 +19,5 @@ MUST_CHECK deputy_status onnx_tensor_attribute(pool *p, const deputy_tensor *ten
 /* `texts` is `bytes` long, and each text in it ends with a NUL. */
 MUST_CHECK deputy_status onnx_texts_attribute(pool *p, const char *texts, size_t bytes,
                                               deputy_attribute *out);
-
-#define onnx_count_macs op_count_macs
 
 #endif

@@ -385,5 +385,4 @@ deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model, 
 const model_format onnx_format = {
     .name = "onnx",
     .write = write_model,
-    .count_macs = op_count_macs,
 };

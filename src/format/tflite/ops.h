@@ -3,7 +3,6 @@
 #ifndef DEPUTY_FORMAT_TFLITE_OPS_H
 #define DEPUTY_FORMAT_TFLITE_OPS_H
 
-#include "format/op_info.h"
 #include "format/op_table.h"
 
 #define TFLITE_MAX_FIELDS 8
@@ -56,7 +55,5 @@ int tflite_builtin_code(const char *name);
 const tflite_op *tflite_custom_op(const char *name); /* One that comes with LiteRT. */
 
 int tflite_schema_type(deputy_type type); /* The schema's TensorType, or -1. */
-
-#define tflite_count_macs op_count_macs
 
 #endif

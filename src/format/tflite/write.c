@@ -328,5 +328,4 @@ static deputy_status write_tflite(const deputy_graph *view, void **out_model, si
 const model_format tflite_format = {
     .name = "tflite",
     .write = write_tflite,
-    .count_macs = tflite_count_macs,
 };
