@@ -32,6 +32,10 @@ static const struct {
     [FAULT_WRONG] = {"wrong", 0},
     [FAULT_SCALE] = {"scale", 0.1},
     [FAULT_NOISE] = {"noise", 0.1},
+    [FAULT_TIES] = {"ties", 0},
+    [FAULT_AS_FLOAT] = {"as_float", 0},
+    [FAULT_NO_WRAP] = {"no_wrap", 0},
+    [FAULT_ANY_INDEX] = {"any_index", 0},
 };
 
 const char *fault_name(fault_kind kind)
@@ -102,6 +106,9 @@ static const struct key {
     {"op", read_text, offsetof(fault, op), "a glob", true},
     {"name", read_text, offsetof(fault, name), "a glob", true},
     {"index", read_range, offsetof(fault, index), "N, N-M or N-", true},
+    {"fused", read_text, offsetof(fault, fused), "a glob", true},
+    {"above", read_size, offsetof(fault, above), "a number above 0", false},
+    {"below", read_size, offsetof(fault, below), "a number above 0", false},
     {"mode", read_text, offsetof(fault, mode), "a mode's name", false},
     {"call", read_range, offsetof(fault, call), "N, N-M or N-", false},
     {"every", read_count, offsetof(fault, every), "a whole number above 0", false},
@@ -117,7 +124,7 @@ static deputy_status read_setting(const deputy_core *core, char *word, fault *f)
     if (!value)
         return FAIL(DEPUTY_INVALID, "\"%s\" is not key=value; put \";\" between faults", word);
     *value++ = '\0';
-    char known[128] = "";
+    char known[256] = "";
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         fields_append(known, sizeof known, key->name);
         if (strcmp(key->name, word) != 0)
@@ -132,7 +139,7 @@ static deputy_status read_setting(const deputy_core *core, char *word, fault *f)
 
 static deputy_status start_fault(const deputy_core *core, const char *word, fault *f)
 {
-    char known[256] = "";
+    char known[384] = "";
     for (fault_kind kind = 0; kind < COUNT_OF(kinds); kind++) {
         fields_append(known, sizeof known, kinds[kind].name);
         if (strcmp(kinds[kind].name, word) != 0)
@@ -157,6 +164,11 @@ static deputy_status check_fault(const deputy_core *core, const fault *f)
         return FAIL(DEPUTY_INVALID, "%s has no size: leave out size=", name);
     if (f->phase == IN_OPEN && (f->picks_nodes || f->mode))
         return FAIL(DEPUTY_INVALID, "in=open has no nodes and no mode: leave those keys out");
+    if ((f->above || f->below) && (f->kind < FAULT_ZERO || f->kind >= FAULT_TIES))
+        return FAIL(DEPUTY_INVALID,
+                    "%s does not go by magnitude: leave out above= and below=", name);
+    if (f->kind >= FAULT_TIES && !f->picks_nodes)
+        return FAIL(DEPUTY_INVALID, "%s needs nodes: give op=, name= or index=", name);
     if (f->call.last < 1)
         return FAIL(DEPUTY_INVALID, "calls count from 1");
     return DEPUTY_OK;

@@ -42,10 +42,50 @@ static bool has_name(const char *glob, const deputy_graph *g, const deputy_node 
     return fnmatch(glob, node->name, 0) == 0;
 }
 
+static bool is_output(const deputy_graph *g, int32_t t)
+{
+    for (uint32_t i = 0; i < g->output_count; i++)
+        if (g->outputs[i] == t)
+            return true;
+    return false;
+}
+
+static const deputy_node *producer_of(const deputy_graph *g, int32_t t)
+{
+    for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++)
+        for (uint32_t i = 0; t != DEPUTY_NO_TENSOR && i < node->output_count; i++)
+            if (node->outputs[i] == t)
+                return node;
+    return NULL;
+}
+
+/* Whether an op that matches computes the tensor, which the slice does not have to store. As an
+ * engine does, this looks through the quantisation nodes between two ONNX ops. */
+static bool is_fused_from(const char *glob, const deputy_graph *g, int32_t t)
+{
+    for (const deputy_node *node; !is_output(g, t) && (node = producer_of(g, t));) {
+        if (fnmatch(glob, node->op, 0) == 0)
+            return true;
+        if (!(node->flags & (DEPUTY_NODE_JOINS_CONSUMER | DEPUTY_NODE_JOINS_PRODUCER)) ||
+            node->input_count == 0)
+            break;
+        t = node->inputs[0];
+    }
+    return false;
+}
+
+static bool is_fused(const char *glob, const deputy_graph *g, const deputy_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (is_fused_from(glob, g, node->inputs[i]))
+            return true;
+    return false;
+}
+
 bool fault_picks(const fault *f, const deputy_graph *g, const deputy_node *node)
 {
     return contains(f->index, node->index) && (!f->op || fnmatch(f->op, node->op, 0) == 0) &&
-           (!f->name || has_name(f->name, g, node));
+           (!f->name || has_name(f->name, g, node)) && (!f->fused || is_fused(f->fused, g, node));
 }
 
 fault_set faults_select(const injector *in, phase when, const deputy_graph *g, const char *mode)

@@ -38,6 +38,11 @@ typedef enum fault_kind {
     FAULT_WRONG,
     FAULT_SCALE,
     FAULT_NOISE,
+    /* In a run, to how a node computes. */
+    FAULT_TIES,
+    FAULT_AS_FLOAT,
+    FAULT_NO_WRAP,
+    FAULT_ANY_INDEX,
 } fault_kind;
 
 typedef struct range {
@@ -47,11 +52,12 @@ typedef struct range {
 typedef struct fault {
     fault_kind kind;
     phase phase;
-    const char *op, *name, *mode, *trigger, *counter; /* Or NULL. */
+    const char *op, *name, *fused, *mode, *trigger, *counter; /* Or NULL. */
     range index, call;
     bool picks_nodes;
     bool when_serving, when_tuning;
     double every, size;
+    double above, below; /* Bounds on the largest magnitude among the values that it changes. */
     atomic_llong calls;
 } fault;
 

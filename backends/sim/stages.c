@@ -13,6 +13,8 @@
 typedef struct change {
     bool rounds;
     fault_set faults;
+    fault_set habits;        /* From FAULT_TIES on. The group then has a stage to itself. */
+    const deputy_node *node; /* The node that has the habits. */
 } change;
 
 typedef struct tensor_place {
@@ -26,6 +28,8 @@ typedef struct stage {
     const deputy_graph *view;
     const int32_t *origins; /* For each tensor, its position in the slice. */
     deputy_buffer *buffers; /* Inputs, then outputs. */
+    void **copies;          /* Of the inputs, for a group that misreads them; else NULL. */
+    const change *last;     /* That of its last group. */
     void *compiled;
 } stage;
 
@@ -67,8 +71,12 @@ static void note_changes(const pipeline *p, const deputy_node *node, fault_set s
     const deputy_graph *g = p->graph;
     for (uint32_t i = 0; i < p->in->count; i++) {
         const fault *f = &p->in->faults[i];
-        if (selected >> i & 1 && f->kind >= FAULT_ZERO && f->picks_nodes && fault_picks(f, g, node))
-            out->faults |= 1u << i;
+        if (!(selected >> i & 1) || f->kind < FAULT_ZERO || !f->picks_nodes ||
+            !fault_picks(f, g, node))
+            continue;
+        *(f->kind >= FAULT_TIES ? &out->habits : &out->faults) |= 1u << i;
+        if (f->kind >= FAULT_TIES && !out->node)
+            out->node = node;
     }
     /* Dequantised values are as coarse as the model means them to be. */
     if (p->in->core->describe(g, node).kind == DEPUTY_OP_DEQUANTIZE)
@@ -80,7 +88,7 @@ static void note_changes(const pipeline *p, const deputy_node *node, fault_set s
 
 static bool is_changed(const pipeline *p, uint32_t group)
 {
-    return p->changes[group].rounds || p->changes[group].faults;
+    return p->changes[group].rounds || p->changes[group].faults || p->changes[group].habits;
 }
 
 /* A tensor that passes between stages needs memory of its own, unless the caller gives it. */
@@ -101,6 +109,19 @@ static deputy_status allocate_results(pipeline *p, const stage *st)
     return DEPUTY_OK;
 }
 
+static deputy_status allocate_copies(const pipeline *p, stage *st)
+{
+    const deputy_core *core = p->in->core;
+    if (!(st->copies = calloc(st->view->input_count + 1, sizeof *st->copies)))
+        return FAIL_MEMORY();
+    for (uint32_t i = 0; i < st->view->input_count; i++) {
+        size_t bytes = block_room(st->view->tensors[st->view->inputs[i]].bytes, BLOCK_ALIGNMENT);
+        if (posix_memalign(&st->copies[i], BLOCK_ALIGNMENT, bytes) != 0)
+            return FAIL_MEMORY();
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status add_stage(pipeline *p, uint32_t first, uint32_t count)
 {
     const deputy_core *core = p->in->core;
@@ -110,6 +131,9 @@ static deputy_status add_stage(pipeline *p, uint32_t first, uint32_t count)
     if (!st->buffers)
         return FAIL_MEMORY();
     TRY(allocate_results(p, st));
+    st->last = &p->changes[first + count - 1];
+    if (st->last->habits)
+        TRY(allocate_copies(p, st));
     /* One thread, or each stage might start a pool of its own. */
     deputy_slice slice = {.graph = st->view, .threads = 1};
     return p->cpu.table->compile(p->cpu.instance, &slice, &st->compiled);
@@ -122,6 +146,10 @@ static deputy_status add_stages(pipeline *p, int32_t threads)
     for (uint32_t group = 0; group < count; group++) {
         if (!is_changed(p, group))
             continue;
+        if (p->changes[group].habits && first < group) {
+            TRY(add_stage(p, first, group - first));
+            first = group;
+        }
         TRY(add_stage(p, first, group + 1 - first));
         first = group + 1;
     }
@@ -174,6 +202,52 @@ static void spoil(const pipeline *p, int32_t t, void *data, fault_set faults)
                          data);
 }
 
+static void misread_inputs(const pipeline *p, const stage *st, const fault *f)
+{
+    for (uint32_t i = 0; i < st->view->input_count; i++) {
+        deputy_buffer *input = &st->buffers[i];
+        if (input->data != st->copies[i] && input->bytes)
+            input->data = memcpy(st->copies[i], input->data, input->bytes);
+        values_misread(f, &p->graph->tensors[st->origins[st->view->inputs[i]]], i + 1, input->data);
+    }
+}
+
+static void unwrap_result(const pipeline *p, const deputy_node *node)
+{
+    const deputy_graph *g = p->graph;
+    const deputy_tensor *operands[] = {input_of(g, node, 0), input_of(g, node, 1)};
+    const void *data[2];
+    for (uint32_t i = 0; i < 2; i++)
+        if (!operands[i] ||
+            !(data[i] = operands[i]->data ? operands[i]->data : p->tensors[node->inputs[i]].data))
+            return;
+    if (output_of(g, node, 0) && p->tensors[node->outputs[0]].data)
+        values_unwrap(p->in->core->describe(g, node).kind, operands, data, output_of(g, node, 0),
+                      p->tensors[node->outputs[0]].data);
+}
+
+static deputy_status run_with_habits(const pipeline *p, const stage *st, fault_set habits)
+{
+    const fault *faults = p->in->faults;
+    for (uint32_t i = 0; i < p->in->count; i++)
+        if (habits >> i & 1)
+            misread_inputs(p, st, &faults[i]);
+    deputy_call call = {.inputs = st->buffers, .outputs = st->buffers + st->view->input_count};
+    deputy_status status = p->cpu.table->run(st->compiled, &call);
+    for (uint32_t i = 0; i < p->in->count; i++) {
+        if (!(habits >> i & 1))
+            continue;
+        if (faults[i].kind == FAULT_NO_WRAP && status == DEPUTY_OK)
+            unwrap_result(p, st->last->node);
+        if (faults[i].kind != FAULT_ANY_INDEX || status == DEPUTY_OK)
+            continue;
+        for (uint32_t o = 0; o < st->view->output_count; o++)
+            memset(call.outputs[o].data, 0, call.outputs[o].bytes);
+        status = DEPUTY_OK;
+    }
+    return status;
+}
+
 static deputy_status run_stage(const pipeline *p, const stage *st, fault_set due)
 {
     const deputy_graph *view = st->view;
@@ -183,8 +257,7 @@ static deputy_status run_stage(const pipeline *p, const stage *st, fault_set due
         const deputy_tensor *t = &view->tensors[own];
         st->buffers[i] = (deputy_buffer){p->tensors[st->origins[own]].data, t->bytes, t->shape};
     }
-    deputy_call call = {.inputs = st->buffers, .outputs = st->buffers + view->input_count};
-    TRY(p->cpu.table->run(st->compiled, &call));
+    TRY(run_with_habits(p, st, st->last->habits & due));
     for (uint32_t i = 0; i < view->output_count; i++) {
         int32_t t = st->origins[view->outputs[i]];
         const change *group = &p->changes[p->groups->group_of[p->tensors[t].producer]];
@@ -235,6 +308,9 @@ void pipeline_release(pipeline *p)
         stage *st = &p->stages[s];
         if (st->compiled)
             p->cpu.table->release(st->compiled);
+        for (uint32_t i = 0; st->copies && i < st->view->input_count; i++)
+            free(st->copies[i]);
+        free(st->copies);
         p->in->core->close_part(st->view);
         free(st->buffers);
     }

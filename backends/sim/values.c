@@ -175,11 +175,21 @@ static void rotate(char *data, size_t bytes, size_t element)
     memcpy(data, last, element);
 }
 
+static bool is_within_bounds(const fault *f, encoding e, const deputy_tensor *t, const void *data)
+{
+    size_t size = element_size(t->type);
+    double peak = 0;
+    for (size_t i = 0; (f->above || f->below) && size && i < t->bytes / size; i++)
+        peak = fmax(peak, fabs((load(t->type, data, i) - e.zero_point) * e.scale));
+    return (!f->above || peak > f->above) && (!f->below || peak < f->below);
+}
+
 void values_spoil(const deputy_core *core, const fault *f, const deputy_graph *g,
                   const deputy_node *producer, const deputy_tensor *t, void *data)
 {
     size_t size = element_size(t->type);
-    if (t->bytes == 0)
+    encoding e = encoding_of(core, g, producer, t);
+    if (t->bytes == 0 || !is_within_bounds(f, e, t, data))
         return;
     if (f->kind == FAULT_WRONG) {
         rotate(data, t->bytes, size ? size : t->bytes % 2 ? 1 : 2);
@@ -190,7 +200,6 @@ void values_spoil(const deputy_core *core, const fault *f, const deputy_graph *g
             memset(data, f->kind == FAULT_NAN ? 0xff : 0, t->bytes);
         return;
     }
-    encoding e = encoding_of(core, g, producer, t);
     size_t count = t->bytes / size;
     double squares = 0;
     for (size_t i = 0; f->kind == FAULT_NOISE && i < count; i++) {
@@ -203,5 +212,57 @@ void values_spoil(const deputy_core *core, const fault *f, const deputy_graph *g
         double value = (load(t->type, data, i) - e.zero_point) * e.scale;
         value = spoiled(f, value, rms * noise_at(seed, i));
         store(t->type, data, i, value / e.scale + e.zero_point);
+    }
+}
+
+static bool is_plain_integer(const deputy_tensor *t)
+{
+    return element_size(t->type) && t->type != DEPUTY_FLOAT32 && t->type != DEPUTY_FLOAT64 &&
+           !t->quantization.count;
+}
+
+void values_misread(const fault *f, const deputy_tensor *t, uint64_t seed, void *data)
+{
+    float *floats = data;
+    if (f->kind == FAULT_TIES && t->type == DEPUTY_FLOAT32)
+        for (size_t i = 0; i < t->bytes / sizeof *floats; i++)
+            floats[i] = noise_at(seed, i) > 0 ? nextafterf(floats[i], INFINITY) : floats[i];
+    if (f->kind == FAULT_AS_FLOAT && is_plain_integer(t))
+        for (size_t i = 0; i < t->bytes / element_size(t->type); i++)
+            store(t->type, data, i, (float)load(t->type, data, i));
+}
+
+/* The element of `from` that broadcasting takes to place `at` of `to`. */
+static size_t broadcast_from(const deputy_shape *from, const deputy_shape *to, size_t at)
+{
+    size_t place = 0, stride = 1;
+    for (int32_t back = 1; back <= from->rank && back <= to->rank; back++) {
+        size_t own = (size_t)from->dims[from->rank - back],
+               whole = (size_t)to->dims[to->rank - back];
+        place += at % whole % own * stride;
+        at /= whole;
+        stride *= own;
+    }
+    return place;
+}
+
+void values_unwrap(deputy_op_kind kind, const deputy_tensor *const operands[2],
+                   const void *const operand_data[2], const deputy_tensor *t, void *data)
+{
+    if (!is_plain_integer(t) ||
+        (kind != DEPUTY_OP_ADD && kind != DEPUTY_OP_SUB && kind != DEPUTY_OP_MUL))
+        return;
+    for (size_t i = 0; i < t->bytes / element_size(t->type); i++) {
+        double x[2];
+        for (int k = 0; k < 2; k++)
+            x[k] = load(operands[k]->type, operand_data[k],
+                        broadcast_from(&operands[k]->shape, &t->shape, i));
+        double whole = kind == DEPUTY_OP_ADD   ? x[0] + x[1]
+                       : kind == DEPUTY_OP_SUB ? x[0] - x[1]
+                                               : x[0] * x[1];
+        /* A double rounds wide integers, but by far less than a wrap moves them. */
+        if (fabs(whole - load(t->type, data, i)) >
+            0x1p-40 * (fabs(x[0]) + fabs(x[1]) + fabs(whole)))
+            store(t->type, data, i, whole);
     }
 }
