@@ -53,7 +53,8 @@ extern const schema schema_flag, schema_count, schema_real, schema_error, schema
 #define SCHEMA_OF(how, type, table) \
     {.kind = (how), .size = sizeof(type), .fields = (table), .count = COUNT_OF(table)}
 #define SCHEMA_OF_ENUM(table) \
-    &(const schema){.kind = SCHEMA_ENUM, .size = sizeof(int), .names = (table), .count = COUNT_OF(table)}
+    &(const schema){.kind = SCHEMA_ENUM, .size = sizeof(int), \
+                    .names = (table), .count = COUNT_OF(table)}
 #define SCHEMA_TO(target) &(const schema){.kind = SCHEMA_POINTER, .item = (target)}
 
 /* These begin a row of a table for the struct that the macro OWNER names. */
@@ -62,7 +63,8 @@ extern const schema schema_flag, schema_count, schema_real, schema_error, schema
     MEMBER(name, (&(const schema){.kind = SCHEMA_LIST, .item = (of)})), \
     .count_offset = offsetof(OWNER, name##_count)
 #define MEMBER_MAP(name, element, at, of) \
-    MEMBER(name, (&(const schema){.kind = SCHEMA_MAP, .size = sizeof(element), .item = (of), .value_offset = (at)})), \
+    MEMBER(name, (&(const schema){.kind = SCHEMA_MAP, .size = sizeof(element), \
+                                  .item = (of), .value_offset = (at)})), \
     .count_offset = offsetof(OWNER, name##_count)
 /* clang-format on */
 

@@ -224,6 +224,7 @@ static void adopt_figures(const decoding *d, plan *p)
         p->slices[s].starts_slowly = stored->starts_slowly;
     }
     p->figures = d->whole.figures;
+    /* What the stored summary points to is in this one's pool already. */
     memcpy(d->summary, d->whole.summary, offsetof(plan_summary, pool));
 }
 
@@ -245,7 +246,7 @@ static deputy_status make_result(const decoding *d, tuned_plan *out)
     const stored_plan *whole = &d->whole;
     out->summary = plan_summary_retain(d->summary);
     out->plan = plan_create(d->choices->problem->gs->count);
-    out->budgets = calloc(whole->budgets_count, sizeof(budget));
+    out->budgets = calloc(whole->budgets_count + 1, sizeof(budget));
     if (!out->plan || !out->budgets)
         return fail_memory();
     for (uint32_t i = 0; i < whole->budgets_count; i++) {

@@ -177,8 +177,11 @@ static deputy_status add_folder(gathering *k)
         if (inputs[i].data) /* It decides a shape, so a file could not be trusted to keep it. */
             return DEPUTY_OK;
     }
-    if (samples_read(o->samples, inputs, g->view.input_count, (pixel_scale){o->mean, o->std},
-                     add_file, k) != DEPUTY_OK)
+    deputy_status status = samples_read(o->samples, inputs, g->view.input_count,
+                                        (pixel_scale){o->mean, o->std}, add_file, k);
+    if (status == DEPUTY_NO_MEMORY) /* What was judged without them would be stored. */
+        return status;
+    if (status != DEPUTY_OK)
         journal_event(ref->problem->journal, DEPUTY_LOG_WARNING, "samples", NULL, "%s",
                       status_message());
     return k->status;
