@@ -5,7 +5,7 @@
 #include "onnxruntime/provider.h"
 
 typedef struct qnn_findings {
-    bool judged;            /* It judged a node, so it has started. */
+    bool judged;            /* QNN has judged a node, and so must have started. */
     char version[48];       /* Of the QNN libraries, or "". */
     char error[512];        /* The first that it logged or returned, or "". */
     char unknown_chip[256]; /* Its warning that it is carrying on without the chip, or "". */

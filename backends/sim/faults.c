@@ -134,7 +134,7 @@ static deputy_status leak(injector *in, size_t bytes, bool with_descriptor)
     struct leak *lost = malloc(sizeof *lost + bytes);
     if (!lost)
         return FAIL_MEMORY();
-    memset(lost->bytes, 0xa5, bytes); /* So that it is resident. */
+    memset(lost->bytes, 0xa5, bytes); /* Writing makes the leaked memory resident. */
     lost->descriptor = with_descriptor ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
     lost->next = in->leaks;
     in->leaks = lost;

@@ -33,7 +33,7 @@ typedef struct thermal_model {
 
 typedef struct profile {
     json_t *json;
-    uint64_t digest; /* Of everything in it. */
+    uint64_t digest; /* The digest covers the whole profile. */
     const char *name, *version, *faults;
     uint64_t formats, types;
     double max_rank, max_dimension, max_tensor_bytes, memory_bytes, alignment, compile_ms;

@@ -12,7 +12,7 @@ typedef struct estimator {
     const profile *profile;
     const processor *on;
     const mode *mode; /* NULL for the CPU. */
-    double share;     /* Of the processor's cores. */
+    double share;     /* The slice uses this share of the processor's cores. */
     uint8_t *traits;  /* For each tensor. */
     double weight_bytes, peak_bytes;
 } estimator;

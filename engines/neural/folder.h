@@ -5,7 +5,7 @@
 #include "neural/neural.h"
 
 deputy_status folder_create(nn_network *w);
-void folder_remove(const nn_network *w); /* It need not have been created. */
+void folder_remove(const nn_network *w); /* The folder need not exist. */
 
 deputy_status folder_pack(const nn_network *w, void **out_blob, size_t *out_bytes);
 deputy_status folder_unpack(const nn_network *w, const void *blob, size_t bytes);

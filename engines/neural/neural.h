@@ -57,7 +57,7 @@ struct neural {
     nn_api api;
     char version[128];
 
-    const nn_device *devices[NN_MAX_DEVICES]; /* Those that are used. */
+    const nn_device *devices[NN_MAX_DEVICES]; /* Only the devices in use are here. */
     uint32_t device_count;
     deputy_device_kind device_kind;
     char device_names[128];

@@ -17,7 +17,7 @@ typedef struct import {
 
 typedef struct nn_slice {
     nn_network network;
-    nn_builder builder; /* It owns the model, unless that was restored. */
+    nn_builder builder; /* The builder owns the model, unless the model was restored. */
     nn_execution *execution;
 import imports[MAX_MEMORIES];
     uint64_t runs;

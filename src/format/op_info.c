@@ -146,7 +146,7 @@ static void derive_traits(const deputy_graph *view, const deputy_node *node, dep
 
 deputy_op_info op_describe(const deputy_graph *view, const deputy_node *node)
 {
-    static const op_meaning unknown = {DEPUTY_OP_OTHER};
+    static const op_meaning unknown = {.kind = DEPUTY_OP_OTHER};
     const op_table *table = table_of(view);
     const op_meaning *meaning = table->find(node);
     if (!meaning)

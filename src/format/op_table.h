@@ -4,14 +4,14 @@
 
 #include <deputy/backend.h>
 
-#define OP_ALL_INPUTS INT8_MAX
+#define OP_ALL_INPUTS INT16_MAX
 #define OP_ALL_AXES UINT32_MAX
 #define OP_INPUT(i) (1U << (i))
 #define OP_INPUTS(first, last) (OP_INPUT((last) + 1) - OP_INPUT(first))
 
 /* As in deputy_op_info. A count of OP_ALL_INPUTS takes the data up to the node's last input. */
 typedef struct op_roles {
-    int8_t data, data_count, data_step, weights, bias, indices;
+    int16_t data, data_count, data_step, weights, bias, indices;
 } op_roles;
 
 typedef struct op_meaning {

@@ -18,11 +18,11 @@ typedef struct graph {
     deputy_tensor *tensors;
     deputy_node *nodes;
     int32_t *inputs, *outputs;
-    pool pool; /* For whatever those point to and do not borrow. */
+    pool pool; /* The pool holds whatever the arrays point to and do not borrow. */
 
     /* Set by graph_finish. */
     int32_t *producer; /* For each tensor, its node or NO_NODE. */
-    bool *constant;    /* For each node: it depends on constants alone. */
+    bool *constant;    /* For each node, whether it depends on constants alone. */
 
     /* A graph that was made from another keeps that one alive. A part also has the position in its
      * parent of each tensor and node. */

@@ -22,7 +22,7 @@ typedef struct grouping {
     group *groups; /* In dependency order. */
     uint32_t count;
     int32_t *group_of; /* For each node; for a copied one, its first reader or NO_GROUP. */
-    bool *copied;      /* For each node. */
+    bool *copied;      /* For each node, whether every slice that reads it gets a copy. */
     uint32_t *readers; /* For each tensor: how many groups have it as an input. */
     pool pool;
 } grouping;
