@@ -203,6 +203,8 @@ deputy_status arguments_resolve(command_line *call)
 static deputy_status fill_options(const command_line *call, const deputy_option *changes,
                                   deputy_options *out)
 {
+    if (!call->command->may_step_aside)
+        TRY(library_call(deputy_options_force(out, "step_aside", "false")));
     if (call->settings.plans_in_background)
         TRY(library_call(deputy_options_set(out, "planning", "wait")));
     for (const deputy_option *s = call->option_flags;

@@ -24,6 +24,7 @@ typedef struct command {
     flag flags[MAX_FLAGS];
     const char *examples[MAX_EXAMPLES]; /* What follows "deputy NAME". */
     bool takes_options;
+    bool may_step_aside; /* It runs a model as an application would, and needs no plan to show. */
     deputy_status (*run)(command_line *call);
 } command;
 

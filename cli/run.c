@@ -144,5 +144,6 @@ const command run_command = {
                  "model.onnx --input cat.jpg --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4",
                  "model.onnx --input ids=ids.npy --input mask=mask.npy --output out/"},
     .takes_options = true,
+    .may_step_aside = true,
     .run = run,
 };

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct backend {
     /* These are constant once the backend is open. */
@@ -228,6 +229,11 @@ const char *backend_name(const backend *b)
 struct channel *backend_channel(const backend *b)
 {
     return b->channel;
+}
+
+int backend_process(const backend *b)
+{
+    return backend_is_isolated(b) ? channel_process(b->channel) : getpid();
 }
 
 size_t backend_memory_bytes(backend *b)

@@ -85,6 +85,8 @@ compiled *backend_find(backend *b, hash key);
 /* NULL is allowed. Never waits for another thread's slow call. */
 void compiled_release(compiled *c);
 
+/* The process that the backend runs in, or 0 while it has no worker. */
+int backend_process(const backend *b);
 /* The worker's resident memory, or 0 in this process. */
 size_t backend_memory_bytes(backend *b);
 /* Ends the worker if its memory or descriptors have kept growing over runs, as a leak makes them,

@@ -13,6 +13,7 @@
 #define BRIEF_NS (20 * MILLISECOND) /* How long a run waits for a call that is usually quick. */
 #define RELEASE_NS (2 * SECOND)
 #define CLOSE_NS SECOND
+#define RESTART_NS (10 * SECOND)
 #define WARM_RUNS 2
 
 struct channel_slice {
@@ -153,11 +154,15 @@ static deputy_status perform_isolated(channel *ch, invocation *inv, channel_slic
 {
     if (limit.cancelled && *limit.cancelled)
         return fail(DEPUTY_CANCELLED, "cancelled");
-    deadline until = worker_deadline(limit);
     bool needs_worker = inv->op != INVOKE_OPEN && (!slice || makes_slice(inv->op));
     /* A worker that died while idle must not get the next slice the blame. */
-    if (needs_worker && (!worker_is_usable(ch->link.worker) || worker_has_died(ch->link.worker)))
-        TRY(replace_worker(ch, &until));
+    if (needs_worker && (!worker_is_usable(ch->link.worker) || worker_has_died(ch->link.worker))) {
+        /* The call's limit may be short, and is not for starting a process. */
+        deadline restart = worker_deadline(
+            (timeout){limit.ns > RESTART_NS ? limit.ns : RESTART_NS, limit.cancelled});
+        TRY(replace_worker(ch, &restart));
+    }
+    deadline until = worker_deadline(limit);
     bool may_grow = inv->op != INVOKE_SENSE;
     if (slice && inv->op == INVOKE_RUN) {
         may_grow = slice->runs < WARM_RUNS;
@@ -365,6 +370,11 @@ void channel_restart(channel *ch)
 {
     if (ch->settings->isolated)
         leave_chore(ch, NULL, true);
+}
+
+int channel_process(const channel *ch)
+{
+    return ch->process;
 }
 
 size_t channel_memory_bytes(channel *ch)

@@ -30,6 +30,7 @@ bool channel_holds(const channel *ch, const channel_slice *slice);
 void channel_release_slice(channel *ch, channel_slice *slice);
 
 /* These are as their namesakes in backend.h. */
+int channel_process(const channel *ch);
 size_t channel_memory_bytes(channel *ch);
 MUST_CHECK deputy_status channel_check_growth(channel *ch);
 void channel_restart(channel *ch);

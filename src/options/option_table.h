@@ -45,6 +45,7 @@ typedef struct option_row {
     const char *initial; /* The default, or NULL. */
     option_effect effect;
     option_keying keying;
+    bool allows_aside; /* Otherwise any value but the default keeps Deputy from stepping aside. */
 } option_row;
 
 extern const option_row option_rows[];

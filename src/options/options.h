@@ -57,6 +57,7 @@ typedef struct options {
     planning planning; /* Already `wait` where `strict` or `isolation=none` implies it. */
     isolation isolation;
     bool strict;
+    bool step_aside;
     int threads; /* 0: as many as the host uses. */
     deputy_log_level log_level;
 

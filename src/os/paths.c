@@ -76,7 +76,7 @@ size_t paths_kind_folders(pool *p, const char **out, size_t room)
     return count;
 }
 
-static bool find_packages(char out[PATH_MAX])
+bool paths_python_packages(char out[PATH_MAX])
 {
     static const char in_wheel[] = "/npu_deputy/lib/deputy";
     if (paths_installed("packages", out, PATH_MAX) == DEPUTY_OK)
@@ -90,7 +90,7 @@ static bool find_packages(char out[PATH_MAX])
 
 static bool find_in_python(const char *wanted, char out[PATH_MAX])
 {
-    if (!find_packages(out))
+    if (!paths_python_packages(out))
         return false;
     char pattern[3 * PATH_MAX];
     size_t used = 0;

@@ -122,6 +122,18 @@ const char *system_processor(void)
     return processor;
 }
 
+int64_t system_waited_for_core_ns(int process)
+{
+    char text[128] = "", *waited = NULL;
+    FILE *file = fopen(text_format(text, sizeof text, "/proc/%d/schedstat", process), "re");
+    /* The line reads "RUNNING_NS WAITING_NS SLICES". */
+    if (file && fgets(text, sizeof text, file))
+        waited = strchr(text, ' ');
+    if (file)
+        fclose(file);
+    return waited ? strtoll(waited, NULL, 10) : 0;
+}
+
 size_t system_resident_bytes(int process)
 {
     char text[128];

@@ -26,6 +26,9 @@ int system_core_count(void);
 /* The processor's name and the instruction sets that decide an engine's speed and rounding. */
 const char *system_processor(void);
 
+/* How long a process's first thread has been ready to run and had no core; 0 if that is not known.
+ */
+int64_t system_waited_for_core_ns(int process);
 /* The resident memory of a process, or 0 if it cannot be read. */
 size_t system_resident_bytes(int process);
 

@@ -44,6 +44,7 @@ static const struct transition {
     [SLOT_NO_PLAN] = {JOB_NONE, {ON(TUNING, FAILED), ON(RECOVERING, FAILED)}},
     [SLOT_JOB_ENDED] = {JOB_NONE, {GOES_ON, STAYS(FAILED), STAYS(CLOSED)}},
 
+    [SLOT_POSTPONE] = {JOB_NONE, {ON(TUNING, UNTUNED)}},
     [SLOT_RETRY_LATER] = {JOB_NONE, {GOES_ON, STAYS(FAILED)}},
     [SLOT_EVICT] = {JOB_NONE, {WHILE_ANSWERING(EVICTED)}},
     [SLOT_CLOSE] = {JOB_NONE,
@@ -70,7 +71,7 @@ bool slot_ignores(const slot *s, slot_event event)
 {
     bool needs_rest = event == SLOT_EVICT || event == SLOT_REVIEW_ACCURACY;
     return !transitions[event].to[s->state] || s->reviews & 1U << event ||
-           (needs_rest && slot_has_job(s));
+           (needs_rest && slot_has_job(s)) || (event == SLOT_POSTPONE && s->running);
 }
 
 bool slot_is_valid(const slot *s)
@@ -143,6 +144,7 @@ static unsigned apply(slot *s, slot_event event, slot_state before, int64_t now)
     case SLOT_RETRY_LATER:
         s->retry_at = now + backoff_fail(&s->retries);
         return 0;
+    case SLOT_POSTPONE:
     case SLOT_CLOSE:
         s->next = JOB_NONE;
         s->retry_at = NEVER;

@@ -49,6 +49,7 @@ typedef enum slot_event {
     SLOT_NO_PLAN,
     SLOT_JOB_ENDED,
 
+    SLOT_POSTPONE,    /* Its first job cannot be paid for, so a later call must ask again. */
     SLOT_RETRY_LATER, /* What a job lacked may pass, so a later call starts another. */
     SLOT_EVICT,
     SLOT_CLOSE,

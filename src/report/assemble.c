@@ -155,21 +155,22 @@ static json_t *names_json(const char **names)
     return list;
 }
 
-static json_t *reason_without_plan(const options *o, const listed_node *node,
+static json_t *reason_without_plan(const options *o, const listing *l, const listed_node *node,
                                    const region_snapshot *r)
 {
     node_reason why = {"untuned", r && r->problem ? r->problem : "there is no plan yet"};
     if (!r)
-        why = (node_reason){node->direct_target ? "no_fallback"
-                            : node->excluded    ? "excluded"
-                                                : "not_claimed",
+        why = (node_reason){node->direct_target    ? "no_fallback"
+                            : node->excluded       ? "excluded"
+                            : l->has_stepped_aside ? "stepped_aside"
+                                                   : "not_claimed",
                             node->refusal ? node->refusal : "the host kept it"};
     else if (o->policy == POLICY_CPU)
         why = (node_reason){"policy", "policy=cpu"};
     return json_pack("{ss so}", "code", why.code, "text", text_json(why.text));
 }
 
-static void add_node(assembly *a, int subgraph, const listed_node *node)
+static void add_node(assembly *a, const listing *l, const listed_node *node)
 {
     const session_snapshot *s = a->session;
     size_t number = 0;
@@ -177,7 +178,7 @@ static void add_node(assembly *a, int subgraph, const listed_node *node)
         number++;
     const region_snapshot *r = number < s->region_count ? s->regions[number] : NULL;
     json_t *described =
-        json_pack("{si si so so so so sI sI so ss sn sn}", "subgraph", subgraph, "index",
+        json_pack("{si si so so so so sI sI so ss sn sn}", "subgraph", l->subgraph, "index",
                   node->index, "name", text_json(node->name), "op", text_json(node->op), "inputs",
                   names_json(node->inputs), "outputs", names_json(node->outputs), "macs",
                   (json_int_t)node->macs, "weight_bytes", (json_int_t)node->weight_bytes, "region",
@@ -190,7 +191,7 @@ static void add_node(assembly *a, int subgraph, const listed_node *node)
                                      (size_t)node->position);
     a->failed |= planned ? json_object_update(described, planned)
                          : json_object_set_new(described, "reason",
-                                               reason_without_plan(s->options, node, r));
+                                               reason_without_plan(s->options, l, node, r));
     append(a, "nodes", described);
 }
 
@@ -241,7 +242,7 @@ deputy_status report_assemble(const session_snapshot *s, journal *j, json_t **ou
         add_region(&a, i);
     for (const listing *l = s->listings; l && !a.failed; l = l->next)
         for (uint32_t n = 0; n < l->node_count; n++)
-            add_node(&a, l->subgraph, &l->nodes[n]);
+            add_node(&a, l, &l->nodes[n]);
     add_totals(&a);
     json_decref(a.plans);
     *out = a.failed ? NULL : a.report;

@@ -41,6 +41,7 @@ typedef struct listing {
     struct listing *next;
     pool pool;
     int subgraph;
+    bool has_stepped_aside;
     listed_node *nodes;
     uint32_t node_count;
 } listing;

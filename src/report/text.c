@@ -25,7 +25,7 @@ static void write_costs(writer *w, const json_t *report)
         write_format(w, "Power: %s (%s).\n", spell_number(t.power_mw, " mW").text,
                      source_name(t.power_source));
     if (provisional)
-        write_format(w, "The times are rough: the application was busy during the race.\n");
+        write_format(w, "The times are rough: the machine was busy during the race.\n");
     if (on_probation)
         write_format(w, "On probation: answers are compared with the CPU's until enough real "
                         "inputs have passed.\n");

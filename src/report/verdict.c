@@ -66,6 +66,7 @@ static const struct reason {
     {"untimed", "the other target is an emulator; policy=coverage uses it", false},
     {"untuned", "no plan yet", false},
     {"excluded", "exclude_ops matches it", false},
+    {"stepped_aside", "Deputy has stepped aside", false},
     {"no_backend", "there is no other target", true},
     {"not_claimed", "Deputy cannot write it out", true},
     {"hardware", "beyond the other target's hardware", true},
@@ -174,10 +175,15 @@ void write_verdict(writer *w, const json_t *report)
     tally_sort(&targets);
 
     totals t = report_totals(report);
+    const json_t *first_reason =
+        json_object_get(json_array_get(json_object_get(report, "nodes"), 0), "reason");
     bool untuned = json_is_false(json_object_get(report, "tuned"));
     if (offloaded > 0) {
         write_offloaded(w, report, &targets, offloaded);
         write_gain(w, &t);
+    } else if (field_is(first_reason, "code", "stepped_aside")) {
+        write_format(w, "Deputy has stepped aside, and the host runs the whole model: %s.",
+                     spell_field(first_reason, "text", SENTENCE_WIDTH).text);
     } else if (claimed == 0) {
         write_format(w, "Deputy has claimed no nodes: the host runs the whole model.");
     } else if (isnan(t.latency_ms)) {

@@ -14,7 +14,6 @@ typedef struct environment {
     store *store;
     store *slice_store; /* The same cache, or NULL if the model's weights must stay off the disk. */
     const bundle *bundle;
-    deputy_format format;
     const void *host_api;
     int threads;
     const atomic_bool *cancelled; /* Or NULL. */

@@ -6,6 +6,7 @@
 #include "session/catalog.h"
 #include "session/resources.h"
 #include "session/slot_table.h"
+#include "session/verdicts.h"
 
 #include <stdlib.h>
 
@@ -67,7 +68,7 @@ static void apply_refusals(claim *c, const claim_offer *offer, const char *for_a
     char text[256];
     for (uint32_t n = 0; n < view->node_count; n++) {
         const char *reason = offer->refusals ? offer->refusals[n] : NULL;
-        reason = reason ? reason : for_all ? for_all : beyond_limits(c->graph, &view->nodes[n]);
+        reason = for_all ? for_all : reason ? reason : beyond_limits(c->graph, &view->nodes[n]);
         for (uint32_t p = 0; p < o->excluded_count; p++) {
             if (!pattern_matches(&o->excluded[p], view, &view->nodes[n]))
                 continue;
@@ -100,6 +101,13 @@ static deputy_status set_up(claim *c, const claim_offer *offer)
         return fail_memory();
     TRY(listing_create(offer->subgraph, view, &c->listing));
 
+    verdicts *decided = c->parts->verdicts;
+    verdicts_decide(decided, c->parts, view, offer->inputs_may_grow, c->threads);
+    if (decided->why_aside) {
+        c->listing->has_stepped_aside = true;
+        apply_refusals(c, offer, decided->why_aside);
+        return DEPUTY_OK;
+    }
     deputy_status status = resources_open_cpu(c->parts->resources, o);
     if (status != DEPUTY_OK && o->strict)
         return status;

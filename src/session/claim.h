@@ -22,6 +22,8 @@ typedef struct claim_offer {
     int threads;                 /* The host's, at least 1. */
     /* False if any weight came from memory, where it may have been decrypted. */
     bool weights_are_from_file;
+    bool inputs_may_grow; /* The model is meant to be resized, although its graph has fixed shapes.
+                           */
 } claim_offer;
 
 /* With no standby library it succeeds, says so, and wants nothing; `strict` makes that an error. */

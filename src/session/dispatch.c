@@ -1,6 +1,7 @@
 #include "session/dispatch.h"
 
 #include "base/text.h"
+#include "policy/aside.h"
 #include "report/limits.h"
 #include "session/activity.h"
 #include "session/catalog.h"
@@ -17,6 +18,8 @@ typedef struct visit {
     loaded_plan *loaded; /* It is NULL if the standby is to answer. */
     bool collects;       /* The slot wants more samples. */
     bool is_settled;     /* No job is changing the plan. */
+    bool is_timed;       /* The call's time pays for tuning. */
+    int64_t ns;
     outcome outcome;
 } visit;
 
@@ -108,8 +111,11 @@ static deputy_status arrive(visit *v)
     slot_table_lock(v->table);
     loaded_plan *retired = r->retired;
     r->retired = NULL;
-    if (limits_need_a_plan(v->table->options))
-        v->record = region_record_find_slot(r, v->table->options, shapes, &replaced);
+    v->is_timed = limits_need_a_plan(v->table->options);
+    bool can_pay = slot_table_can_pay_locked(v->table);
+    if (v->is_timed)
+        v->record = region_record_find_slot(r, v->table->options, shapes, can_pay, &replaced);
+    bool knows_shapes = r->calls == CALLS_TO_KNOW_SHAPES;
     if (v->record) {
         slot_record *record = v->record;
         slot_table_hold_locked(record, NULL);
@@ -117,12 +123,15 @@ static deputy_status arrive(visit *v)
         record->last_used = clock_now();
         if (!slot_ignores(&record->slot, SLOT_CALLED))
             slot_table_step_locked(v->table, record, SLOT_CALLED);
-        leaves_sample = slot_wants_sample(&record->slot, record->last_used);
+        leaves_sample =
+            slot_wants_sample(&record->slot, record->last_used) && (can_pay || !record->is_extra);
         is_retry = record->slot.state != SLOT_UNTUNED;
         is_slow = leaves_sample || must_wait_locked(v);
         status = is_slow ? DEPUTY_OK : choose_plan_locked(v);
     }
     slot_table_unlock(v->table);
+    if (knows_shapes && v->is_timed)
+        jobs_review_verdict(v->jobs);
     loaded_plans_destroy(retired);
     slot_records_destroy(replaced);
     return is_slow ? arrive_slowly(v, leaves_sample, is_retry) : status;
@@ -155,6 +164,7 @@ static void depart(visit *v)
         sample_set_offer(&record->samples, v->call->inputs, input_count(v));
 
     slot_table_lock(v->table);
+    record->called_ns = record->called_ns + (double)v->ns;
     planning mode = v->table->options->planning;
     bool is_current = v->loaded && v->loaded == record->loaded && slot_plan_answers(&record->slot);
     if (is_current)
@@ -195,15 +205,17 @@ deputy_status dispatch_call(jobs *j, region_record *r, deputy_call *call, call_t
     visit v = {
         .jobs = j, .table = j->session->table, .region = r, .call = call, .is_settled = true};
     deputy_status status = arrive(&v);
-    int64_t start = out ? clock_now() : 0;
+    int64_t start = out || v.is_timed ? clock_now() : 0;
     if (status == DEPUTY_OK)
         status = answer(&v);
+    v.ns = start ? clock_now() - start : 0;
+    atomic_fetch_add_explicit(&v.table->called_ns, v.ns, memory_order_relaxed);
     if (out) {
-        bool is_timed = v.is_settled && !v.outcome.compared && !v.outcome.fell_back;
+        bool is_usual = v.is_settled && !v.outcome.compared && !v.outcome.fell_back;
         *out = (call_tally){.calls = 1,
                             .fallbacks = v.outcome.fell_back,
-                            .timed_calls = is_timed,
-                            .ns = is_timed ? (double)(clock_now() - start) : 0,
+                            .timed_calls = is_usual,
+                            .ns = is_usual ? (double)v.ns : 0,
                             .error = v.outcome.fell_back ? 0 : v.outcome.error};
     }
     if (!v.record)

@@ -6,6 +6,8 @@
 #include "session/resources.h"
 #include "session/rollouts.h"
 #include "session/settings.h"
+#include "session/tuner_queue.h"
+#include "session/verdicts.h"
 
 /* A model's regions are called one after another, so the tuner's workers wait for the next. */
 #define LINGER SECOND
@@ -16,24 +18,24 @@ static bool can_begin(const slot_record *record)
     return record->slot.next && !record->slot.running;
 }
 
-/* Quick jobs come first, and then the regions with the most work. */
+/* Quick jobs come first, and then those that could save the most time. */
 static slot_record *next_job_locked(const slot_table *t)
 {
     slot_record *chosen = NULL;
     for (slot_record *r = NULL; (r = slot_table_next_locked(t, r));)
-        if (can_begin(r) && (!chosen || r->slot.next < chosen->slot.next ||
-                             (r->slot.next == chosen->slot.next &&
-                              r->region->size.work > chosen->region->size.work)))
+        if (can_begin(r) &&
+            (!chosen || r->slot.next < chosen->slot.next ||
+             (r->slot.next == chosen->slot.next && r->called_ns > chosen->called_ns)))
             chosen = r;
     return chosen;
 }
 
-static bool expects_more_jobs_locked(const slot_table *t)
+static void postpone_what_is_unpaid_locked(slot_table *t)
 {
-    for (const region_record *r = t->regions; r; r = r->next)
-        if (r->references && !r->calls)
-            return t->waiters == 0 && t->options->isolation == ISOLATION_PROCESS;
-    return false;
+    for (slot_record *r = NULL;
+         !slot_table_can_pay_locked(t) && (r = slot_table_next_locked(t, r));)
+        if (r->is_extra && !r->tuned)
+            slot_table_step_locked(t, r, SLOT_POSTPONE);
 }
 
 static bool has_jobs_left_locked(const slot_table *t)
@@ -44,22 +46,15 @@ static bool has_jobs_left_locked(const slot_table *t)
     return false;
 }
 
-static deputy_status prepare_locked(jobs *j)
+static deputy_status open_resources(const session_parts *s)
 {
-    const session_parts *s = j->session;
-    const options *o = settings_initial(s->settings);
-    TRY(resources_open(s->resources, o));
-    if (!j->backends.count)
-        j->backends = resources_backends(s->resources, o, FOR_TUNING);
-    return DEPUTY_OK;
+    return resources_open(s->resources, settings_initial(s->settings));
 }
 
 static void close_workers(jobs *j)
 {
     slot_table *t = j->session->table;
-    pthread_mutex_lock(&j->lock);
-    backend_set_close(&j->backends);
-    pthread_mutex_unlock(&j->lock);
+    tuner_queue_close_idle_workers();
     slot_table_lock(t);
     t->tuner_has_workers = false;
     pthread_cond_broadcast(&t->changed);
@@ -84,10 +79,11 @@ static void carry_out(jobs *j, slot_record *record)
 {
     const session_parts *s = j->session;
     pthread_mutex_lock(&j->lock);
-    deputy_status status = prepare_locked(j);
+    deputy_status status = open_resources(j->session);
     if (status == DEPUTY_OK) {
         rollouts_recall(s, &j->recalled_candidate);
-        planning_do_job(s, &j->backends, record, record->slot.running);
+        planning_do_job(s, record, record->slot.running);
+        verdicts_update(s->verdicts, s);
     } else {
         planning_fail_job(s, record, status);
     }
@@ -96,7 +92,7 @@ static void carry_out(jobs *j, slot_record *record)
     slot_table_lock(s->table);
     s->table->progress[0] = '\0';
     bool is_last = !has_jobs_left_locked(s->table);
-    bool lingers = expects_more_jobs_locked(s->table);
+    bool lingers = slot_table_expects_jobs_locked(s->table);
     slot_table_unlock(s->table);
     if (is_last && !lingers)
         close_workers(j);
@@ -111,10 +107,16 @@ static int64_t take_step(void *user)
 {
     jobs *j = user;
     slot_table *t = j->session->table;
+    if (atomic_exchange(&j->verdict_is_due, false)) {
+        pthread_mutex_lock(&j->lock);
+        verdicts_update(j->session->verdicts, j->session);
+        pthread_mutex_unlock(&j->lock);
+    }
     slot_table_lock(t);
+    postpone_what_is_unpaid_locked(t);
     slot_record *record = begin_locked(t, NULL);
     bool has_workers = t->tuner_has_workers;
-    bool lingers = expects_more_jobs_locked(t);
+    bool lingers = slot_table_expects_jobs_locked(t);
     slot_table_unlock(t);
     if (record) {
         carry_out(j, record);
@@ -130,14 +132,14 @@ static int64_t take_step(void *user)
 void jobs_init(jobs *j, const session_parts *s)
 {
     j->session = s;
-    helper_thread_init(&j->thread, "deputy-tuner", take_step, j);
+    helper_thread_init(&j->thread, "deputy-plans", take_step, j);
     pthread_mutex_init(&j->lock, NULL);
 }
 
 void jobs_stop(jobs *j)
 {
     helper_thread_stop(&j->thread);
-    backend_set_close(&j->backends);
+    tuner_queue_close_idle_workers();
 }
 
 void jobs_destroy(jobs *j)
@@ -182,6 +184,15 @@ void jobs_await(jobs *j, slot_record *record, const deputy_call *call)
             return;
 }
 
+void jobs_review_verdict(jobs *j)
+{
+    if (!j->thread.has_started || !j->session->verdicts->may_store)
+        return;
+    j->verdict_is_due = true;
+    if (helper_thread_wake(&j->thread) != DEPUTY_OK)
+        j->verdict_is_due = false;
+}
+
 static void count_waiter(slot_table *t, int change)
 {
     slot_table_lock(t);
@@ -191,22 +202,23 @@ static void count_waiter(slot_table *t, int change)
 
 deputy_status jobs_wait(jobs *j, int64_t deadline)
 {
-    count_waiter(j->session->table, 1);
+    int waiters = deadline > clock_now(); /* One who only asks is no waiter. */
+    count_waiter(j->session->table, waiters);
     /* Workers do not linger while someone waits. */
     deputy_status status = j->thread.has_started ? helper_thread_wake(&j->thread) : DEPUTY_OK;
     if (status == DEPUTY_OK && !wait_for(j, NULL, deadline))
         status = fail(DEPUTY_TIMEOUT, "tuning has not finished");
-    count_waiter(j->session->table, -1);
+    count_waiter(j->session->table, -waiters);
     return status;
 }
 
 deputy_status jobs_inspect(jobs *j)
 {
     pthread_mutex_lock(&j->lock);
-    deputy_status status = prepare_locked(j);
+    deputy_status status = open_resources(j->session);
     if (status == DEPUTY_OK)
-        status = planning_inspect(j->session, &j->backends);
-    backend_set_close(&j->backends);
+        status = planning_inspect(j->session);
+    tuner_queue_close_idle_workers();
     pthread_mutex_unlock(&j->lock);
     return status;
 }

@@ -10,6 +10,7 @@ typedef struct session_parts {
     struct resources *resources;
     struct catalog *catalog;
     struct slot_table *table;
+    struct verdicts *verdicts;
 } session_parts;
 
 #endif

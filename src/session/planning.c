@@ -6,6 +6,8 @@
 #include "session/recovery.h"
 #include "session/reporting.h"
 #include "session/resources.h"
+#include "session/tuner_queue.h"
+#include "session/verdicts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,23 +16,56 @@ typedef struct job {
     const session_parts *session;
     slot_table *table;
     slot_record *record;
-    backend_set *for_tuning;
     environment env; /* The job holds a reference to its options. */
 } job;
 
-static job begin_job(const session_parts *s, backend_set *for_tuning, slot_record *record)
+static job begin_job(const session_parts *s, slot_record *record)
 {
     slot_table_lock(s->table);
     const options *o = options_retain(s->table->options);
     slot_table_unlock(s->table);
     return (job){
-        s, s->table, record, for_tuning,
+        s, s->table, record,
         resources_environment(s->resources, o, record->region->threads, &record->cancelled)};
 }
 
-static void show_progress(void *table, const char *text)
+/* A job's turn at the process's tuner. */
+typedef struct tuner_turn {
+    const job *job;
+    tuner_ticket ticket;
+    backend_set workers;
+    int64_t waited_ns;
+} tuner_turn;
+
+static const _Atomic double at_once = INFINITY;
+
+static void show_progress(void *user, const char *text)
 {
-    slot_table_set_progress(table, text);
+    const tuner_turn *turn = user;
+    tuner_queue_show_life(&turn->ticket);
+    slot_table_set_progress(turn->job->table, text);
+}
+
+static deputy_status wait_for_turn(tuner_turn *turn)
+{
+    int64_t start = clock_now();
+    slot_table_set_progress(turn->job->table, "waiting for another model's tuning");
+    deputy_status status = tuner_queue_enter(&turn->ticket);
+    turn->waited_ns += clock_now() - start;
+    return status;
+}
+
+/* To look for a stored plan is quick, so that goes before any other job. To measure is not, so the
+ * job then queues again by what it could save, unless calls or a fault are waiting on it. */
+static deputy_status before_measuring(void *user)
+{
+    tuner_turn *turn = user;
+    const slot_record *record = turn->job->record;
+    if (record->tuned || turn->job->env.options->planning != PLANNING_BACKGROUND)
+        return DEPUTY_OK;
+    tuner_queue_leave(&turn->ticket);
+    turn->ticket.priority = &record->called_ns;
+    return wait_for_turn(turn);
 }
 
 /* Keeps the targets for the report, and warns of named backends that cannot be used. */
@@ -72,8 +107,9 @@ static void fill_request(const job *j, tuning_request *request)
     slot_table_unlock(j->table);
 }
 
-static deputy_status find_plan(const job *j, tune_mode mode, tuned_plan **out)
+static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan **out)
 {
+    const job *j = turn->job;
     const options *o = j->env.options;
     tuning_request request = {
         .mode = mode,
@@ -82,18 +118,45 @@ static deputy_status find_plan(const job *j, tune_mode mode, tuned_plan **out)
         .takes_model_inputs = j->record->region->takes_model_inputs,
         .passes_over_bundle =
             o->planning != PLANNING_OFF && settings_have_new_aims(j->session->settings, o),
-        .backends = j->for_tuning,
+        .backends = &turn->workers,
         .memo = &j->record->memo,
         .activity = activity_counter(),
         .progress = show_progress,
-        .user = j->table,
+        .before_measuring = before_measuring,
+        .user = turn,
     };
     fill_request(j, &request);
     deputy_status status = tuner_run(&j->env, &request, out);
     free(request.steering.avoided);
-    if (status == DEPUTY_OK)
-        note_targets(j->table, &(*out)->table);
-    return status;
+    TRY(status);
+    note_targets(j->table, &(*out)->table);
+    if (plan_is_standby((*out)->plan))
+        verdicts_note_drivers(j->session->verdicts, &turn->workers);
+    return DEPUTY_OK;
+}
+
+static deputy_status find_plan(const job *j, tune_mode mode, tuned_plan **out)
+{
+    const resources *r = j->session->resources;
+    tuner_turn turn = {j, .workers = resources_backends(r, j->env.options, FOR_TUNING)};
+    turn.ticket = (tuner_ticket){&at_once, &j->record->cancelled, &turn.workers,
+                                 resources_workers_key(r, j->env.options), NULL};
+    int64_t start = clock_now();
+    TRY(wait_for_turn(&turn));
+    deputy_status status = tune_in_turn(&turn, mode, out);
+    char cause[MESSAGE_SIZE];
+    text_format(cause, sizeof cause, "%s", status_message());
+    tuner_queue_leave(&turn.ticket);
+
+    slot_table_lock(j->table);
+    allowance_earn(&j->table->allowance, atomic_exchange(&j->table->called_ns, 0));
+    if ((j->record->is_extra || j->record->tuned) && !j->table->waiters)
+        allowance_spend(&j->table->allowance, clock_now() - start - turn.waited_ns);
+    bool expects_jobs = slot_table_expects_jobs_locked(j->table);
+    slot_table_unlock(j->table);
+    if (!expects_jobs) /* That frees every loser before the winner is loaded. */
+        tuner_queue_close_idle_workers();
+    return status == DEPUTY_OK ? status : fail(status, "%s", cause);
 }
 
 static deputy_status load_plan(const job *j, tuned_plan *tuned, loaded_plan **out, fault *out_fault)
@@ -261,14 +324,14 @@ static void replace_plan(const job *j, tune_mode mode)
         planning_fail_job(j->session, j->record, status);
         return;
     }
+    tuned->provisional |= j->session->verdicts->has_expired && !tuned->is_fresh;
     load_and_swap_in(j, tuned);
     announce(j, is_first);
 }
 
-void planning_do_job(const session_parts *s, backend_set *for_tuning, slot_record *record,
-                     job_kind kind)
+void planning_do_job(const session_parts *s, slot_record *record, job_kind kind)
 {
-    job j = begin_job(s, for_tuning, record);
+    job j = begin_job(s, record);
     note_faults(&j);
     if (kind == JOB_STORE) {
         record->tuned->real_samples = ENOUGH_SAMPLES;
@@ -304,7 +367,7 @@ static slot_record *add_slot_for_declared_shapes(region_record *r, const options
     return record;
 }
 
-deputy_status planning_inspect(const session_parts *s, backend_set *for_tuning)
+deputy_status planning_inspect(const session_parts *s)
 {
     bool failed = false;
     slot_table_lock(s->table);
@@ -319,7 +382,7 @@ deputy_status planning_inspect(const session_parts *s, backend_set *for_tuning)
         bool is_latest = h == held || h[-1].record->region != h->record->region;
         if (!is_latest || h->record->tuned)
             continue;
-        job j = begin_job(s, for_tuning, h->record);
+        job j = begin_job(s, h->record);
         tuned_plan *tuned = NULL;
         status = find_plan(&j, INSPECT, &tuned);
         status = status == DEPUTY_UNSUPPORTED ? DEPUTY_OK : status;

@@ -6,13 +6,12 @@
 #include "session/parts.h"
 #include "session/records.h"
 
-/* Gives the slot the job's result. `for_tuning` holds the workers that jobs share. */
-void planning_do_job(const session_parts *s, backend_set *for_tuning, slot_record *record,
-                     job_kind kind);
+/* Gives the slot the job's result. */
+void planning_do_job(const session_parts *s, slot_record *record, job_kind kind);
 /* Fails the job that has begun, with the thread's message. */
 void planning_fail_job(const session_parts *s, slot_record *record, deputy_status status);
 
 /* Asks the backends which of each region's nodes they accept, and tunes nothing. */
-MUST_CHECK deputy_status planning_inspect(const session_parts *s, backend_set *for_tuning);
+MUST_CHECK deputy_status planning_inspect(const session_parts *s);
 
 #endif

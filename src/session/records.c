@@ -73,6 +73,7 @@ slot_record *region_record_add_slot(region_record *r, const options *o, hash sha
         return NULL;
     added->region = r;
     added->shapes = shapes;
+    added->is_extra = r->calls > 1 || r->had_other_shapes;
     added->slot = slot_new(o->planning != PLANNING_BACKGROUND);
     sample_set_init(&added->samples);
     added->next = r->slots;
@@ -92,7 +93,7 @@ void slot_records_destroy(slot_record *list)
     }
 }
 
-slot_record *region_record_find_slot(region_record *r, const options *o, hash shapes,
+slot_record *region_record_find_slot(region_record *r, const options *o, hash shapes, bool can_pay,
                                      slot_record **out_replaced)
 {
     bool is_first = r->calls++ == 0 && !r->had_other_shapes;
@@ -112,7 +113,7 @@ slot_record *region_record_find_slot(region_record *r, const options *o, hash sh
     if (!r->sightings && !(r->sightings = calloc(1, sizeof *r->sightings)))
         return NULL;
     uint32_t seen = sightings_count(r->sightings, shapes);
-    if (!sightings_earn_a_plan(seen))
+    if (!sightings_earn_a_plan(seen) || !can_pay)
         return NULL;
     slot_record *oldest = *last;
     if (oldest && count >= o->max_shapes) {

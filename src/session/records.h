@@ -22,7 +22,9 @@ typedef struct slot_record {
     hash shapes;
     sample_set samples;
     atomic_bool cancelled;
-    memo memo; /* Only jobs use it. */
+    bool is_extra;            /* The region has had other shapes, so its tuning must be paid for. */
+    _Atomic double called_ns; /* The time of its calls so far, which a plan could have saved. */
+    memo memo;                /* Only jobs use it. */
 
     struct slot_record *next;
     slot slot;
@@ -75,9 +77,10 @@ void region_record_destroy(region_record *r);
 /* Covers the inputs' shapes, and the values of those that decide other shapes. It needs no lock. */
 hash region_record_shapes_key(const region_record *r, const deputy_buffer *inputs);
 
-/* Counts a call, and gives the record for its shapes. That is made if the shapes have earned one,
- * and is NULL otherwise. A record that had to make room is left in `*out_replaced`. */
-slot_record *region_record_find_slot(region_record *r, const options *o, hash shapes,
+/* Counts a call, and gives the record for its shapes. That is made if the shapes have earned one
+ * and their tuning can be paid for, and is NULL otherwise. A record that had to make room is left
+ * in `*out_replaced`. */
+slot_record *region_record_find_slot(region_record *r, const options *o, hash shapes, bool can_pay,
                                      slot_record **out_replaced);
 slot_record *region_record_add_slot(region_record *r, const options *o, hash shapes);
 /* Frees every record in the list, as loaded_plans_destroy does. */

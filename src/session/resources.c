@@ -17,7 +17,7 @@ struct resources {
     atomic_int backend_count;
     pool pool;
     backend_spec specs[MAX_BACKENDS];
-    store *store;
+    store *_Atomic store;
     bundle *bundle;
 };
 
@@ -104,13 +104,29 @@ static deputy_status list_specs(const options *o, pool *p, backend_spec *specs, 
     return DEPUTY_OK;
 }
 
+static deputy_status open_store_locked(resources *r, const options *o)
+{
+    store *opened = NULL;
+    if (r->store || !o->cache_dir)
+        return DEPUTY_OK;
+    TRY(store_open(o->cache_dir, (size_t)fmin(o->cache_mb * 1048576, 1e18), r->journal, &opened));
+    r->store = opened;
+    return DEPUTY_OK;
+}
+
+deputy_status resources_open_store(resources *r, const options *o)
+{
+    pthread_mutex_lock(&r->lock);
+    deputy_status status = open_store_locked(r, o);
+    pthread_mutex_unlock(&r->lock);
+    return status;
+}
+
 static deputy_status open_locked(resources *r, const options *o)
 {
     uint32_t count = 0;
     TRY(list_specs(o, &r->pool, r->specs, &count));
-    if (o->cache_dir)
-        TRY(store_open(o->cache_dir, (size_t)fmin(o->cache_mb * 1048576, 1e18), r->journal,
-                       &r->store));
+    TRY(open_store_locked(r, o));
     if (o->bundle && bundle_read(o->bundle, &r->bundle) != DEPUTY_OK)
         journal_event(r->journal, DEPUTY_LOG_WARNING, "bundle_refused", NULL,
                       "the bundle is not used: %s", status_message());
@@ -138,7 +154,21 @@ const char *resources_backend_name(const resources *r, int b)
 
 store *resources_store(const resources *r)
 {
-    return r->backend_count ? r->store : NULL;
+    return r->store;
+}
+
+hash resources_workers_key(const resources *r, const options *o)
+{
+    const int64_t facts[] = {r->format, o->isolation, o->planning == PLANNING_BACKGROUND,
+                             o->isolation == ISOLATION_NONE ? (intptr_t)r : 0};
+    hash h = hash_bytes(HASH_START, facts, sizeof facts);
+    h = hash_text(hash_text(h, o->litert_library), o->onnxruntime_library);
+    for (const backend_spec *spec = r->specs; spec < r->specs + r->backend_count; spec++) {
+        h = hash_text(hash_text(hash_text(h, spec->name), spec->kind), spec->argument);
+        for (uint32_t i = 0; i < spec->option_count; i++)
+            h = hash_text(hash_text(h, spec->options[i].key), spec->options[i].value);
+    }
+    return h;
 }
 
 backend_set resources_backends(const resources *r, const options *o, purpose use)
@@ -160,7 +190,6 @@ environment resources_environment(const resources *r, const options *o, int thre
         .store = cache,
         .slice_store = r->weights_are_private && !o->cache_dir_named ? NULL : cache,
         .bundle = r->backend_count ? r->bundle : NULL,
-        .format = r->format,
         .host_api = r->host_api,
         .threads = threads,
         .cancelled = cancelled,

@@ -22,6 +22,8 @@ deputy_format resources_format(const resources *r); /* It is that of the host's 
 void resources_keep_weights_private(resources *r);
 bool resources_weights_are_private(const resources *r);
 
+/* Opens the cache, which touches no file yet. It does nothing the second time. */
+MUST_CHECK deputy_status resources_open_store(resources *r, const options *o);
 /* Settles which backends there are, and opens the cache and the bundle. It does nothing the second
  * time. `o` must outlast the resources. */
 MUST_CHECK deputy_status resources_open(resources *r, const options *o);
@@ -30,6 +32,8 @@ int resources_backend_count(const resources *r);
 const char *resources_backend_name(const resources *r, int b);
 store *resources_store(const resources *r); /* It may be NULL. */
 
+/* Sessions with the same key open the same workers for tuning. */
+hash resources_workers_key(const resources *r, const options *o);
 backend_set resources_backends(const resources *r, const options *o, purpose use);
 environment resources_environment(const resources *r, const options *o, int threads,
                                   const atomic_bool *cancelled);

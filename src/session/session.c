@@ -10,6 +10,7 @@
 #include "session/reporting.h"
 #include "session/resources.h"
 #include "session/shadow.h"
+#include "session/verdicts.h"
 #include "session/watch.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ struct session {
     session_parts parts;
     catalog catalog;
     slot_table table;
+    verdicts verdicts;
     jobs jobs;
     watch watch;
     shadow shadow;
@@ -81,6 +83,7 @@ static void destroy(session *s)
     watch_destroy(&s->watch);
     jobs_destroy(&s->jobs);
     slot_table_destroy(&s->table);
+    verdicts_destroy(&s->verdicts);
     catalog_destroy(&s->catalog);
     resources_destroy(s->parts.resources);
     settings_destroy(s->parts.settings);
@@ -91,7 +94,10 @@ static void destroy(session *s)
 static deputy_status set_up(session *s, const deputy_options *given)
 {
     session_parts *parts = &s->parts;
-    *parts = (session_parts){.host_name = s->host_name, .catalog = &s->catalog, .table = &s->table};
+    *parts = (session_parts){.host_name = s->host_name,
+                             .catalog = &s->catalog,
+                             .table = &s->table,
+                             .verdicts = &s->verdicts};
     catalog_init(&s->catalog);
     slot_table_init(&s->table, &s->jobs.thread, &s->watch.thread);
     jobs_init(&s->jobs, parts);
@@ -194,6 +200,15 @@ static deputy_status check_not_inherited(const session *s)
                 "called; make the first call after the fork, or load the model again");
 }
 
+static deputy_status check_not_aside(const session *s)
+{
+    if (!s->verdicts.why_aside)
+        return DEPUTY_OK;
+    return fail(DEPUTY_UNSUPPORTED,
+                "the host runs the whole model, because %s; load it with step_aside=false",
+                s->verdicts.why_aside);
+}
+
 bool session_is_inherited(const session *s)
 {
     return s->is_inherited;
@@ -262,6 +277,7 @@ void session_progress(session *s, char *out, size_t size)
 deputy_status session_inspect(session *s)
 {
     TRY(check_not_inherited(s));
+    TRY(check_not_aside(s));
     return jobs_inspect(&s->jobs);
 }
 
@@ -291,6 +307,7 @@ deputy_status session_check_limits(session *s)
 deputy_status session_save_bundle(session *s, const char *path)
 {
     TRY(check_not_inherited(s));
+    TRY(check_not_aside(s));
     return jobs_save_bundle(&s->jobs, path);
 }
 
@@ -307,7 +324,12 @@ static deputy_status change(session *s, const deputy_options *base, const deputy
 
 deputy_status session_reconfigure(session *s, const deputy_options *changes)
 {
-    return change(s, NULL, changes);
+    TRY(change(s, NULL, changes));
+    const options *o = settings_hold(s->parts.settings, NULL);
+    if (!aside_is_allowed(o))
+        verdicts_keep_claiming(&s->verdicts, &s->parts);
+    options_release(o);
+    return DEPUTY_OK;
 }
 
 void session_evict_idle(session *s, int64_t idle_ns)

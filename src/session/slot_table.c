@@ -94,6 +94,27 @@ void slot_table_follow_probation_locked(slot_table *t, slot_record *record)
                                                                               : SLOT_PASSED);
 }
 
+bool slot_table_can_pay_locked(slot_table *t)
+{
+    if (t->waiters || t->options->planning != PLANNING_BACKGROUND ||
+        allowance_is_left(&t->allowance))
+        return true;
+    allowance_earn(&t->allowance, atomic_exchange(&t->called_ns, 0));
+    return allowance_is_left(&t->allowance);
+}
+
+/* A model's regions are called one after another, so one that has had no call may be next. */
+bool slot_table_expects_jobs_locked(const slot_table *t)
+{
+    for (const slot_record *record = NULL; (record = slot_table_next_locked(t, record));)
+        if (record->slot.next > JOB_RELOAD)
+            return true;
+    for (const region_record *r = t->regions; r; r = r->next)
+        if (r->references && !r->calls)
+            return t->waiters == 0 && t->options->isolation == ISOLATION_PROCESS;
+    return false;
+}
+
 void slot_table_hold_locked(slot_record *record, loaded_plan *loaded)
 {
     record->users++;

@@ -7,6 +7,7 @@
 #ifndef DEPUTY_SESSION_SLOT_TABLE_H
 #define DEPUTY_SESSION_SLOT_TABLE_H
 
+#include "policy/allowance.h"
 #include "policy/governor.h"
 #include "policy/health.h"
 #include "session/helper_thread.h"
@@ -28,6 +29,7 @@ typedef struct slot_table {
     journal *journal;
     helper_thread *tuner, *watcher;
     const region_record *_Atomic leader;
+    _Atomic int64_t called_ns;   /* The time of the calls that the allowance has yet to count. */
     atomic_bool has_news;        /* The governor need not wait for its next turn. */
     atomic_bool has_new_options; /* No call has checked their patterns yet. */
 
@@ -38,6 +40,7 @@ typedef struct slot_table {
     int regions_made;
     conditions conditions;
     target_table targets; /* These are as the latest job found them. */
+    allowance allowance;
     bool tuner_has_workers;
     int waiters;
     char progress[200];
@@ -58,6 +61,12 @@ slot_record *slot_table_next_locked(const slot_table *t, const slot_record *reco
 void slot_table_step_locked(slot_table *t, slot_record *record, slot_event event);
 /* Gives the slot whichever event its loaded plan's probation has led to, if any. */
 void slot_table_follow_probation_locked(slot_table *t, slot_record *record);
+
+/* Whether tuning that is not needed for a right answer may begin. A program that waits for it, or
+ * that has turned background planning off, has asked for it. */
+bool slot_table_can_pay_locked(slot_table *t);
+/* Whether a job is waiting, or is likely to be soon. */
+bool slot_table_expects_jobs_locked(const slot_table *t);
 
 /* Keeps a record, and the plan unless that is NULL, from being freed until it is let go. */
 void slot_table_hold_locked(slot_record *record, loaded_plan *loaded);

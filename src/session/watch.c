@@ -1,11 +1,12 @@
 #include "session/watch.h"
 
+#include "os/stamp.h"
 #include "session/recovery.h"
 #include "session/reporting.h"
 #include "session/resources.h"
 #include "session/rollouts.h"
 
-#include <sys/stat.h>
+#include <string.h>
 
 #define CONFIG_PERIOD (500 * MILLISECOND)
 #define METRICS_PERIOD (5 * SECOND)
@@ -14,11 +15,7 @@
 static void look_at_config(watch *w, const char *path)
 {
     const session_parts *s = w->session;
-    struct stat about = {0};
-    stat(path, &about);
-    const int64_t facts[] = {(int64_t)about.st_ino, about.st_size, about.st_mtim.tv_sec,
-                             about.st_mtim.tv_nsec};
-    hash stamp = hash_bytes(HASH_START, facts, sizeof facts);
+    hash stamp = stamp_file(HASH_START, path);
     if (hash_equal(stamp, w->config_stamp))
         return;
     w->config_stamp = stamp;
@@ -60,13 +57,15 @@ static int64_t do_chores(watch *w, const options *o)
     return clock_earlier(w->due.sensors, clock_earlier(w->due.config, w->due.metrics));
 }
 
-/* A plan whose every timing overlapped a call is raced again, once, when the calls pause. */
+/* A plan that was timed on a busy machine is raced again when the calls pause, once at each start
+ * until a race has been quiet. */
 static int64_t review_provisional_plans_locked(slot_table *t, int64_t now)
 {
     int64_t next = NEVER;
     for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
         const tuned_plan *tuned = record->tuned;
-        if (!tuned || !tuned->provisional || !tuned->is_fresh ||
+        if (!tuned || !tuned->provisional || t->options->planning == PLANNING_OFF ||
+            strcmp(tuned->origin, "bundle") == 0 || !slot_table_can_pay_locked(t) ||
             slot_ignores(&record->slot, SLOT_REVIEW_SPEED))
             continue;
         int64_t due = record->last_used + IDLE_BEFORE_RACE;

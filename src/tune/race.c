@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define LEAST_ROUNDS 3
+#define CROWDED_SHARE 0.3 /* Other programs spoil a round that waits this much for a core. */
 #define MOST_ROUNDS 41
 #define TURN_NS (3 * MILLISECOND)
 #define MOST_RUNS_IN_A_TURN 24
@@ -28,7 +29,7 @@ typedef struct timing_run {
     race *race;
     entrant entrants[MAX_RACED];
     const entrant *baseline; /* The standby, and later the leader. It runs in every round. */
-    bool overlapped[MOST_ROUNDS];
+    bool disturbed[MOST_ROUNDS];
     uint32_t clean_rounds;
     pool pool;
 } timing_run;
@@ -115,10 +116,10 @@ static uint32_t gather(const timing_run *k, const entrant *r, uint32_t slice, bo
 {
     uint32_t clean = 0;
     for (uint32_t round = 0; round < r->rounds; round++)
-        clean += !k->overlapped[round];
+        clean += !k->disturbed[round];
     uint32_t count = 0;
     for (uint32_t round = 0; round < r->rounds; round++)
-        if (clean < LEAST_ROUNDS || !k->overlapped[round])
+        if (clean < LEAST_ROUNDS || !k->disturbed[round])
             out[count++] = round_of(r, round)[slice] / (relative ? baseline_ns(k, round) : 1);
     return count;
 }
@@ -154,6 +155,7 @@ static bool drop_losers(timing_run *k, uint32_t rounds)
 static deputy_status run_round(timing_run *k, uint32_t round, bool is_warm_up)
 {
     unsigned activity = trials_activity(k->trials);
+    int64_t start = trials_now(k->trials), crowded = trials_crowded_ns(k->trials);
     for (uint32_t i = 0; i < k->race->count && !k->race->fault.rejection; i++) {
         k->race->faulty = (i + round) % k->race->count;
         entrant *r = &k->entrants[k->race->faulty];
@@ -161,8 +163,10 @@ static deputy_status run_round(timing_run *k, uint32_t round, bool is_warm_up)
         if (r->loaded && !r->has_left && !(is_warm_up && is_warm))
             TRY(take_turn(k, r, round));
     }
-    k->overlapped[round] = trials_were_overlapped(k->trials, activity);
-    k->clean_rounds += !k->overlapped[round];
+    k->disturbed[round] = trials_were_overlapped(k->trials, activity) ||
+                          (double)(trials_crowded_ns(k->trials) - crowded) >
+                              CROWDED_SHARE * (double)(trials_now(k->trials) - start);
+    k->clean_rounds += !k->disturbed[round];
     return DEPUTY_OK;
 }
 

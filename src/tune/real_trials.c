@@ -1,5 +1,6 @@
 #include "tune/real_trials.h"
 
+#include "os/system.h"
 #include "run/runner.h"
 
 #include <stdlib.h>
@@ -18,6 +19,16 @@ static int64_t now(const trials *t)
 {
     (void)t;
     return clock_now();
+}
+
+static int64_t crowded_ns(const trials *t)
+{
+    const backend_set *set = ((const real_trials *)t)->backends;
+    int64_t sum = 0;
+    for (uint32_t b = 0; b < set->count; b++)
+        if (set->open[b] && backend_is_isolated(set->open[b]))
+            sum += system_waited_for_core_ns(backend_process(set->open[b]));
+    return sum;
 }
 
 static const environment *environment_of(trials *t)
@@ -305,6 +316,7 @@ void real_trials_init(real_trials *r, const environment *env, const tuning_probl
 {
     static const trials_table table = {
         .now = now,
+        .crowded_ns = crowded_ns,
         .accept = accept,
         .estimate = estimate,
         .load = load,

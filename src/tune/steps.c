@@ -223,11 +223,11 @@ static deputy_status make_new_plan(steps *s)
     return conclude(s);
 }
 
-static bool recall_plan(steps *s)
+static bool recall_plan(steps *s, bool tries_bundle)
 {
     if (s->request->mode != FIND_PLAN || s->choices.is_steered)
         return false;
-    bool uses_bundle = !s->choices.banned && !s->request->passes_over_bundle;
+    bool uses_bundle = tries_bundle && !s->choices.banned && !s->request->passes_over_bundle;
     return (uses_bundle && plan_cache_recall_bundled(&s->cache)) ||
            plan_cache_recall_plan(&s->cache);
 }
@@ -241,28 +241,43 @@ static bool is_measured_on(const tuning_problem *problem, int device_kind)
     return false;
 }
 
+/* Two tuners on one device would spoil each other's timings. Locks go in a fixed order, and a
+ * process that has to wait for one keeps no worker meanwhile. */
+static void lock_devices(steps *s, int *locks)
+{
+    static const char *const devices[] = {"cpu", "gpu", "npu"};
+    const environment *env = s->cache.env;
+    int64_t deadline = trials_now(s->trials) + LONGEST_LOCK_WAIT;
+    for (int kind = 0; kind <= DEPUTY_DEVICE_NPU && env->store; kind++) {
+        if (!is_measured_on(s->problem, kind) ||
+            (locks[kind] = store_lock(env->store, devices[kind], 0, NULL)) >= 0)
+            continue;
+        if (s->request->backends)
+            backend_set_close(s->request->backends);
+        locks[kind] = store_lock(env->store, devices[kind], deadline, env->cancelled);
+    }
+}
+
 static deputy_status find_plan(steps *s)
 {
     const environment *env = s->cache.env;
     plan_cache_make_keys(&s->cache);
-    if (recall_plan(s))
+    if (recall_plan(s, true))
         return DEPUTY_OK;
     if (env->options->planning == PLANNING_OFF && s->request->mode != INSPECT)
         return fail(DEPUTY_NOT_FOUND, "no plan is stored for this model and these shapes, and "
                                       "planning is off; `deputy plan` makes one");
-    /* Two tuners on one device would spoil each other's timings. Locks go in a fixed order. */
     int locks[DEPUTY_DEVICE_NPU + 1] = {-1, -1, -1};
-    static const char *const devices[] = {"cpu", "gpu", "npu"};
     int64_t waiting_since = trials_now(s->trials);
-    for (int kind = 0; kind <= DEPUTY_DEVICE_NPU && !s->choices.is_steered; kind++)
-        if (is_measured_on(s->problem, kind))
-            locks[kind] = store_lock(env->store, devices[kind], waiting_since + LONGEST_LOCK_WAIT,
-                                     env->cancelled);
+    if (s->request->before_measuring)
+        TRY(s->request->before_measuring(s->request->user));
+    if (!s->choices.is_steered)
+        lock_devices(s, locks);
     int64_t waited = trials_now(s->trials) - waiting_since;
     s->start += waited;
     /* Whoever held the lock may have been making this very plan. */
     deputy_status status =
-        waited > 20 * MILLISECOND && recall_plan(s) ? DEPUTY_OK : make_new_plan(s);
+        waited > MILLISECOND && recall_plan(s, false) ? DEPUTY_OK : make_new_plan(s);
     for (size_t kind = 0; kind < COUNT_OF(locks); kind++)
         store_unlock(locks[kind]);
     return status;

@@ -37,6 +37,11 @@ bool trials_are_late(const trials *t)
     return trials_now(t) > t->soft_deadline;
 }
 
+int64_t trials_crowded_ns(const trials *t)
+{
+    return t->table->crowded_ns ? t->table->crowded_ns(t) : 0;
+}
+
 unsigned trials_activity(const trials *t)
 {
     return t->activity ? *t->activity : 0;

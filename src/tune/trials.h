@@ -56,6 +56,7 @@ typedef struct trials trials;
  * the failure is no slice's. */
 typedef struct trials_table {
     int64_t (*now)(const trials *t);
+    int64_t (*crowded_ns)(const trials *t); /* It may be NULL. */
     deputy_status (*accept)(trials *t, int target, graph *slice, deputy_verdict *out);
     deputy_status (*estimate)(trials *t, int target, graph *slice, deputy_cost *out,
                               deputy_cost *out_nodes);
@@ -94,6 +95,8 @@ void trials_finish(trials *t); /* Releases all that it holds. */
 
 int64_t trials_now(const trials *t);
 bool trials_are_late(const trials *t);
+/* A running total of the time for which backends were ready to work and had no core. */
+int64_t trials_crowded_ns(const trials *t);
 unsigned trials_activity(const trials *t);
 /* Whether the application has been in any call since `activity` was read. */
 bool trials_were_overlapped(const trials *t, unsigned activity);

@@ -1,6 +1,8 @@
 /* The pure state machines of src/policy. The time is an argument, so nothing here sleeps. */
 #include "testing.h"
 
+#include "policy/allowance.h"
+#include "policy/aside.h"
 #include "policy/governor.h"
 #include "policy/health.h"
 #include "policy/ladder.h"
@@ -314,6 +316,36 @@ static void test_any_shapes_in_rotation_earn_plans_and_a_stream_earns_none(void 
     }
 }
 
+static void test_calls_pay_for_tuning_and_save_nothing_up(void **state)
+{
+    (void)state;
+    allowance a = {0};
+    allowance_earn(&a, 100000 * SECOND);
+    allowance_spend(&a, 11 * SECOND);
+    assert_true(allowance_is_left(&a));
+    allowance_spend(&a, 4 * SECOND);
+    allowance_earn(&a, 99 * SECOND);
+    assert_false(allowance_is_left(&a));
+    allowance_earn(&a, 2 * SECOND);
+    assert_true(allowance_is_left(&a));
+
+    slot s = slot_new(false);
+    slot_step(&s, SLOT_SAMPLED, 0);
+    slot_step(&s, SLOT_POSTPONE, 0);
+    assert_true(!slot_has_job(&s) && slot_wants_sample(&s, 0));
+}
+
+static void test_verdicts_grow_old(void **state)
+{
+    (void)state;
+    const double made = 1.8e9, day = 24 * 3600;
+    assert_false(aside_verdict_is_old(VERDICT_CPU_WINS, made, made + 6.9 * day));
+    assert_true(aside_verdict_is_old(VERDICT_CPU_WINS, made, made + 7.1 * day));
+    assert_true(aside_verdict_is_old(VERDICT_NO_BACKEND, made, made + 1.1 * day));
+    assert_true(aside_verdict_is_old(VERDICT_CPU_WINS, made, 0));
+    assert_true(aside_verdict_is_old(VERDICT_CPU_WINS, NAN, made));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -332,6 +364,8 @@ int main(void)
         cmocka_unit_test(test_a_rising_share_only_adds_devices),
         cmocka_unit_test(test_a_withdrawn_candidate_stays_withdrawn),
         cmocka_unit_test(test_any_shapes_in_rotation_earn_plans_and_a_stream_earns_none),
+        cmocka_unit_test(test_calls_pay_for_tuning_and_save_nothing_up),
+        cmocka_unit_test(test_verdicts_grow_old),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

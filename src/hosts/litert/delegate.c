@@ -168,6 +168,18 @@ static weights_memory locate_weights(const delegate *d, const TfLiteContext *con
     return (weights_memory){.is_from_file = d->model == DELEGATE_COPY_OF_FILE};
 }
 
+static bool has_open_signature(const TfLiteContext *context, const graph *g)
+{
+    for (uint32_t i = 0; i < g->view.input_count; i++) {
+        const TfLiteIntArray *dims =
+            context->tensors[g->tensors[g->inputs[i]].index].dims_signature;
+        for (int d = 0; dims && d < dims->size; d++)
+            if (dims->data[d] < 0)
+                return true;
+    }
+    return false;
+}
+
 static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *in, int number,
                                 split_settings *out_settings, claim **out)
 {
@@ -179,6 +191,7 @@ static deputy_status open_claim(delegate *d, TfLiteContext *context, imported *i
         .graph = in->graph,
         .refusals = in->refusals,
         .threads = kernel_host_threads(context),
+        .inputs_may_grow = has_open_signature(context, in->graph),
         .weights_are_from_file = memory.is_from_file,
     };
     d->saw_loop |= has_loop(in->graph);

@@ -1,0 +1,21 @@
+/* When Deputy has nothing to offer, and leaves a whole model to its host. */
+#ifndef DEPUTY_POLICY_ASIDE_H
+#define DEPUTY_POLICY_ASIDE_H
+
+#include "graph/graph.h"
+#include "options/options.h"
+
+/* A model whose shapes vary must have had this many calls before its shapes count as known. */
+#define CALLS_TO_KNOW_SHAPES 128
+
+typedef enum verdict_kind { VERDICT_NONE, VERDICT_CPU_WINS, VERDICT_NO_BACKEND } verdict_kind;
+
+/* Whether the options ask for nothing but speed: no other policy, no limit, pin, trace or the like.
+ */
+bool aside_is_allowed(const options *o);
+/* Whether the graph has fixed shapes, and takes less time than a hand-over to a worker does. */
+bool aside_has_too_little_work(const deputy_graph *view);
+/* Both times are in seconds since 1970. */
+bool aside_verdict_is_old(verdict_kind kind, double made, double now);
+
+#endif

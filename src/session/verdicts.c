@@ -1,0 +1,207 @@
+#include "session/verdicts.h"
+
+#include "options/option_table.h"
+#include "os/stamp.h"
+#include "os/system.h"
+#include "session/recovery.h"
+#include "session/resources.h"
+#include "session/settings.h"
+#include "session/slot_table.h"
+#include "store/verdict_entry.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* A backend's argument or option may name a file, such as a library or a device profile. */
+static hash stamp_backends(hash h, const options *o)
+{
+    h = hash_int(hash_bytes(h, &(hash[]){option_hash(option_find("backends"), o)}, sizeof(hash)),
+                 o->backends_named);
+    for (uint32_t i = 0; i < o->backend_count; i++)
+        h = stamp_file(h, o->backends[i].argument);
+    for (uint32_t i = 0; i < o->backend_option_count; i++)
+        h = stamp_file(h, o->backend_options[i].value);
+    return hash_text(hash_text(h, o->litert_library), o->onnxruntime_library);
+}
+
+static void make_keys(verdicts *v, const session_parts *s, deputy_format format, int threads)
+{
+    const options *o = settings_initial(s->settings);
+    hash h = hash_text(hash_text(HASH_START, "cpu wins " DEPUTY_VERSION), system_processor());
+    v->keys[VERDICT_NO_BACKEND] = stamp_machine(stamp_backends(hash_int(h, format), o));
+    h = hash_text(hash_text(v->keys[VERDICT_NO_BACKEND], s->host_name),
+                  settings_fingerprint(s->settings));
+    h = hash_bytes(h, &(hash[]){option_hash(option_find("exclude_ops"), o)}, sizeof(hash));
+    h = hash_real(hash_real(h, o->compile_timeout_ms), o->run_timeout_ms);
+    v->keys[VERDICT_CPU_WINS] = hash_int(hash_int(h, threads), o->isolation);
+}
+
+static hash stamp_files(const char **files, uint32_t count)
+{
+    hash h = HASH_START;
+    for (uint32_t i = 0; i < count; i++)
+        h = stamp_file(h, files[i]);
+    return h;
+}
+
+static bool holds(verdicts *v, store *cache, verdict_kind kind)
+{
+    pool p = {0};
+    cpu_verdict found;
+    bool is_current = verdict_entry_get(cache, v->keys[kind], &p, &found) &&
+                      hash_equal(found.stamp, stamp_files(found.files, found.files_count));
+    bool is_old = is_current && aside_verdict_is_old(kind, found.made, (double)time(NULL));
+    pool_free(&p);
+    v->has_expired |= is_old;
+    return is_current && !is_old;
+}
+
+static hash reconfigured_key(const session_parts *s)
+{
+    return hash_text(hash_text(HASH_START, "reconfigured"), settings_fingerprint(s->settings));
+}
+
+static bool is_reconfigured(const session_parts *s)
+{
+    void *data = NULL;
+    size_t bytes = 0;
+    bool found = store_get(resources_store(s->resources), ENTRY_FINDINGS, reconfigured_key(s),
+                           &data, &bytes);
+    free(data);
+    return found;
+}
+
+static const char *why_step_aside(verdicts *v, const session_parts *s, const deputy_graph *view)
+{
+    const options *o = settings_initial(s->settings);
+    store *cache = resources_store(s->resources);
+    if (is_reconfigured(s))
+        return NULL;
+    if (o->backends_named && o->backend_count == 0)
+        return "`backends` names no backend but cpu";
+    /* A backend that the user has named is tried at least once, whatever the model. */
+    if (!o->backends_named && !v->shapes_may_vary && aside_has_too_little_work(view))
+        return "the whole model takes less time than a hand-over to a backend";
+    if (holds(v, cache, VERDICT_NO_BACKEND))
+        return "an earlier start found no usable backend, and no driver has changed since";
+    if (holds(v, cache, VERDICT_CPU_WINS))
+        return "cpu was fastest at an earlier start, and no driver has changed since";
+    return NULL;
+}
+
+void verdicts_decide(verdicts *v, const session_parts *s, const deputy_graph *main_graph,
+                     bool inputs_may_grow, int threads)
+{
+    if (v->is_decided)
+        return;
+    v->is_decided = true;
+    const options *o = settings_initial(s->settings);
+    if (!aside_is_allowed(o) || resources_open_store(s->resources, o) != DEPUTY_OK)
+        return;
+    v->shapes_may_vary = inputs_may_grow;
+    for (uint32_t i = 0; i < main_graph->input_count; i++)
+        v->shapes_may_vary |= shape_is_open(&main_graph->tensors[main_graph->inputs[i]].shape);
+    v->may_store = resources_store(s->resources) != NULL;
+    if (v->may_store)
+        make_keys(v, s, main_graph->format, threads);
+    v->why_aside = o->step_aside ? why_step_aside(v, s, main_graph) : NULL;
+    if (v->why_aside)
+        journal_event(s->journal, DEPUTY_LOG_INFO, "stepped_aside", NULL,
+                      "the host runs the whole model, because %s", v->why_aside);
+}
+
+void verdicts_destroy(verdicts *v)
+{
+    pool_free(&v->pool);
+}
+
+void verdicts_note_drivers(verdicts *v, const backend_set *workers)
+{
+    if (v->may_store && !v->libraries)
+        v->libraries = POOL_NEW(&v->pool, const char *, MOST_LIBRARIES);
+    for (uint32_t b = 0; v->libraries && b < workers->count; b++)
+        if (workers->open[b])
+            v->library_count = stamp_list_libraries(backend_process(workers->open[b]), &v->pool,
+                                                    v->libraries, v->library_count, MOST_LIBRARIES);
+}
+
+/* A plan with a notice has something to warn of at every start. */
+static bool cpu_won_for_good(const slot_record *record)
+{
+    const tuned_plan *tuned = record->tuned;
+    return record->slot.state == SLOT_STANDBY && !slot_is_tuning(&record->slot) &&
+           plan_is_standby(tuned->plan) && !tuned->steered && !tuned->unfinished &&
+           !tuned->provisional && !tuned->marginal && !tuned->hurried && !tuned->to_retry &&
+           tuned->summary->notices_count == 0;
+}
+
+static bool cpu_won_in_locked(const verdicts *v, const region_record *r)
+{
+    if (!r->slots) /* The host may never call a subgraph other than the main one. */
+        return r->subgraph != 0 && !r->calls;
+    bool shapes_vary = v->shapes_may_vary || r->had_other_shapes || r->sightings;
+    if (shapes_vary && r->subgraph == 0 && r->calls < CALLS_TO_KNOW_SHAPES)
+        return false;
+    for (const slot_record *record = r->slots; record; record = record->next)
+        if (!cpu_won_for_good(record))
+            return false;
+    return true;
+}
+
+/* A backend that is simply not there is a fact about the machine. One that the user has named, or
+ * that failed in some other way, deserves another try and a warning at the next start. */
+static bool backends_are_settled_locked(const slot_table *t)
+{
+    for (uint32_t b = 1; b < t->targets.backend_count; b++) {
+        deputy_status opened = t->targets.backends[b].status;
+        if (opened != DEPUTY_OK && (t->options->backends_named ||
+                                    (opened != DEPUTY_UNAVAILABLE && opened != DEPUTY_UNSUPPORTED)))
+            return false;
+    }
+    return true;
+}
+
+static verdict_kind verdict_now(const verdicts *v, const session_parts *s)
+{
+    slot_table *t = s->table;
+    slot_table_lock(t);
+    bool is_settled = t->options == settings_initial(s->settings) && t->targets.count > 0 &&
+                      recovery_steering_locked(t).policy == POLICY_FASTEST &&
+                      backends_are_settled_locked(t);
+    bool cpu_wins = is_settled;
+    for (const region_record *r = t->regions; r; r = r->next)
+        cpu_wins &= !r->references || cpu_won_in_locked(v, r);
+    bool is_alone = is_settled && t->targets.count == 1;
+    slot_table_unlock(t);
+    return is_alone ? VERDICT_NO_BACKEND : cpu_wins ? VERDICT_CPU_WINS : VERDICT_NONE;
+}
+
+void verdicts_update(verdicts *v, const session_parts *s)
+{
+    if (!v->libraries)
+        return;
+    verdict_kind now = verdict_now(v, s);
+    if (now == v->stored)
+        return;
+    store *cache = resources_store(s->resources);
+    if (v->stored != VERDICT_NONE)
+        store_remove(cache, ENTRY_FINDINGS, v->keys[v->stored]);
+    v->stored = now;
+    cpu_verdict made = {(double)time(NULL), v->libraries, v->library_count,
+                        stamp_files(v->libraries, v->library_count)};
+    if (now != VERDICT_NONE)
+        verdict_entry_put(
+            cache, v->keys[now],
+            now == VERDICT_CPU_WINS ? "cpu is fastest for a model" : "no backend is usable", &made);
+}
+
+void verdicts_keep_claiming(const verdicts *v, const session_parts *s)
+{
+    if (v->may_store)
+        store_put(resources_store(s->resources), ENTRY_FINDINGS, reconfigured_key(s),
+                  "a model whose options are changed while it runs", "{}", 2);
+    if (v->why_aside)
+        journal_event(s->journal, DEPUTY_LOG_WARNING, "stepped_aside", NULL,
+                      "the new options cannot apply, since the host runs the whole model; load it "
+                      "again, with step_aside=false");
+}
