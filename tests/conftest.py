@@ -13,6 +13,8 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", CI="true", HF_HUB_DISABLE_TELEMETRY
 # The user's own settings must not steer the tests, and their models stay where they are.
 for name in [name for name in os.environ if name.startswith("DEPUTY_")]:
     del os.environ[name]
+# Most test models are so small that Deputy would leave them to the host, and so test nothing.
+os.environ["DEPUTY_STEP_ASIDE"] = "false"
 os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface")
 )

@@ -18,6 +18,11 @@ BOTH = pytest.mark.parametrize("model", [chain(), onnx_models.convnet()], ids=["
 USELESS = {"sim.launch_us": 100000}  # On the simulated chip, cpu then wins.
 
 
+@pytest.fixture(autouse=True)
+def _as_by_default(monkeypatch):
+    monkeypatch.delenv("DEPUTY_STEP_ASIDE")
+
+
 def start(model, **options):
     return Trial(model, **{**USELESS, **options}).call(10).settle()
 
