@@ -15,7 +15,7 @@ static const char *const state_names[] = {
 
 typedef struct assembly {
     const session_snapshot *session;
-    json_t *plans; /* It has each region's plan_summary_json, or null. */
+    json_t *plans; /* It has each region's summary_json_write, or null. */
     json_t *report;
     int failed;
 } assembly;
@@ -125,7 +125,7 @@ static json_t *copies_json(const region_snapshot *r)
 static void add_region(assembly *a, size_t number)
 {
     const region_snapshot *r = a->session->regions[number];
-    json_t *plan_json = r->plan ? plan_summary_json(r->plan) : json_null();
+    json_t *plan_json = r->plan ? summary_json_write(r->plan) : json_null();
     json_t *described =
         json_pack("{sI si ss si}", "region", (json_int_t)number, "subgraph", r->subgraph, "state",
                   state_names[r->state], "shape_count", r->shape_count);

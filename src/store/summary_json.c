@@ -147,7 +147,7 @@ const schema plan_summary_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, plan_summary_
 #undef OWNER
 /* clang-format on */
 
-json_t *plan_summary_json(const plan_summary *s)
+json_t *summary_json_write(const plan_summary *s)
 {
     return schema_write(&plan_summary_schema, s);
 }

@@ -14,6 +14,6 @@ extern const schema plan_summary_schema;
  *   advice   likewise
  *   nodes    for each position, the fields of the report's node that depend on the plan
  *   notices  for each, its kind, its target and its text */
-json_t *plan_summary_json(const plan_summary *s);
+json_t *summary_json_write(const plan_summary *s);
 
 #endif

@@ -254,7 +254,8 @@ static void the_manual_lists_the_table(void **state)
     size_t listed = 0;
     for (char *line; (line = words_next_line(&rest)) && line[0] != '#';) {
         char key[64];
-        if (strncmp(line, "| `", 3) != 0 || strncmp(line, "| `NAME.KEY`", 12) == 0)
+        /* A key with a dot is a backend's own. */
+        if (strncmp(line, "| `", 3) != 0 || line[3 + strcspn(line + 3, ".`")] == '.')
             continue;
         const option_row *row = option_find(
             text_format(key, sizeof key, "%.*s", (int)strcspn(line + 3, "`"), line + 3));
