@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-/* A call is compared when a tensor grows this much beyond any that has been. */
-#define NOVEL 4
 #define CALLS_BETWEEN_WATCHES 64
 
 typedef struct planned_call {
@@ -14,7 +12,7 @@ typedef struct planned_call {
     lane *lane;
     deputy_call *call;
     outcome *outcome;
-    int64_t now;
+    int64_t start, now;
     hash digest;
     double standby_ns; /* NaN unless it ran. */
 } planned_call;
@@ -24,38 +22,15 @@ static const char *target_of(const executor *e, int slice)
     return slice == NO_SLICE ? NULL : e->runner->steps[slice].target->name;
 }
 
-static bool is_novel(const executor *e, const lane *l)
-{
-    for (uint32_t c = 0; c < e->runner->crossing_count; c++)
-        if (l->peak[c] > NOVEL * e->trusted_peak[c])
-            return true;
-    return false;
-}
-
-/* NaN and infinity are trusted only inside the region, as a mask has them, and only when they did
- * not come in with the inputs. */
-static void trust_peaks(executor *e, const lane *l)
-{
-    const runner *r = e->runner;
-    bool finite_inputs = true;
-    pthread_mutex_lock(&e->lock);
-    for (uint32_t c = 0; c < r->crossing_count; c++) {
-        const crossing *x = &r->crossings[c];
-        finite_inputs &= x->input < 0 || isfinite(l->peak[c]);
-        if (isfinite(l->peak[c]) || (finite_inputs && x->output < 0))
-            e->trusted_peak[c] = fmax(e->trusted_peak[c], l->peak[c]);
-    }
-    e->is_proven = true;
-    pthread_mutex_unlock(&e->lock);
-}
-
 static bool must_compare(planned_call *p)
 {
     executor *e = p->executor;
     uint32_t input_count = e->runner->grouping->graph->view.input_count;
     pthread_mutex_lock(&e->lock);
-    bool must = !e->is_proven || e->share >= 1 || p->lane->doubtful || is_novel(e, p->lane) ||
-                p->now >= e->next_own_check || drift_wants_standby(&e->drift, p->now);
+    bool must = !e->is_proven || e->pace.share >= 1 || p->lane->doubtful ||
+                !envelopes_hold(e->envelopes, e->runner, p->lane->levels) ||
+                (e->checks_itself && pace_is_due(&e->pace, p->now)) ||
+                drift_wants_standby(&e->drift, p->now);
     bool on_probation = e->probation.is_on;
     pthread_mutex_unlock(&e->lock);
     if (!must && !on_probation)
@@ -100,14 +75,8 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
     p->outcome->compared = true;
     journal_count(e->journal, COUNTER_CHECKS, 1);
     journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
-    pthread_mutex_lock(&e->lock);
-    if (e->next_own_check != NEVER)
-        e->next_own_check = executor_next_check(e, start, r->env.threads);
-    pthread_mutex_unlock(&e->lock);
 
     char text[512];
-    if (j.verdict <= OVER_BUDGET)
-        trust_peaks(e, p->lane);
     *out_agrees = j.verdict == WITHIN_BUDGET;
     p->outcome->fell_back = !*out_agrees;
     if (!*out_agrees)
@@ -118,6 +87,34 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
                          executor_suspect(e), "%s; answered from cpu",
                          executor_describe(e, &j, text, sizeof text));
     return DEPUTY_OK;
+}
+
+/* On probation the envelope is still so small that every call is new to it, so a failure says
+ * nothing about that call's levels. */
+static void learn_from_comparison(planned_call *p, bool agrees)
+{
+    executor *e = p->executor;
+    int64_t end = clock_now();
+    pthread_mutex_lock(&e->lock);
+    pace_spend(&e->pace, (end - p->now) * e->runner->env.threads, end);
+    e->is_proven |= agrees;
+    if (agrees)
+        envelopes_widen(e->envelopes, e->runner, p->lane->levels);
+    else if (!e->probation.is_on)
+        envelopes_bar(e->envelopes, e->runner, p->lane->levels);
+    pthread_mutex_unlock(&e->lock);
+}
+
+/* Says whether the call has been set aside for a spot check. */
+static bool earn_spot_check(planned_call *p)
+{
+    executor *e = p->executor;
+    pthread_mutex_lock(&e->lock);
+    pace_earn(&e->pace, p->now - p->start, p->lane->scan_ns);
+    bool is_due = pace_is_due(&e->pace, p->now);
+    pthread_mutex_unlock(&e->lock);
+    spot *s = e->spot;
+    return is_due && s && spot_offer(s, p->call);
 }
 
 static deputy_status deliver(planned_call *p)
@@ -180,16 +177,17 @@ static deputy_status finish_call(planned_call *p, compiled *standby)
     executor *e = p->executor;
     p->now = clock_now();
     bool agrees = true;
-    if (must_compare(p))
+    if (must_compare(p)) {
         TRY(compare(p, standby, &agrees));
+        learn_from_comparison(p, agrees);
+    }
     account(p);
     if (!agrees)
         return DEPUTY_OK;
     TRY(deliver(p));
     p->outcome->planned = true;
     journal_count(e->journal, COUNTER_PLANNED_RUNS, 1);
-    spot *s = e->spot;
-    bool offered = s && !p->outcome->compared && spot_offer(s, p->call, p->now);
+    bool offered = !p->outcome->compared && earn_spot_check(p);
     bool first_unchecked = !p->outcome->compared && !atomic_exchange(&e->has_gone_unchecked, true);
     p->outcome->needs_watching =
         e->good_calls++ % CALLS_BETWEEN_WATCHES == 0 || offered || first_unchecked;
@@ -213,13 +211,16 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
     *out = (outcome){.slice = NO_SLICE};
     planned_call p = {.executor = e, .call = call, .outcome = out, .standby_ns = NAN};
     fault m = {NO_SLICE, "no_memory"};
+    bool has_bad_index = false;
     deputy_status status = compile_once(e, &m);
     if (status == DEPUTY_OK)
         status = runner_enter(e->runner, &p.lane);
     if (status == DEPUTY_OK) {
         p.lane->application = call;
+        p.start = clock_now();
         status = runner_run(e->runner, p.lane, call->inputs, call->outputs, &m);
         deputy_status answered = status == DEPUTY_OK ? finish_call(&p, standby) : DEPUTY_OK;
+        has_bad_index = p.lane->has_bad_index;
         runner_leave(e->runner, p.lane);
         if (status == DEPUTY_OK)
             return answered;
@@ -232,7 +233,8 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
     deputy_status answered = compiled_run(standby, call, NO_LIMIT, NULL);
     if (answered == DEPUTY_OK)
         journal_fallback(e->journal, m.kind, target_of(e, m.slice), "%s; answered from cpu", cause);
-    if (executor_lost_worker(status) || (status != DEPUTY_BUSY && answered == DEPUTY_OK))
+    if (executor_lost_worker(status) ||
+        (status != DEPUTY_BUSY && !has_bad_index && answered == DEPUTY_OK))
         *out = (outcome){.fault = FAULT_FAILED, .slice = m.slice, .status = status};
     out->fell_back = answered == DEPUTY_OK;
     return answered;

@@ -2,7 +2,9 @@
 #ifndef DEPUTY_RUN_EXECUTION_H
 #define DEPUTY_RUN_EXECUTION_H
 
+#include "check/pace.h"
 #include "run/drift.h"
+#include "run/envelopes.h"
 #include "run/executor.h"
 #include "run/probation.h"
 #include "run/spot.h"
@@ -11,7 +13,6 @@ struct executor {
     const target_table *table;
     runner *runner;
     journal *journal;
-    double share; /* Of time, for spot checks. */
     bool is_simulated;
     pool pool;
     difference *differences; /* For each lane, and then for spot checks. */
@@ -25,9 +26,10 @@ struct executor {
     bool is_proven; /* One call has been compared since it was loaded. */
     probation probation;
     drift drift;
-    double *trusted_peak;   /* For each crossing. */
-    bool *copied;           /* For each crossing, in the latest call. */
-    int64_t next_own_check; /* When a call checks itself, because no worker will. */
+    envelope *envelopes; /* For each crossing. */
+    bool *copied;        /* For each crossing, in the latest call. */
+    pace pace;           /* Its share never changes, and needs no lock. */
+    bool checks_itself;  /* Calls make the spot checks, because no worker will. */
 };
 
 /* Hands one call's differences to probation, and fills in the outcome. Without the lock. */
@@ -36,7 +38,5 @@ judgement executor_judge(executor *e, const difference *differences, const deput
 const char *executor_describe(const executor *e, const judgement *j, char *text, size_t size);
 /* The target that an event names when the plan as a whole is wrong. */
 const char *executor_suspect(const executor *e);
-/* When another check is affordable, after one that has run since `start` on so many threads. */
-int64_t executor_next_check(const executor *e, int64_t start, int64_t threads);
 
 #endif

@@ -5,9 +5,6 @@
 
 #include <stdlib.h>
 
-/* However cheap a spot check is, it counts as this long, since it also wakes threads. */
-#define LEAST_CHECK_NS (10 * MILLISECOND)
-
 static void expect_times(executor *e, const executor_request *request)
 {
     const plan *p = request->runner.plan;
@@ -28,7 +25,7 @@ static deputy_status set_up(executor *e, const environment *env, const executor_
     TRY(runner_create(env, &request->runner, &e->runner, out_fault));
     runner *r = e->runner;
     e->differences = POOL_NEW(&e->pool, difference, (MAX_LANES + 1) * r->output_count);
-    e->trusted_peak = POOL_NEW(&e->pool, double, r->crossing_count);
+    e->envelopes = envelopes_create(r, &e->pool);
     e->copied = POOL_NEW(&e->pool, bool, r->crossing_count);
     probation_init(&e->probation, &e->pool, request->budgets, r->output_count,
                    request->real_samples);
@@ -58,8 +55,8 @@ deputy_status executor_create(const environment *env, const executor_request *re
         return fail_memory();
     e->table = request->runner.table;
     e->journal = env->journal;
-    e->share = env->options->spot_check_share;
-    e->next_own_check = e->share > 0 && env->options->isolation == ISOLATION_NONE ? 0 : NEVER;
+    e->pace.share = env->options->spot_check_share;
+    e->checks_itself = env->options->isolation == ISOLATION_NONE;
     pthread_mutex_init(&e->lock, NULL);
     deputy_status status = set_up(e, env, request, out_fault);
     if (status == DEPUTY_OK)
@@ -85,13 +82,6 @@ void executor_destroy(executor *e)
     pthread_mutex_destroy(&e->lock);
     pool_free(&e->pool);
     free(e);
-}
-
-int64_t executor_next_check(const executor *e, int64_t start, int64_t threads)
-{
-    int64_t cost = (clock_now() - start) * threads;
-    return start +
-           (int64_t)fmin((double)(cost < LEAST_CHECK_NS ? LEAST_CHECK_NS : cost) / e->share, 1e18);
 }
 
 /* The only slice that is not on cpu, or else NO_SLICE. */

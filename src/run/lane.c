@@ -9,9 +9,9 @@ static deputy_status furnish(runner *r, lane *l)
 {
     if (!l->buffers) {
         l->address = POOL_NEW(&r->pool, void *, r->crossing_count);
-        l->peak = POOL_NEW(&r->pool, double, r->crossing_count);
+        l->levels = POOL_NEW(&r->pool, tensor_level, r->crossing_count);
         l->times = POOL_NEW(&r->pool, step_time, r->step_count);
-        if (l->address && l->peak && l->times)
+        if (l->address && l->levels && l->times)
             l->buffers = POOL_NEW(&r->pool, deputy_buffer, r->crossing_count);
     }
     return l->buffers ? shared_memory_create(r->bytes, false, &l->memory) : fail_memory();
@@ -51,6 +51,16 @@ static bool can_use_in_place(const runner *r, const crossing *c, const deputy_bu
                           shared_memory_find(buffer->data, c->tensor->bytes));
 }
 
+static void take_level(const runner *r, lane *l, uint32_t c)
+{
+    const crossing *x = &r->crossings[c];
+    if (!x->foreign)
+        return;
+    int64_t start = clock_now();
+    l->levels[c] = level_of(x->tensor->type, l->address[c], x->tensor->bytes);
+    l->scan_ns += clock_now() - start;
+}
+
 static void bind(runner *r, lane *l, const deputy_buffer *inputs, const deputy_buffer *outputs)
 {
     for (uint32_t i = 0; i < r->crossing_count; i++) {
@@ -64,8 +74,7 @@ static void bind(runner *r, lane *l, const deputy_buffer *inputs, const deputy_b
             continue;
         if (!in_place && c->tensor->bytes)
             memcpy(l->address[i], callers->data, c->tensor->bytes);
-        if (c->foreign)
-            l->peak[i] = scan_peak(c->tensor->type, l->address[i], c->tensor->bytes);
+        take_level(r, l, i);
     }
 }
 
@@ -94,7 +103,21 @@ static deputy_status scan_outputs(runner *r, lane *l, const step *st, uint64_t m
             return fail(DEPUTY_FAILED, "it reported success but left \"%s\" unwritten",
                         tensor->name);
         l->doubtful |= marked;
-        l->peak[outputs[i]] = scan_peak(tensor->type, data, tensor->bytes);
+    }
+    return DEPUTY_OK;
+}
+
+/* Tuning needs no such check, since it uses only inputs that the standby has answered. */
+static deputy_status check_indices(const runner *r, lane *l, const step *st)
+{
+    for (uint32_t i = 0; l->application && i < st->index_check_count; i++) {
+        uint32_t c = st->crossings[st->index_checks[i].tensor];
+        const deputy_tensor *tensor = r->crossings[c].tensor;
+        int64_t start = clock_now();
+        l->has_bad_index = !indices_are_in_range(&st->index_checks[i], tensor, l->address[c]);
+        l->scan_ns += clock_now() - start;
+        if (l->has_bad_index)
+            return fail(DEPUTY_INVALID, "\"%s\" has an index that is out of range", tensor->name);
     }
     return DEPUTY_OK;
 }
@@ -120,6 +143,8 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fau
     deputy_call call = lane_call(r, l, s);
     if (call.cancelled && *call.cancelled)
         return fail(DEPUTY_CANCELLED, "the call was given up, since its terminate flag is set");
+    *out_fault = (fault){NO_SLICE, "bad_index"};
+    TRY(check_indices(r, l, st));
     bool foreign = st->target->backend != CPU;
     uint64_t mark = random_next(&l->marks);
     for (uint32_t i = 0; foreign && i < st->graph->view.output_count; i++)
@@ -138,6 +163,8 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fau
     TRY(status);
     if (foreign)
         TRY(scan_outputs(r, l, st, mark));
+    for (uint32_t i = 0; i < st->graph->view.output_count; i++)
+        take_level(r, l, st->crossings[st->graph->view.input_count + i]);
     time->wall_ns = clock_now() - start;
     time->device_ns = call.device_ns;
     if (r->standby_ns && r->env.options->trace)
@@ -148,7 +175,8 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fau
 deputy_status runner_run(runner *r, lane *l, const deputy_buffer *inputs,
                          const deputy_buffer *outputs, fault *out_fault)
 {
-    l->doubtful = false;
+    l->doubtful = l->has_bad_index = false;
+    l->scan_ns = 0;
     bind(r, l, inputs, outputs);
     for (uint32_t s = 0; s < r->step_count; s++) {
         const step *st = &r->steps[s];

@@ -42,6 +42,28 @@ static deputy_status connect_step(runner *r, uint32_t *crossing_of, uint32_t s)
     return DEPUTY_OK;
 }
 
+static deputy_status find_index_checks(runner *r, step *st)
+{
+    const deputy_graph *view = &st->graph->view;
+    index_limits limits;
+    uint32_t room = 0;
+    for (uint32_t n = 0; n < view->node_count; n++)
+        room += op_index_limits(view, &view->nodes[n], &limits);
+    if (!(st->index_checks = POOL_NEW(&r->pool, index_limits, room)))
+        return fail_memory();
+    for (uint32_t n = 0; n < view->node_count; n++) {
+        if (!indices_need_check(st->graph, &view->nodes[n], &limits))
+            continue;
+        for (uint32_t i = 0; i < view->input_count; i++) {
+            if (view->inputs[i] != limits.tensor)
+                continue;
+            st->index_checks[st->index_check_count] = limits;
+            st->index_checks[st->index_check_count++].tensor = (int32_t)i;
+        }
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status cut_step(runner *r, const runner_request *request, uint32_t s)
 {
     const plan_slice *slice = &request->plan->slices[s];
@@ -82,6 +104,8 @@ static deputy_status connect_steps(runner *r, const runner_request *request, uin
             return status;
         }
         TRY(connect_step(r, crossing_of, s));
+        if (r->steps[s].target->backend != CPU)
+            TRY(find_index_checks(r, &r->steps[s]));
         while (found < r->output_count && crossing_of[request->outputs[found]] != NO_CROSSING)
             found++;
     }

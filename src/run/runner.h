@@ -3,6 +3,8 @@
 #ifndef DEPUTY_RUN_RUNNER_H
 #define DEPUTY_RUN_RUNNER_H
 
+#include "check/indices.h"
+#include "check/level.h"
 #include "os/shared_memory.h"
 #include "run/compile.h"
 #include "run/layout.h"
@@ -25,8 +27,10 @@ typedef struct step {
     const target *target;
     graph *graph;
     compiled_slice slice;
-    bool local;          /* cpu in this process. */
-    uint32_t *crossings; /* The graph's inputs, then its outputs. */
+    bool local;                 /* cpu in this process. */
+    uint32_t *crossings;        /* The graph's inputs, then its outputs. */
+    index_limits *index_checks; /* Each one's `tensor` is a position among the graph's inputs. */
+    uint32_t index_check_count;
     int64_t timeout_ns;
     int64_t expected_ns, rest_ns;
 } step;
@@ -39,14 +43,16 @@ typedef struct step_time {
 
 typedef struct lane {
     shared_memory *memory;
-    void **address; /* For each crossing, in the latest run. */
-    double *peak;   /* For each foreign crossing: scan_peak. */
+    void **address;       /* For each crossing, in the latest run. */
+    tensor_level *levels; /* For each foreign crossing, in the latest run. */
+    int64_t scan_ns;      /* What those levels and the checks of indices took. */
     step_time *times;
     deputy_buffer *buffers;
     const deputy_call
         *application; /* It is NULL unless the lane answers a call of the application. */
     uint64_t marks;
-    bool doubtful; /* A tiny output may not have been written. */
+    bool doubtful;      /* A tiny output may not have been written. */
+    bool has_bad_index; /* The run stopped before a slice could use it. */
     bool busy;
 } lane;
 

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FILLING (NEVER - 1)
-#define WAITING NEVER
 #define TIMEOUT (60 * SECOND)
 
+enum { EMPTY, FILLING, WAITING };
+
 struct spot {
-    _Atomic int64_t due; /* A time, or one of the two states above. */
+    atomic_int state;
     runner *standby;
     sample *inputs, *outputs;
 };
@@ -75,20 +75,19 @@ static void fill(sample *room, const deputy_buffer *buffers)
             memcpy(room->buffers[i].data, buffers[i].data, room->buffers[i].bytes);
 }
 
-bool spot_offer(spot *s, const deputy_call *call, int64_t now)
+bool spot_offer(spot *s, const deputy_call *call)
 {
-    int64_t due = s->due;
-    if (now < due || !atomic_compare_exchange_strong(&s->due, &due, FILLING))
+    if (!atomic_compare_exchange_strong(&s->state, &(int){EMPTY}, FILLING))
         return false;
     fill(s->inputs, call->inputs);
     fill(s->outputs, call->outputs);
-    s->due = WAITING;
+    s->state = WAITING;
     return true;
 }
 
 bool spot_is_waiting(const spot *s)
 {
-    return s->due == WAITING;
+    return s->state == WAITING;
 }
 
 const deputy_buffer *spot_inputs(const spot *s)
@@ -111,7 +110,7 @@ deputy_status spot_check(spot *s, difference *out)
     return status;
 }
 
-void spot_schedule(spot *s, int64_t when)
+void spot_empty(spot *s)
 {
-    s->due = when;
+    s->state = EMPTY;
 }

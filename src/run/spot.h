@@ -11,15 +11,14 @@ MUST_CHECK deputy_status spot_create(const environment *env, const grouping *gs,
                                      const target_table *table, backend_set *backends, spot **out);
 void spot_destroy(spot *s); /* NULL is allowed. */
 
-/* For calling threads. Copies the call if a check is due, and says whether it did. */
-bool spot_offer(spot *s, const deputy_call *call, int64_t now);
+/* For calling threads. Copies the call unless another is waiting, and says whether it did. */
+bool spot_offer(spot *s, const deputy_call *call);
 
 /* For the one thread that checks. */
 bool spot_is_waiting(const spot *s);
 const deputy_buffer *spot_inputs(const spot *s);
 /* One difference for each output. */
 MUST_CHECK deputy_status spot_check(spot *s, difference *out);
-/* Makes room for the next call that comes after `when`. */
-void spot_schedule(spot *s, int64_t when);
+void spot_empty(spot *s); /* Makes room for the next call. */
 
 #endif

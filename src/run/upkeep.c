@@ -24,7 +24,7 @@ static void check_on_calls_instead(executor *e)
                   "calls make their own spot checks from now on: %s", status_message());
     e->spot_has_failed = true;
     pthread_mutex_lock(&e->lock);
-    e->next_own_check = 0;
+    e->checks_itself = true;
     pthread_mutex_unlock(&e->lock);
 }
 
@@ -61,7 +61,11 @@ static void spot_check_call(executor *e, spot *s, outcome *out)
         probation_restart(&e->probation);
         pthread_mutex_unlock(&e->lock);
     }
-    spot_schedule(s, executor_next_check(e, start, 1));
+    int64_t end = clock_now();
+    pthread_mutex_lock(&e->lock);
+    pace_spend(&e->pace, end - start, end);
+    pthread_mutex_unlock(&e->lock);
+    spot_empty(s);
 }
 
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
@@ -70,7 +74,8 @@ void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
     *out = (outcome){.slice = NO_SLICE};
     const runner *r = e->runner;
     spot *s = e->spot;
-    if (!s && e->has_gone_unchecked && e->share > 0 && e->share < 1 && !e->spot_has_failed) {
+    double share = e->pace.share;
+    if (!s && e->has_gone_unchecked && share > 0 && share < 1 && !e->spot_has_failed) {
         if (spot_create(&r->env, r->grouping, e->table, for_spot_checks, &s) == DEPUTY_OK)
             e->spot = s;
         else

@@ -1,6 +1,7 @@
 /* Findings are stored after each step, so that the next start can resume. */
 #include "tune/steps.h"
 
+#include "tune/exactness.h"
 #include "tune/pricing.h"
 #include "tune/search.h"
 #include "tune/summarize.h"
@@ -67,6 +68,8 @@ static deputy_status ask_all(steps *s, bool *out_any_allowed)
             TRY(support_ask(s->trials, &s->findings, n));
             checkpoint(s);
         }
+        if (s->request->mode != INSPECT)
+            TRY(exactness_require(s->trials, s->cache.env->store, &s->findings, n));
         for (uint32_t g = 0; g < s->findings.group_count; g++)
             *out_any_allowed |= findings_allow(&s->findings, g, n);
     }

@@ -38,25 +38,6 @@ static void test_live_buffers_never_overlap_and_dead_ones_are_reused(void **stat
     }
 }
 
-static void test_a_peak_is_found_wherever_it_is(void **state)
-{
-    (void)state;
-    static const deputy_type types[] = {DEPUTY_FLOAT16, DEPUTY_BFLOAT16, DEPUTY_FLOAT32,
-                                        DEPUTY_FLOAT64};
-    static const double peaks[][2] = {{-96, 96}, {-INFINITY, INFINITY}, {NAN, INFINITY}};
-    for (size_t k = 0; k < COUNT_OF(types) * COUNT_OF(peaks); k++) {
-        const deputy_tensor tensor = {.type = types[k % COUNT_OF(types)], .shape = {1, {67}}};
-        for (size_t at = 0; at < 67; at++) {
-            double data[67] = {0};
-            tensor_write(&tensor, data, 66 - at, 1, &(double){3});
-            tensor_write(&tensor, data, at, 1, &peaks[k / COUNT_OF(types)][0]);
-            assert_true(scan_peak(tensor.type, data, shape_bytes(tensor.type, &tensor.shape)) ==
-                        peaks[k / COUNT_OF(types)][1]);
-        }
-    }
-    assert_true(scan_peak(DEPUTY_INT64, (int64_t[]){1, 1L << 33}, 16) == 0x1p33);
-}
-
 static void test_marks_show_an_output_that_is_partly_unwritten(void **state)
 {
     (void)state;
@@ -153,7 +134,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_live_buffers_never_overlap_and_dead_ones_are_reused),
-        cmocka_unit_test(test_a_peak_is_found_wherever_it_is),
         cmocka_unit_test(test_marks_show_an_output_that_is_partly_unwritten),
         cmocka_unit_test(test_differences),
         cmocka_unit_test(test_probation_takes_eight_distinct_real_inputs),

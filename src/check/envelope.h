@@ -1,0 +1,36 @@
+/* The values of one tensor on which a plan has been checked. A call outside them may meet an
+ * overflow or a loss of precision that no earlier call could show. Pure. */
+#ifndef DEPUTY_CHECK_ENVELOPE_H
+#define DEPUTY_CHECK_ENVELOPE_H
+
+#include "check/level.h"
+
+typedef struct bounds {
+    double least, most;
+} bounds;
+
+typedef struct envelope {
+    bounds values, spreads;
+    /* A bit for each band of spreads, since silence and speech say nothing of what lies between. */
+    uint64_t bands;
+    /* Calls have failed beyond these two and in those bands, so the envelope does not grow there.
+     */
+    bounds value_limits, spread_limits;
+    uint64_t barred_bands;
+    uint32_t passes_beyond_limits; /* In a row. */
+    bool has_non_finite;
+} envelope;
+
+#define ENVELOPE_PASSES_TO_LIFT 64
+
+envelope envelope_empty(void);
+bool envelope_holds(const envelope *e, const tensor_level *l);
+
+/* Takes a call that passed its check, and says whether the envelope grew. It grows a little past
+ * the level, so that a stream soon settles, but never past a power of two, where types end. */
+bool envelope_widen(envelope *e, const tensor_level *l);
+/* Takes a call that failed its check. Whatever was new about its level then stays outside, until
+ * ENVELOPE_PASSES_TO_LIFT such calls in a row have passed. */
+void envelope_bar(envelope *e, const tensor_level *l);
+
+#endif
