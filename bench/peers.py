@@ -55,7 +55,7 @@ class OpenVino:
         return [tensor.data.copy() for tensor in self._request.output_tensors]
 
 
-def _is_quantized(model: Model, host: Any) -> bool:
+def is_quantized(model: Model, host: Any) -> bool:
     if model.path.suffix == ".tflite":
         return any(d["quantization_parameters"]["scales"].size for d in host.get_tensor_details())
     import onnx
@@ -97,7 +97,7 @@ class Judge:
         host, samples = hosts.load(model.path), model.held_out()
         answers = [host.run(sample) for sample in samples]
         zero_points = _zero_points(model, host.host)
-        quantized = _is_quantized(model, host.host)
+        quantized = is_quantized(model, host.host)
         floors = [0.0] * len(zero_points)
         try:
             plain = hosts.load(model.path, plain_kernels=True)
