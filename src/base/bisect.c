@@ -23,16 +23,3 @@ deputy_status bisect_ranges(const bisection *b)
     bool stop = false;
     return b->count ? search(b, 0, b->count, &passed, &stop) : DEPUTY_OK;
 }
-
-deputy_status bisect_front(uint32_t count, bisect_test *test, void *user, uint32_t *out_length)
-{
-    uint32_t passing = 0;
-    *out_length = count;
-    while (*out_length - passing > 1) {
-        uint32_t middle = passing + (*out_length - passing) / 2;
-        bool passed = false;
-        TRY(test(user, 0, middle, &passed));
-        *(passed ? &passing : out_length) = middle;
-    }
-    return DEPUTY_OK;
-}

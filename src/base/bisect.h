@@ -19,9 +19,4 @@ typedef struct bisection {
 /* Tests all the items, and then both halves of each range that fails. Ranges are found in order. */
 MUST_CHECK deputy_status bisect_ranges(const bisection *b);
 
-/* For `count` items that fail, where no items pass: the length of the shortest front that fails.
- * The test's `first` is always 0. */
-MUST_CHECK deputy_status bisect_front(uint32_t count, bisect_test *test, void *user,
-                                      uint32_t *out_length);
-
 #endif

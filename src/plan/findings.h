@@ -24,7 +24,7 @@ extern const char *const rejection_filters[REJECTED_INACCURATE + 1];
 /* How firmly a rejection stands. */
 typedef enum evidence {
     EVIDENCE_FIRM,
-    EVIDENCE_MARGINAL, /* The group was narrowly inaccurate, on too few real inputs. */
+    EVIDENCE_MARGINAL, /* The outputs were over budget, but on too few real inputs. */
     EVIDENCE_NONE,     /* There was no time to try the group, so the rejection is never stored. */
 } evidence;
 
@@ -36,6 +36,7 @@ typedef struct cell {
     figures figures;
     double utilization;
     layer_error own, inherited; /* NaN until they are measured. */
+    double excess; /* Its own error over what rounding explains, or NaN. Over 1 is a defect. */
     double cycles;              /* By a vendor's compiler, or NaN. */
 } cell;
 

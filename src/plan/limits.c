@@ -34,6 +34,8 @@ static prices current_prices(const limiter *l)
         price.ns += scale * l->multipliers[TIME_LIMIT] / (double)p->max_ns;
     if (p->max_memory_bytes > 0)
         price.memory += scale * l->multipliers[MEMORY_LIMIT] / (double)p->max_memory_bytes;
+    if (p->max_loss > 0)
+        price.loss += scale * l->multipliers[LOSS_LIMIT] / p->max_loss;
     if (p->max_power_mw > 0) { /* As energy - max_power * time <= 0. */
         double weight = scale * l->multipliers[POWER_LIMIT] / fmax(l->unlimited->score.ns, 1);
         price.energy += weight / p->max_power_mw;

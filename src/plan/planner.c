@@ -57,7 +57,7 @@ static planner_problem without_limits(const planner_problem *problem)
 {
     planner_problem p = *problem;
     p.max_ns = p.max_memory_bytes = 0;
-    p.max_power_mw = 0;
+    p.max_power_mw = p.max_loss = 0;
     return p;
 }
 
@@ -72,6 +72,7 @@ static deputy_status hand_over(const search *s, placement *out)
         .ns = llround(score->ns),
         .power_mw = score->ns > 0 ? score->energy / score->ns : 0,
         .memory_bytes = score->memory_bytes,
+        .loss = score->loss,
         .slice_count = score->slice_count,
     };
     return DEPUTY_OK;

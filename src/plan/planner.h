@@ -32,6 +32,7 @@ typedef struct planner_cost {
     int64_t ns; /* Or FORBIDDEN. */
     double power_mw;
     int64_t memory_bytes; /* Summed over the plan. */
+    double loss;          /* What its rounding takes of the accuracy. Summed likewise. */
 } planner_cost;
 
 typedef enum objective { LEAST_TIME, LEAST_ENERGY } objective;
@@ -47,12 +48,14 @@ typedef struct planner_problem {
     int64_t max_ns;
     double max_power_mw;
     int64_t max_memory_bytes;
+    double max_loss;
 } planner_problem;
 
 typedef struct planner_totals {
     int64_t ns;
     double power_mw;
     int64_t memory_bytes;
+    double loss;
     uint32_t slice_count;
 } planner_totals;
 

@@ -55,6 +55,8 @@ double score_excess(const planner_problem *p, const struct score *score, limit w
         return excess(round(score->ns), (double)p->max_ns);
     case POWER_LIMIT:
         return excess(mean_power(score), p->max_power_mw);
+    case LOSS_LIMIT:
+        return excess(score->loss, p->max_loss);
     default:
         return excess((double)score->memory_bytes, (double)p->max_memory_bytes);
     }
@@ -100,6 +102,7 @@ void candidate_score(search *s, candidate *c)
         score.ns += (double)cost->ns;
         score.energy += (double)cost->ns * cost->power_mw;
         score.memory_bytes += cost->memory_bytes;
+        score.loss += cost->loss;
         score.rank += open;
         count_transfers(s, c, g, moved);
     }

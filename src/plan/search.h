@@ -17,6 +17,7 @@ typedef struct candidate {
     struct score {
         double ns, energy; /* Energy is in milliwatt-nanoseconds. */
         int64_t memory_bytes;
+        double loss;
         uint32_t slice_count;
         target_set used;
         int64_t rank; /* The sum of the groups' targets, which breaks ties. */
@@ -27,7 +28,7 @@ typedef struct candidate {
 
 /* What one unit of each costs. The price of time may be negative. */
 typedef struct prices {
-    double ns, energy, memory;
+    double ns, energy, memory, loss;
 } prices;
 
 /* Group g's neighbours are groups[first[g]] up to groups[first[g + 1]], with repeats. */
@@ -37,7 +38,7 @@ typedef struct links {
 } links;
 
 typedef enum direction { FORWARD, BACKWARD } direction;
-typedef enum limit { TIME_LIMIT, POWER_LIMIT, MEMORY_LIMIT, LIMIT_COUNT } limit;
+typedef enum limit { TIME_LIMIT, POWER_LIMIT, MEMORY_LIMIT, LOSS_LIMIT, LIMIT_COUNT } limit;
 
 typedef struct search {
     const planner_problem *problem;
@@ -72,7 +73,7 @@ static inline bool is_allowed(const planner_problem *p, int32_t group, uint32_t 
 static inline double price_of(prices price, const planner_cost *cost)
 {
     return (double)cost->ns * (price.ns + price.energy * cost->power_mw) +
-           (double)cost->memory_bytes * price.memory;
+           (double)cost->memory_bytes * price.memory + cost->loss * price.loss;
 }
 
 /* These report a lack of memory through the search's pool. */

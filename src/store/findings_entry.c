@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FINDINGS_VERSION 2
+#define FINDINGS_VERSION 3
 
 typedef struct stored_findings {
     uint32_t version;
@@ -35,6 +35,7 @@ static const schema_field cell_fields[] = {
     {MEMBER(own.relative, &schema_error)},
     {MEMBER(own.cosine, &schema_error)},
     {MEMBER(own.max_abs, &schema_error)},
+    {MEMBER(excess, &schema_error)},
     {MEMBER(inherited.relative, &schema_error)},
     {MEMBER(inherited.cosine, &schema_error)},
     {MEMBER(inherited.max_abs, &schema_error)},

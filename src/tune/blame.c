@@ -1,465 +1,271 @@
-/* Finds d culprits among n groups in at most about 2 d log n trials.
- *
- * A trial puts one range of groups on the target and the rest on cpu, so whatever goes wrong is the
- * range's own doing. The worst range is halved until it is one group. What has been learnt is kept,
- * so a later failure goes on from there. */
+/* A wrong answer has three possible causes, which are tried from the cheapest to find: defects, the
+ * sum of the losses, and a culprit that only shows among other groups. A failure to compile or to
+ * run has only the last. */
 #include "tune/blame.h"
 
-#include "base/bisect.h"
 #include "base/text.h"
-#include "tune/survey.h"
+#include "tune/culprits.h"
+#include "tune/defects.h"
+#include "tune/solve.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#define CERTAIN 3 /* A score that fails a plan whatever else is in it. */
-/* A target with this many certain culprits, and no range that passed, is broken. */
-#define MOST_CULPRITS 4
-#define MOST_PASSES 3 /* After more in a row, an op is no longer thought to be broken. */
 #define MOST_FLAKES 3
-#define ROUNDING_STEPS 2 /* Right kernels differ by one, or by two if they round twice. */
-
-typedef struct range {
-    uint32_t first, end;
-    int target;
-    bool presumed; /* Its score is its parent's, because its sibling was clean. */
-    bool is_spent;
-    double score;
-    trial_fault fault;
-    struct range *next;
-} range;
-
-typedef struct suspects {
-    range *ranges;
-    rejection rejection; /* What the ranges were tried for, and with which samples. */
-    sample_subset subset;
-    bool has_root[MAX_TARGETS];
-    bool has_passed[MAX_TARGETS];
-    uint32_t culprits[MAX_TARGETS];
-    bool is_stale;
-    uint32_t passes;          /* Of that op's groups, in a row. */
-    const char *last_op;      /* Of the latest certain culprit. */
-    uint32_t blamed_coarsely; /* A bit for each target. */
-} suspects;
+/* A plan that passes on less of its budget than this has no defect that matters. */
+#define NOTICEABLE 0.25
+/* Losses explain an error of up to this many times the root of the sum of their squares. */
+#define LOSS_GAIN 2
+#define LEAST_LOSS_CUT 1.25
 
 struct blame {
     const tuning_problem *problem;
-    trials *trials;
     findings *findings;
     choices *choices;
     accuracy *accuracy;
-    recheck *recheck;
     bool has_served;
-    uint32_t flakes; /* Faults that did not repeat. */
-    suspects suspects;
-    pool pool;
+    uint32_t *measured; /* For each group, a bit for each target that this tuning has surveyed. */
+    uint32_t working;   /* A bit for each target on which some trial has passed. */
+    double loss_gain;   /* How far the model is known to amplify its groups' losses. */
+    uint32_t loss_cuts; /* How often the limit on the losses has been lowered. */
+    uint32_t flakes;    /* Faults that did not repeat. */
 };
 
-deputy_status blame_create(recheck *rc, bool has_served, blame **out)
+deputy_status blame_create(accuracy *acc, choices *ch, bool has_served, blame **out)
 {
-    *out = calloc(1, sizeof **out);
+    *out = calloc(1, sizeof **out + ch->problem->gs->count * sizeof(uint32_t));
     if (!*out)
         return fail_memory();
-    choices *ch = rc->choices;
-    **out = (blame){ch->problem, rc->accuracy->trials, ch->findings, ch, rc->accuracy,
-                    rc,          has_served,           .flakes = 0};
+    **out = (blame){ch->problem, ch->findings, ch, acc, has_served, (uint32_t *)(*out + 1),
+                    .loss_gain = 1};
     return DEPUTY_OK;
 }
 
 void blame_destroy(blame *bl)
 {
-    if (bl)
-        pool_free(&bl->pool);
     free(bl);
 }
 
-static uint32_t count_open(const blame *bl, const range *r)
+static bool is_failure(const trial_fault *f)
 {
+    return f->rejection != REJECTED_INACCURATE;
+}
+
+/* How much error reaches the outputs depends on the inputs, so synthetic ones do not settle it. */
+static evidence evidence_of(const blame *bl, const trial_fault *f)
+{
+    return is_failure(f) || bl->accuracy->reference->real_count >= ENOUGH_SAMPLES
+               ? EVIDENCE_FIRM
+               : EVIDENCE_MARGINAL;
+}
+
+static const char *plural(uint32_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* ---- Losses ---- */
+
+static bool losses_explain(const blame *bl, const plan *p, const assessment *failed)
+{
+    return failed->error <= LOSS_GAIN * bl->loss_gain * sqrt(solve_loss(bl->choices, p));
+}
+
+/* Lowers the limit on the sum of the losses, and lets the planner choose which to give up. Errors
+ * add up only roughly, so the first cut is a hopeful one and each later cut is deeper. */
+static deputy_status cut_losses(blame *bl, const plan *p, const assessment *failed)
+{
+    double cut = pow(fmax(failed->score, LEAST_LOSS_CUT), ++bl->loss_cuts);
+    bool *leaves = calloc(p->group_count, sizeof *leaves);
+    deputy_status status =
+        leaves ? solve_within_loss(bl->choices, p, solve_loss(bl->choices, p) / cut, leaves)
+               : fail_memory();
     uint32_t count = 0;
-    for (uint32_t g = r->first; g < r->end; g++)
-        count += findings_allow(bl->findings, g, r->target);
-    return count;
-}
-
-static bool is_in_plan(const blame *bl, const range *r, const plan *p)
-{
-    for (uint32_t g = r->first; !r->is_spent && g < r->end; g++)
-        if (p->target[g] == r->target && findings_allow(bl->findings, g, r->target))
-            return true;
-    return false;
-}
-
-typedef struct column_view {
-    const findings *findings;
-    int target;
-} column_view;
-
-static bool is_allowed(const void *user, uint32_t g)
-{
-    const column_view *view = user;
-    return findings_allow(view->findings, g, view->target);
-}
-
-static deputy_status try_range(blame *bl, range *r)
-{
-    plan *p = plan_create_range(bl->problem->gs->count, r->first, r->end, r->target, is_allowed,
-                                &(column_view){bl->findings, r->target});
-    if (!p)
-        return fail_memory();
-    trials_progress(bl->trials, "looking for the fault on %s among %u groups",
-                    problem_target_name(bl->problem, r->target), count_open(bl, r));
-    journal_count(bl->problem->journal, COUNTER_BLAME_TRIALS, 1);
-    assessment a;
-    deputy_status status = accuracy_assess(bl->accuracy, p, &bl->suspects.subset, &a);
-    free(p);
-    r->score = a.score;
-    r->fault = a.fault;
-    r->presumed = false;
-    bl->suspects.has_passed[r->target] |= a.score <= 1;
-    return status;
-}
-
-static range *add_range(blame *bl, range like, uint32_t first, uint32_t end)
-{
-    like.first = first;
-    like.end = end;
-    like.next = bl->suspects.ranges;
-    range *r = pool_copy(&bl->pool, &like, sizeof like);
-    if (r)
-        bl->suspects.ranges = r;
-    return r;
-}
-
-static deputy_status split(blame *bl, range *whole)
-{
-    uint32_t middle = whole->first;
-    for (uint32_t left = count_open(bl, whole) / 2; left > 0; middle++)
-        left -= findings_allow(bl->findings, middle, whole->target);
-    range *front = add_range(bl, *whole, whole->first, middle);
-    range *back = add_range(bl, *whole, middle, whole->end);
-    if (!front || !back)
-        return fail_memory();
-    whole->is_spent = true;
-    TRY(try_range(bl, front));
-    back->presumed = front->score < fmin(0.3 * whole->score, 1);
-    return back->presumed ? DEPUTY_OK : try_range(bl, back);
-}
-
-/* Among certain ranges the smallest, so that one culprit is reached before the next is sought. */
-static bool is_worse(const range *a, const range *b)
-{
-    if (a->score < CERTAIN || b->score < CERTAIN)
-        return a->score > b->score;
-    return a->end - a->first < b->end - b->first;
-}
-
-static range *worst_range(const blame *bl, const plan *p, double *out_joint_score)
-{
-    range *worst = NULL;
-    double squares = 0;
-    for (range *r = bl->suspects.ranges; r; r = r->next) {
-        if (!is_in_plan(bl, r, p))
+    for (uint32_t g = 0; status == DEPUTY_OK && g < p->group_count; g++) {
+        if (!leaves[g])
             continue;
-        squares += r->score * r->score;
-        worst = !worst || is_worse(r, worst) ? r : worst;
-    }
-    *out_joint_score = sqrt(squares);
-    return worst;
-}
-
-static evidence evidence_of(const blame *bl, const trial_fault *f, double score)
-{
-    bool is_narrow = (!f->rejection || f->rejection == REJECTED_INACCURATE) && score < CERTAIN;
-    return is_narrow && bl->accuracy->reference->real_count < ENOUGH_SAMPLES ? EVIDENCE_MARGINAL
-                                                                             : EVIDENCE_FIRM;
-}
-
-static void reject(blame *bl, uint32_t g, int target_number, const trial_fault *f,
-                   evidence how_firm, const char *how)
-{
-    char text[600];
-    findings_blame(bl->findings, g, target_number,
-                   f->rejection ? f->rejection : REJECTED_INACCURATE,
-                   text_format(text, sizeof text, "%s%s", how, f->text), how_firm);
-}
-
-static void reject_range(blame *bl, range *r, evidence how_firm, const char *how)
-{
-    journal_event(bl->problem->journal, DEPUTY_LOG_WARNING,
-                  r->fault.kind ? r->fault.kind : "inaccurate",
-                  problem_target_name(bl->problem, r->target), "it loses %u of its groups: %s%s",
-                  count_open(bl, r), how, r->fault.text);
-    for (uint32_t g = r->first; g < r->end; g++)
-        if (findings_allow(bl->findings, g, r->target))
-            reject(bl, g, r->target, &r->fault, how_firm, how);
-    r->is_spent = true;
-}
-
-static deputy_status reject_group(blame *bl, uint32_t g, int target_number, const trial_fault *f,
-                                  double score, const char *how)
-{
-    const deputy_node *node = group_node(bl->problem->gs, g);
-    /* Choosing a more exact mode is routine. Only a gross error or a failure is a warning. */
-    journal_event(bl->problem->journal, score >= CERTAIN ? DEPUTY_LOG_WARNING : DEPUTY_LOG_INFO,
-                  f->kind ? f->kind : "inaccurate", problem_target_name(bl->problem, target_number),
-                  "node %d (%s \"%s\") leaves it: %s%s", node->index, node->op,
-                  node_label(&bl->problem->gs->graph->view, node), how, f->text);
-    if ((!f->rejection || f->rejection == REJECTED_INACCURATE) && bl->suspects.subset.count)
-        TRY(survey_group(bl->accuracy->reference, bl->findings, target_number, g,
-                         bl->suspects.subset.samples[0]));
-    reject(bl, g, target_number, f, evidence_of(bl, f, score), how);
-    return DEPUTY_OK;
-}
-
-static deputy_status reject_leaf(blame *bl, range *r)
-{
-    suspects *s = &bl->suspects;
-    uint32_t g = r->first;
-    while (!findings_allow(bl->findings, g, r->target))
-        g++;
-    r->is_spent = true;
-    r->first = g;
-    bool is_answer = !r->fault.rejection || r->fault.rejection == REJECTED_INACCURATE;
-    TRY(reject_group(bl, g, r->target, &r->fault, r->score,
-                     is_answer ? "with it alone there, " : ""));
-    s->culprits[r->target] += r->score >= CERTAIN;
-    range all = {0, bl->problem->gs->count, r->target, .score = r->score, .fault = r->fault};
-    if (s->culprits[r->target] >= MOST_CULPRITS && !s->has_passed[r->target] &&
-        count_open(bl, &all))
-        reject_range(bl, &all, evidence_of(bl, &r->fault, r->score),
-                     "it failed on every group tried: ");
-    return DEPUTY_OK;
-}
-
-/* A culprit that is off by more than rounding shows that the target miscalculates its op, as
- * kernels that saturate do. In a quantised model's outputs the lesser cases are lost in the noise,
- * but their own errors are plain. A user who sets max_error has chosen what to put up with. */
-static deputy_status reject_miscalculated(blame *bl, const range *culprit)
-{
-    int on = culprit->target;
-    if (!(survey_error_steps(bl->problem->gs, bl->findings, culprit->first, on) > ROUNDING_STEPS) ||
-        !isnan(bl->problem->options->max_error) || trials_are_late(bl->trials))
-        return DEPUTY_OK;
-    const deputy_node *node = group_node(bl->problem->gs, culprit->first);
-    uint8_t telling = bl->suspects.subset.samples[0];
-    trials_progress(bl->trials, "measuring the error of each %s on %s", node->op,
-                    problem_target_name(bl->problem, on));
-    TRY(survey_op(bl->accuracy->reference, bl->findings, on, node->op,
-                  &(sample_subset){{telling, telling ? 0 : 1}, 2}));
-    uint32_t count = 0;
-    for (uint32_t g = 0; g < bl->problem->gs->count; g++) {
-        double steps = survey_error_steps(bl->problem->gs, bl->findings, g, on);
-        if (!findings_allow(bl->findings, g, on) || !(steps > ROUNDING_STEPS) ||
-            !problem_group_has_op(bl->problem, g, node->op))
-            continue;
-        trial_fault f = {.rejection = REJECTED_INACCURATE};
-        text_format(f.text, sizeof f.text,
-                    "like node %d it is miscalculated, by up to %.0f quantisation steps",
-                    node->index, steps);
-        reject(bl, g, on, &f, EVIDENCE_FIRM, "");
+        char text[200];
+        text_format(text, sizeof text,
+                    "the plan's rounding adds up to more than the accuracy budget, and this node's "
+                    "(%.2g%% of its result) is among the cheapest to do without",
+                    100 * findings_cell(bl->findings, g, p->target[g])->own.relative);
+        findings_blame(bl->findings, g, p->target[g], REJECTED_INACCURATE, text,
+                       evidence_of(bl, &failed->fault));
         count++;
     }
-    if (count)
-        journal_event(bl->problem->journal, DEPUTY_LOG_WARNING, "inaccurate",
-                      problem_target_name(bl->problem, on),
-                      "it loses %u more of its %s groups, whose own error is beyond rounding",
-                      count, node->op);
+    free(leaves);
+    TRY(status);
+    journal_event(bl->problem->journal, DEPUTY_LOG_INFO, "inaccurate", NULL,
+                  "rounding adds up until %s; more exact arithmetic takes over %u node%s",
+                  failed->fault.text, count, plural(count));
     return DEPUTY_OK;
 }
 
-/* Two certain culprits with one op suggest that the op is broken. Its other groups are then tried
- * one by one, which takes a trial each instead of a search. */
-static deputy_status try_like_groups(blame *bl, const range *culprit)
-{
-    suspects *s = &bl->suspects;
-    const char *op = group_node(bl->problem->gs, culprit->first)->op;
-    bool is_likely = culprit->score >= CERTAIN && s->passes <= MOST_PASSES && s->last_op &&
-                     strcmp(s->last_op, op) == 0;
-    s->last_op = culprit->score >= CERTAIN ? op : s->last_op;
-    for (uint32_t g = 0; is_likely && g < bl->problem->gs->count && !trials_are_late(bl->trials);
-         g++) {
-        range alone = {g, g + 1, .target = culprit->target};
-        if (!findings_allow(bl->findings, g, alone.target) ||
-            !problem_group_has_op(bl->problem, g, op))
-            continue;
-        TRY(try_range(bl, &alone));
-        if (alone.score > 1)
-            TRY(reject_leaf(bl, &alone));
-        s->passes = alone.score > 1 ? 0 : s->passes + 1;
-        is_likely = s->passes <= MOST_PASSES;
-    }
-    return DEPUTY_OK;
-}
+/* ---- Culprits ---- */
 
-typedef struct front_search {
-    blame *blame;
-    const plan *plan;
-    assessment failed; /* Of the shortest front that has failed. */
-} front_search;
-
-/* Tries the plan with only its first `count` groups off cpu. */
-static deputy_status try_front(void *user, uint32_t first, uint32_t count, bool *out_passed)
+static void reject_untried(blame *bl, const plan *p, const bool *suspects, const trial_fault *f)
 {
-    front_search *f = user;
-    const plan *p = f->plan;
-    plan *front = plan_create(p->group_count);
-    if (!front)
-        return fail_memory();
-    for (uint32_t i = 0, moved = first; i < p->group_count; i++) {
-        int on = p->target[p->order[i]];
-        moved += on != CPU;
-        plan_append(front, p->order[i], moved <= count ? on : CPU, false);
-    }
-    journal_count(f->blame->problem->journal, COUNTER_BLAME_TRIALS, 1);
-    assessment a;
-    deputy_status status =
-        accuracy_assess(f->blame->accuracy, front, &f->blame->suspects.subset, &a);
-    free(front);
-    *out_passed = a.score <= 1;
-    if (!*out_passed)
-        f->failed = a;
-    return status;
-}
-
-/* For a fault that no range shows alone, such as a size limit or a wrong fusion: the first group
- * with which the front of the plan fails. */
-static deputy_status blame_by_prefix(blame *bl, const plan *p, const assessment *failed)
-{
+    char text[500];
+    text_format(text, sizeof text, "tuning ran out of time before it found which node is at fault: %s",
+                f->text);
+    int on = CPU;
     uint32_t count = 0;
-    for (uint32_t g = 0; g < p->group_count; g++)
-        count += p->target[g] != CPU;
-    front_search f = {bl, p, *failed};
-    uint32_t length = 0;
-    TRY(bisect_front(count, try_front, &f, &length));
-    uint32_t g = 0;
-    for (uint32_t i = 0; length > 0; i++) {
-        g = (uint32_t)p->order[i];
-        length -= p->target[g] != CPU;
-    }
-    TRY(reject_group(bl, g, p->target[g], &f.failed.fault, f.failed.score,
-                     "with the groups before it, "));
-    return recheck_add(bl->recheck, g, p->target[g]);
-}
-
-/* Out of time, the ranges most to blame go whole; and if that is not enough, their target. One that
- * has been wrong before goes first, so that it does not take a sound one with it. */
-static void blame_coarsely(blame *bl, const plan *p, const range *worst)
-{
-    suspects *s = &bl->suspects;
-    for (const range *r = s->ranges; r && !findings_has_erred(bl->findings, worst->target);
-         r = r->next)
-        if (is_in_plan(bl, r, p) && findings_has_erred(bl->findings, r->target))
-            worst = r;
-    double least = s->blamed_coarsely & 1U << worst->target ? 0 : fmin(worst->score / 2, 1);
-    s->blamed_coarsely |= 1U << worst->target;
-    for (range *r = s->ranges; r; r = r->next)
-        if (r->target == worst->target && is_in_plan(bl, r, p) && r->score >= least)
-            reject_range(bl, r, EVIDENCE_NONE,
-                         "there was no time to narrow it down, and near here ");
-}
-
-static bool is_same_subset(const sample_subset *a, const sample_subset *b)
-{
-    return a->count == b->count && memcmp(a->samples, b->samples, a->count) == 0;
-}
-
-static sample_subset subset_for(const assessment *failed)
-{
-    return failed->fault.rejection == REJECTED_COMPILE ? (sample_subset){0} : failed->telling;
-}
-
-static deputy_status add_suspects(blame *bl, const plan *p, const assessment *failed)
-{
-    suspects *s = &bl->suspects;
-    sample_subset telling = subset_for(failed);
-    bool both_pooled = telling.count > 1 && s->subset.count > 1;
-    if (s->is_stale || s->rejection != failed->fault.rejection ||
-        !(both_pooled || is_same_subset(&telling, &s->subset)))
-        *s = (suspects){.rejection = failed->fault.rejection,
-                        .subset = telling,
-                        .blamed_coarsely = s->blamed_coarsely};
-    uint32_t used = 0;
-    for (uint32_t i = 0; i < p->slice_count; i++)
-        used |= p->slices[i].target == CPU ? 0 : 1U << p->slices[i].target;
-    if (failed->fault.target != NO_TARGET)
-        used = 1U << failed->fault.target;
-    for (int n = 1; n < (int)bl->problem->table->count; n++) {
-        if (!(used & 1U << n) || s->has_root[n])
+    for (uint32_t g = 0; g < p->group_count; g++) {
+        if (!suspects[g] || (on != CPU && p->target[g] != on))
             continue;
-        s->has_root[n] = true;
-        range like = {
-            .target = n, .presumed = true, .score = failed->score, .fault = failed->fault};
-        range *root = add_range(bl, like, 0, bl->problem->gs->count);
-        if (!root)
-            return fail_memory();
-        if (used != 1U << n && !trials_are_late(bl->trials))
-            TRY(try_range(bl, root));
+        on = p->target[g];
+        findings_blame(bl->findings, g, on, f->rejection, text, EVIDENCE_NONE);
+        count++;
     }
-    return DEPUTY_OK;
-}
-
-static deputy_status narrow_down(blame *bl, const plan *p, const assessment *failed)
-{
-    double last_score = NAN;
-    for (;;) {
-        double joint_score = 0;
-        range *worst = worst_range(bl, p, &joint_score);
-        bool has_rejected = !isnan(last_score);
-        /* Whatever is left might pass now, and only the whole plan can tell. */
-        if (has_rejected && !(worst && worst->score > fmin(fmax(last_score / 2, 1.2), CERTAIN)))
-            return DEPUTY_OK;
-        if (!worst || joint_score < 0.5) {
-            sample_subset telling = subset_for(failed);
-            if (is_same_subset(&telling, &bl->suspects.subset))
-                return blame_by_prefix(bl, p, failed);
-            bl->suspects.is_stale = true; /* The earlier samples may not show this fault. */
-            TRY(add_suspects(bl, p, failed));
-            continue;
-        }
-        if (trials_are_late(bl->trials)) {
-            blame_coarsely(bl, p, worst);
-            return DEPUTY_OK;
-        }
-        if (count_open(bl, worst) > 1) {
-            TRY(split(bl, worst));
-        } else if (worst->presumed) {
-            TRY(try_range(bl, worst));
-        } else {
-            last_score = worst->score;
-            TRY(reject_leaf(bl, worst));
-            uint32_t cures = bl->findings->cures;
-            TRY(reject_miscalculated(bl, worst));
-            if (bl->findings->cures == cures)
-                TRY(try_like_groups(bl, worst));
-            if (bl->findings->cures != cures) { /* What is known of the ranges no longer holds. */
-                bl->suspects.is_stale = true;
-                return DEPUTY_OK;
-            }
-        }
-    }
+    journal_event(bl->problem->journal, DEPUTY_LOG_WARNING, f->kind,
+                  problem_target_name(bl->problem, on),
+                  "it is kept off %u node%s until the next start, or a larger tune_seconds, because %s",
+                  count, plural(count), text);
 }
 
 /* A target that has served, and now fails whatever it is given, is out of order. That says nothing
- * about the groups, so its backend is only dropped for a while. */
-static void leave_out_broken_devices(blame *bl)
+ * about the groups, so its backend is only left out for a while. */
+static void give_up_target(blame *bl, int on, const trial_fault *f)
 {
-    const suspects *s = &bl->suspects;
-    if (!bl->has_served || s->rejection == REJECTED_INACCURATE)
-        return;
-    for (uint32_t n = 1; n < bl->problem->table->count; n++) {
-        if (!s->has_root[n] || s->has_passed[n])
-            continue;
-        choices_leave_out(bl->choices, bl->problem->table->targets[n].backend);
+    char text[500];
+    text_format(text, sizeof text, "it failed on every kind of node that was tried: %s", f->text);
+    journal_event(bl->problem->journal, DEPUTY_LOG_WARNING, f->kind,
+                  problem_target_name(bl->problem, on), "%s", text);
+    if (bl->has_served) {
+        choices_leave_out(bl->choices, bl->problem->table->targets[on].backend);
         bl->findings->is_tainted = true;
     }
+    for (uint32_t g = 0; g < bl->findings->group_count; g++)
+        if (findings_allow(bl->findings, g, on))
+            findings_blame(bl->findings, g, on, f->rejection, text, EVIDENCE_FIRM);
 }
+
+static bool is_last_of_its_op(const blame *bl, uint32_t g, int on)
+{
+    const char *op = group_node(bl->problem->gs, g)->op;
+    for (uint32_t later = g + 1; later < bl->findings->group_count; later++)
+        if (findings_allow(bl->findings, later, on) && problem_group_has_op(bl->problem, later, op))
+            return false;
+    return true;
+}
+
+/* Tries one group of each op, until one of them works. */
+static deputy_status check_target_works(blame *bl, const culprit *c, int on)
+{
+    for (uint32_t g = bl->findings->group_count; g-- > 0 && !(bl->working & 1U << on);) {
+        if ((int32_t)g == c->group || !findings_allow(bl->findings, g, on) ||
+            !is_last_of_its_op(bl, g, on))
+            continue;
+        trial_fault f;
+        TRY(culprits_try_alone(bl->accuracy, g, on, &c->shown, &f));
+        bl->working |= f.rejection ? 0 : 1U << on;
+    }
+    return DEPUTY_OK;
+}
+
+/* An op that fails once is likely to fail again, and one trial is cheaper than another search. */
+static deputy_status reject_like_groups(blame *bl, const culprit *c, int on, uint32_t *count)
+{
+    const char *op = group_node(bl->problem->gs, (uint32_t)c->group)->op;
+    for (uint32_t g = 0; g < bl->findings->group_count && !trials_are_late(bl->accuracy->trials);
+         g++) {
+        if (!findings_allow(bl->findings, g, on) || !problem_group_has_op(bl->problem, g, op))
+            continue;
+        trial_fault f;
+        TRY(culprits_try_alone(bl->accuracy, g, on, &c->shown, &f));
+        if (!f.rejection)
+            break;
+        findings_blame(bl->findings, g, on, f.rejection, f.text, EVIDENCE_FIRM);
+        ++*count;
+    }
+    return DEPUTY_OK;
+}
+
+static const char *describe_culprit(const blame *bl, const culprit *c, char *out, size_t size)
+{
+    const trial_fault *f = &c->shown.fault;
+    if (c->fails_alone)
+        return text_format(out, size, "%s%s", is_failure(f) ? "" : "with only this node there, ",
+                           f->text);
+    if (c->partner == NO_GROUP)
+        return text_format(out, size, "together with the nodes before it, %s", f->text);
+    const deputy_node *partner = group_node(bl->problem->gs, (uint32_t)c->partner);
+    return text_format(out, size, "together with the nodes from %d (%s) on, %s", partner->index,
+                       partner->op, f->text);
+}
+
+static deputy_status reject_culprit(blame *bl, const culprit *c, int on)
+{
+    const trial_fault *f = &c->shown.fault;
+    bool fails_alone = is_failure(f) && c->fails_alone;
+    bl->working |= c->any_passed ? 1U << on : 0;
+    if (fails_alone)
+        TRY(check_target_works(bl, c, on));
+    if (fails_alone && !(bl->working & 1U << on)) {
+        give_up_target(bl, on, f);
+        return DEPUTY_OK;
+    }
+    char text[600];
+    findings_blame(bl->findings, (uint32_t)c->group, on, f->rejection,
+                   describe_culprit(bl, c, text, sizeof text), evidence_of(bl, f));
+    uint32_t more = 0;
+    if (fails_alone)
+        TRY(reject_like_groups(bl, c, on, &more));
+    char others[60] = "";
+    if (more)
+        text_format(others, sizeof others, " and %u more like it", more);
+    const deputy_node *node = group_node(bl->problem->gs, (uint32_t)c->group);
+    /* A right node whose rounding the model amplifies is no fault of the target's. */
+    bool is_routine = !is_failure(f) && c->fails_alone && isfinite(c->shown.error);
+    journal_event(bl->problem->journal, is_routine ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING, f->kind,
+                  problem_target_name(bl->problem, on), "it is kept off node %d (%s \"%s\")%s: %s",
+                  node->index, node->op, node_label(&bl->problem->gs->graph->view, node), others,
+                  text);
+    return DEPUTY_OK;
+}
+
+static deputy_status blame_culprit(blame *bl, const plan *p, const assessment *failed,
+                                   bool *suspects)
+{
+    culprit c;
+    TRY(culprits_find(bl->accuracy, p, failed, &c, suspects));
+    if (c.group == NO_GROUP) {
+        reject_untried(bl, p, suspects, &failed->fault);
+        return DEPUTY_OK;
+    }
+    double loss = solve_loss(bl->choices, p);
+    if (!c.is_last_straw || loss == 0 || !isfinite(failed->error))
+        return reject_culprit(bl, &c, p->target[c.group]);
+    bl->loss_gain = failed->error / sqrt(loss);
+    return cut_losses(bl, p, failed);
+}
+
+/* ---- The entry points ---- */
 
 deputy_status blame_plan(blame *bl, const plan *p, const assessment *failed)
 {
-    TRY(add_suspects(bl, p, failed));
-    TRY(narrow_down(bl, p, failed));
-    leave_out_broken_devices(bl);
-    return DEPUTY_OK;
+    if (!is_failure(&failed->fault)) {
+        bool has_defects = false;
+        TRY(defects_reject(bl->accuracy->reference, bl->findings, p, &failed->telling, bl->measured,
+                           &has_defects));
+        if (has_defects)
+            return DEPUTY_OK;
+        if (solve_loss(bl->choices, p) > 0 && losses_explain(bl, p, failed))
+            return cut_losses(bl, p, failed);
+    }
+    bool *suspects = calloc(p->group_count, sizeof *suspects);
+    deputy_status status = suspects ? blame_culprit(bl, p, failed, suspects) : fail_memory();
+    free(suspects);
+    return status;
+}
+
+deputy_status blame_hidden_defects(blame *bl, const plan *p, const assessment *passed,
+                                   bool *out_found)
+{
+    *out_found = false;
+    if (passed->score < NOTICEABLE)
+        return DEPUTY_OK;
+    return defects_reject(bl->accuracy->reference, bl->findings, p, &passed->telling, bl->measured,
+                          out_found);
 }
 
 deputy_status blame_if_repeated(blame *bl, plan *p, const trial_fault *seen)

@@ -239,7 +239,6 @@ static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
         TRY(shared_memory_create(out->bytes + 1, false, &memories[i]));
         outputs[i] = (deputy_buffer){memories[i]->data, out->bytes, out->shape};
     }
-    const deputy_buffer *last = &outputs[view->output_count - 1];
     for (size_t k = 0; k < runs->count; k++) {
         for (uint32_t i = 0; i < view->input_count; i++) {
             const deputy_tensor *in = &view->tensors[view->inputs[i]];
@@ -248,7 +247,8 @@ static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
         }
         TRY(compiled_run(c, &(deputy_call){.inputs = buffers, .outputs = outputs},
                          compile_timeout(environment_of(t)), NULL));
-        memcpy(runs->outputs[k], last->data, last->bytes);
+        for (uint32_t i = 0; i < view->output_count; i++)
+            memcpy(runs->outputs[k * view->output_count + i], outputs[i].data, outputs[i].bytes);
     }
     return DEPUTY_OK;
 }

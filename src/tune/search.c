@@ -2,13 +2,17 @@
  * plans, and a race decides. */
 #include "tune/search.h"
 
+#include "base/text.h"
 #include "tune/race.h"
+#include "tune/solve.h"
 
 #include <stdlib.h>
 
 #define RACE_NS (2500 * MILLISECOND)
 #define LEAST_MARGIN 0.02
-#define MARGIN_OVER_STANDBY 0.05 /* For what a race does not see: workers, checks, cold caches. */
+/* Of the model's call. A plan changes answers a little, and has costs that a race does not see:
+ * workers, checks and cold caches. */
+#define LEAST_GAIN 0.05
 #define MOST_MARGIN 0.08
 /* On a real device a plan of more slices than this loses, whatever was predicted. */
 #define MANY_SLICES 12
@@ -97,7 +101,7 @@ static bool beats(const search *s, const candidate *other, const candidate *best
 {
     double missed = solve_miss(s->choices, other->plan) - solve_miss(s->choices, best->plan);
     bool is_timed = other->noise > 0 || best->noise > 0;
-    double least = plan_is_standby(best->plan) ? MARGIN_OVER_STANDBY : LEAST_MARGIN;
+    double least = plan_is_standby(best->plan) ? LEAST_GAIN : LEAST_MARGIN;
     double margin =
         fmin(fmax(2 * hypot(other->noise, best->noise), is_timed ? least : 0), MOST_MARGIN);
     if (missed != 0 && (fabs(missed) > margin || !solve_miss(s->choices, other->plan) ||
@@ -106,6 +110,8 @@ static bool beats(const search *s, const candidate *other, const candidate *best
     double score = solve_score(s->choices, other->plan);
     if (isnan(score) || isnan(solve_score(s->choices, best->plan)))
         return other->plan->slice_count < best->plan->slice_count;
+    if (plan_is_standby(best->plan) && s->choices->steering->policy == POLICY_FASTEST)
+        margin = fmax(margin, LEAST_GAIN / (s->gain_share > 0 ? s->gain_share : 1));
     return score < solve_score(s->choices, best->plan) * (1 - margin);
 }
 
@@ -171,16 +177,30 @@ static deputy_status race_shortlist(const search *s, shortlist *f, bool *out_met
     return DEPUTY_OK;
 }
 
+static const char *name_of(const search *s, const candidate *c)
+{
+    const grouping *gs = s->choices->problem->gs;
+    int greedy = c->strategy.greedy;
+    if (greedy == NO_TARGET || greedy == CPU)
+        return greedy == CPU ? "cpu" : "mixed";
+    uint32_t there = 0;
+    uint32_t count = 0;
+    for (uint32_t n = 0; n < gs->graph->view.node_count; n++) {
+        count += gs->group_of[n] != NO_GROUP;
+        there += gs->group_of[n] != NO_GROUP && c->plan->target[gs->group_of[n]] == greedy;
+    }
+    const char *name = problem_target_name(s->choices->problem, greedy);
+    return there == count ? pool_format(&s->summary->pool, "all on %s", name)
+                          : pool_format(&s->summary->pool, "%u of %u nodes on %s", there, count, name);
+}
+
 static candidate_summary describe(const search *s, const candidate *c, double error)
 {
-    int greedy = c->strategy.greedy;
     deputy_timing timing = problem_plan_timing(s->choices->problem, c->plan);
     if (timing == DEPUTY_TIMING_MEASURED && !c->was_raced && !plan_is_standby(c->plan))
         timing = DEPUTY_TIMING_ESTIMATED;
     return (candidate_summary){
-        .name = pool_format(&s->summary->pool, "%s%s", greedy > CPU ? "all on " : "",
-                            greedy == NO_TARGET ? "mixed"
-                                                : problem_target_name(s->choices->problem, greedy)),
+        .name = name_of(s, c),
         .slices = c->plan->slice_count,
         .latency_ms = c->plan->figures.ns / MILLISECOND,
         .power_mw = c->plan->figures.power_mw,
@@ -207,12 +227,20 @@ static deputy_status choose(const search *s, const shortlist *f, const candidate
     return *out ? DEPUTY_OK : fail_memory();
 }
 
-/* A failure is tried again before anyone is blamed for it. */
-static deputy_status judge(const search *s, plan *p, assessment *out)
+/* Unless the plan is right, this narrows the choices. A failure is tried again before anything is
+ * blamed for it. */
+static deputy_status judge(const search *s, plan *p, assessment *out, bool *out_is_right)
 {
+    *out_is_right = false;
     TRY(accuracy_assess(s->accuracy, p, NULL, out));
-    if (out->score <= 1)
+    if (out->score <= 1) {
+        bool has_defects = false;
+        TRY(blame_hidden_defects(s->blame, p, out, &has_defects));
+        if (has_defects)
+            text_format(out->fault.text, sizeof out->fault.text, "some nodes are miscalculated");
+        *out_is_right = !has_defects;
         return DEPUTY_OK;
+    }
     return out->fault.rejection == REJECTED_INACCURATE
                ? blame_plan(s->blame, p, out)
                : blame_if_repeated(s->blame, p, &out->fault);
@@ -227,12 +255,11 @@ static deputy_status cure(const search *s, strategy how)
         plan *p = NULL;
         TRY(solve_plan(s->choices, how, s->choices->allowed, &p));
         assessment a;
-        deputy_status status = judge(s, p, &a);
+        deputy_status status = judge(s, p, &a, &is_right);
         free(p);
         TRY(status);
-        is_right = a.score <= 1;
     }
-    return recheck_run(s->recheck, how);
+    return DEPUTY_OK;
 }
 
 /* Leaves `*out` alone unless the round's winner is right. */
@@ -249,8 +276,9 @@ static deputy_status try_round(const search *s, shortlist *f, plan **out)
     candidate *winner = best_of(s, f, races ? was_raced : NULL);
     trials_progress(s->trials, "checking the winner's answers");
     assessment a;
-    TRY(judge(s, winner->plan, &a));
-    if (a.score <= 1)
+    bool is_right = false;
+    TRY(judge(s, winner->plan, &a, &is_right));
+    if (is_right)
         return choose(s, f, winner, a.error, out);
     if (winner->strategy.greedy != NO_TARGET &&
         f->wrong_count < s->choices->problem->table->count) {

@@ -1,5 +1,6 @@
 #include "tune/solve.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 #define UNTIMED_LAUNCH_NS 100000
@@ -48,6 +49,13 @@ static uint32_t targets_of(const choices *ch, const uint32_t *allowed, uint32_t 
     return allowed ? allowed[g] : open;
 }
 
+/* A group that has not been measured is taken to be exact, until a plan with it fails. */
+static double loss_of(const choices *ch, uint32_t g, int n)
+{
+    double error = findings_cell(ch->findings, g, n)->own.relative;
+    return error > FLT_EPSILON / 1024 ? pow(fmin(error, 1), 2) : 0;
+}
+
 /* A target whose power is not known is taken to draw as much as cpu. */
 static planner_cost cost_of(const choices *ch, uint32_t g, int n)
 {
@@ -58,6 +66,7 @@ static planner_cost cost_of(const choices *ch, uint32_t g, int n)
         (int64_t)(known_or(f->ns, guess) * choices_slowdown(ch, n)),
         known_or(f->power_mw, known_or(ch->findings->columns[CPU].power_mw, 0)),
         n == CPU ? 0 : (int64_t)known_or(f->memory_bytes, 0),
+        loss_of(ch, g, n),
     };
 }
 
@@ -201,6 +210,74 @@ deputy_status solve_plan(const choices *ch, strategy how, const uint32_t *allowe
     if (status != DEPUTY_OK)
         free(p);
     *out = status == DEPUTY_OK ? p : NULL;
+    return status;
+}
+
+double solve_loss(const choices *ch, const plan *p)
+{
+    double sum = 0;
+    for (uint32_t g = 0; g < p->group_count; g++)
+        sum += loss_of(ch, g, p->target[g]);
+    return sum;
+}
+
+/* A group may only move to a target that loses less, and never gains by the move, so that accuracy
+ * is the only reason for one. Where a pin or the policy placed the groups, the cost is the work that
+ * leaves. */
+static void price_moves(const choices *ch, const plan *p, planner_cost *costs,
+                        planner_target *targets)
+{
+    uint32_t target_count = ch->problem->table->count;
+    bool is_compelled = false;
+    for (uint32_t g = 0; g < p->group_count; g++)
+        is_compelled |= ch->compulsions[g] != FREE && p->target[g] != CPU;
+    for (int n = 0; n < (int)target_count; n++) {
+        targets[n] = is_compelled ? (planner_target){0} : target_of(ch, n, 0);
+        for (uint32_t g = 0; g < p->group_count; g++) {
+            planner_cost here = cost_of(ch, g, p->target[g]);
+            planner_cost *there = &costs[g * target_count + n];
+            *there = cost_of(ch, g, n);
+            if (n == p->target[g])
+                continue;
+            int64_t least = here.ns + (int64_t)(is_compelled ? problem_nominal_ns(ch->problem, g) : 1);
+            there->ns = is_compelled || there->ns < least ? least : there->ns;
+            there->power_mw = fmax(there->power_mw, here.power_mw);
+            if (n != CPU && !(ch->allowed[g] & 1U << n && there->loss < here.loss))
+                there->ns = FORBIDDEN;
+        }
+    }
+}
+
+static deputy_status place_within_loss(const choices *ch, const plan *p, double max_loss,
+                                       pool *memory, placement *out)
+{
+    planner_problem problem;
+    TRY(pose(ch, memory, 0, NULL, &problem));
+    planner_cost *costs =
+        POOL_NEW(memory, planner_cost, (size_t)problem.group_count * problem.target_count);
+    planner_target *targets = POOL_NEW(memory, planner_target, problem.target_count);
+    out->order = POOL_NEW(memory, int32_t, problem.group_count);
+    out->target = POOL_NEW(memory, uint8_t, problem.group_count);
+    if (memory->failed)
+        return fail_memory();
+    price_moves(ch, p, costs, targets);
+    problem.costs = costs;
+    problem.targets = targets;
+    /* The other limits are met when the plan is made again. */
+    problem.max_ns = problem.max_memory_bytes = 0;
+    problem.max_power_mw = 0;
+    problem.max_loss = fmax(max_loss, FLT_MIN);
+    return planner_solve(&problem, out);
+}
+
+deputy_status solve_within_loss(const choices *ch, const plan *p, double max_loss, bool *out_leaves)
+{
+    pool memory = {0};
+    placement placed = {0};
+    deputy_status status = place_within_loss(ch, p, max_loss, &memory, &placed);
+    for (uint32_t g = 0; status == DEPUTY_OK && g < p->group_count; g++)
+        out_leaves[g] = placed.target[g] != p->target[g] && loss_of(ch, g, p->target[g]) > 0;
+    pool_free(&memory);
     return status;
 }
 

@@ -14,6 +14,12 @@ typedef struct strategy {
  * allowed. The caller frees the plan, whose figures are predictions. */
 MUST_CHECK deputy_status solve_plan(const choices *ch, strategy how, const uint32_t *allowed,
                                     plan **out);
+/* The sum of the losses of the plan's groups. A loss is a group's own error, squared. */
+double solve_loss(const choices *ch, const plan *p);
+/* Marks the groups that must leave their targets in `p` to bring that sum within `max_loss`, at the
+ * least cost in speed. */
+MUST_CHECK deputy_status solve_within_loss(const choices *ch, const plan *p, double max_loss,
+                                           bool *out_leaves);
 /* Adds up the slices' times, and gives them the power and the memory of their groups. */
 void solve_totals(const choices *ch, plan *p);
 /* By how much the plan misses the limits, relatively and in sum. */

@@ -100,7 +100,6 @@ static deputy_status survey_targets(steps *s, reference *ref)
             !(target_capabilities(table, n)->features & DEPUTY_RUNS))
             continue;
         TRY(reference_make(ref));
-        trials_progress(s->trials, "measuring each layer's error on %s", table->targets[n].name);
         TRY(survey_all(ref, &s->findings, n));
         s->findings.columns[n].surveyed = true;
     }
@@ -135,13 +134,11 @@ static deputy_status attempt(steps *s)
         return fail_memory();
     reference ref = {.problem = s->problem, .trials = s->trials, .findings = &s->findings};
     accuracy acc = {s->problem, s->trials, &s->findings, &ref, NULL};
-    recheck rc = {.accuracy = &acc, .choices = &s->choices};
-    search parts = {s->trials, &s->choices, &acc, &rc, NULL, checkpoint, s, result->summary};
-    deputy_status status = blame_create(&rc, s->request->mode == PLAN_AGAIN, &parts.blame);
+    search parts = {s->trials, &s->choices, &acc, NULL, checkpoint, s, result->summary, .gain_share = s->request->gain_share};
+    deputy_status status = blame_create(&acc, &s->choices, s->request->mode == PLAN_AGAIN, &parts.blame);
     if (status == DEPUTY_OK)
         status = measure_and_search(s, &parts);
     blame_destroy(parts.blame);
-    recheck_destroy(&rc);
     accuracy_destroy(&acc);
     reference_destroy(&ref);
     return status;

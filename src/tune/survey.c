@@ -1,108 +1,126 @@
+/* Compiling is the dear part, so groups are not measured one by one. Groups that do not read each
+ * other's outputs go into one slice, whose inputs are all the standby's. Two or three such slices
+ * cover a chain of any length. */
 #include "tune/survey.h"
 
+#include "base/bisect.h"
+#include "check/defect.h"
+
 #include <stdlib.h>
-#include <string.h>
 
-#define SURVEY_SAMPLES 2
-#define NOT_EXPOSED (-1)
+#define SURVEY_SAMPLES 3
+#define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
+#define WINDOW_GROUPS 1024
+#define BATCH_GROUPS 64 /* Devices limit the inputs and outputs of a slice. */
 
-typedef struct surveying {
+typedef struct survey {
     const reference *reference;
+    trials *trials;
     const grouping *gs;
     findings *findings;
     int target;
-    uint32_t first, end; /* Groups. */
-    const char *op;      /* If set, only its groups that are still open to the target. */
-    int32_t *exposed;    /* The tensors that enter and leave those groups. */
+    const bool *chosen; /* For each group. */
+    const sample *inputs[SURVEY_SAMPLES];
+    uint32_t input_count;
+    bool with_inherited;
+    bool *is_output; /* For each tensor: whether the region gives it. */
+
+    /* The groups in hand. Their tensors are exposed, and each sample's values are held. */
+    uint32_t first, end;
+    int32_t *exposed;
     uint32_t exposed_count;
-    int32_t *place;                  /* For each tensor: where it is in `exposed`. */
-    trial *standbys[SURVEY_SAMPLES]; /* Each holds one sample's tensors. */
-    uint32_t standby_count;
-    difference *own;       /* For each group. */
-    difference *inherited; /* For each exposed tensor. */
+    uint32_t *place; /* For each tensor: 1 + where it is in `exposed`, or 0. */
+    sample *wanted[SURVEY_SAMPLES];
+
+    int32_t batch[BATCH_GROUPS];
+    uint32_t *batch_of; /* For each group: the number of its batch, from 1; or 0. */
+    uint32_t batch_count;
     pool pool;
-} surveying;
+} survey;
 
-static bool is_surveyed(const void *user, uint32_t g)
+static const deputy_tensor *tensor_of(const survey *v, int32_t tensor)
 {
-    const surveying *v = user;
-    rejection o = findings_cell(v->findings, g, v->target)->rejection;
-    if (v->op && (o != NOT_REJECTED || strcmp(group_node(v->gs, g)->op, v->op) != 0))
-        return false;
-    return (o == NOT_REJECTED || o == REJECTED_INACCURATE) && v->gs->groups[g].output_count;
+    return &v->gs->graph->tensors[tensor];
 }
 
-static int32_t last_output(const group *g)
+static const void *value_in(const survey *v, const sample *values, int32_t tensor)
 {
-    return g->outputs[g->output_count - 1];
+    return values->buffers[v->place[tensor] - 1].data;
 }
 
-static void expose(surveying *v, int32_t tensor)
+static bool is_chosen(const void *user, uint32_t g)
 {
-    if (v->place[tensor] != NOT_EXPOSED)
-        return;
-    v->place[tensor] = (int32_t)v->exposed_count;
+    return ((const survey *)user)->chosen[g];
+}
+
+/* ---- The standby's tensors ---- */
+
+static size_t expose(survey *v, int32_t tensor)
+{
+    if (v->place[tensor])
+        return 0;
     v->exposed[v->exposed_count++] = tensor;
+    v->place[tensor] = v->exposed_count;
+    return tensor_of(v, tensor)->bytes;
 }
 
-static const void *address_of(const surveying *v, const trial *r, int32_t tensor)
+static size_t expose_group(survey *v, const group *about)
 {
-    return r->outputs[v->place[tensor]];
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < about->input_count; i++)
+        bytes += expose(v, about->inputs[i]);
+    for (uint32_t i = 0; i < about->output_count; i++)
+        if (v->gs->readers[about->outputs[i]] || v->is_output[about->outputs[i]])
+            bytes += expose(v, about->outputs[i]);
+    return bytes;
 }
 
-static deputy_status run_alone(surveying *v, uint32_t g, graph *slice, pool *memory)
+static void open_next_window(survey *v)
 {
-    const deputy_graph *view = &slice->view;
-    int32_t last = last_output(&v->gs->groups[g]);
-    const deputy_tensor *tensor = &v->gs->graph->tensors[last];
-    const void **inputs =
-        POOL_NEW(memory, const void *, (size_t)v->standby_count * view->input_count);
-    void *outputs[SURVEY_SAMPLES];
-    for (uint32_t k = 0; k < v->standby_count; k++)
-        outputs[k] = pool_array(memory, tensor->bytes, 1);
-    if (memory->failed)
-        return fail_memory();
-    for (uint32_t k = 0; k < v->standby_count; k++)
-        for (uint32_t i = 0; i < view->input_count; i++)
-            inputs[k * view->input_count + i] =
-                address_of(v, v->standbys[k], slice->tensor_origin[view->inputs[i]]);
-    trial_fault f;
-    TRY(trials_run_alone(v->reference->trials,
-                         &(lone_run){v->target, slice, v->standby_count, inputs, outputs}, &f));
-    for (uint32_t k = 0; !f.rejection && k < v->standby_count; k++) {
-        difference d = difference_between(tensor, outputs[k], address_of(v, v->standbys[k], last));
-        difference_add(&v->own[g], &d);
+    while (v->exposed_count)
+        v->place[v->exposed[--v->exposed_count]] = 0;
+    size_t bytes = 0;
+    uint32_t count = 0;
+    for (v->first = v->end; v->end < v->gs->count && bytes < WINDOW_BYTES && count < WINDOW_GROUPS;
+         v->end++) {
+        count += v->chosen[v->end];
+        bytes += v->chosen[v->end] ? expose_group(v, &v->gs->groups[v->end]) : 0;
+    }
+}
+
+static deputy_status copy_answers(survey *v, trial *loaded, sample **out)
+{
+    deputy_buffer *buffers = POOL_NEW(&v->pool, deputy_buffer, v->exposed_count);
+    for (uint32_t k = 0; k < v->input_count; k++) {
+        trial_fault f;
+        TRY(buffers ? trials_run(v->trials, loaded, v->inputs[k], &f) : fail_memory());
+        if (f.rejection)
+            return DEPUTY_OK;
+        for (uint32_t i = 0; i < v->exposed_count; i++) {
+            const deputy_tensor *t = tensor_of(v, v->exposed[i]);
+            buffers[i] = (deputy_buffer){(void *)loaded->outputs[i], t->bytes, t->shape};
+        }
+        out[k] = sample_create(buffers, v->exposed_count);
+        if (!out[k])
+            return fail_memory();
     }
     return DEPUTY_OK;
 }
 
-static deputy_status measure_own(surveying *v, uint32_t g)
+/* Gives the exposed tensors for each sample, with the chosen groups on that target. The last of
+ * `out` stays NULL if the plan does not work so. */
+static deputy_status run_exposed(survey *v, int target_number, sample **out)
 {
-    graph *slice = NULL;
-    TRY(grouping_slice(v->gs, &(int32_t){(int32_t)g}, 1, &(int32_t){last_output(&v->gs->groups[g])},
-                       1, &slice));
-    pool memory = {0};
-    deputy_status status = run_alone(v, g, slice, &memory);
-    pool_free(&memory);
-    graph_release(slice);
-    return status;
-}
-
-/* `*out` is NULL if the plan does not work with its inner tensors exposed. */
-static deputy_status run_exposed(surveying *v, int target_number, const sample *inputs, trial **out)
-{
-    plan *p = plan_create_range(v->gs->count, v->first, v->end, target_number, is_surveyed, v);
+    plan *p = plan_create_range(v->gs->count, 0, v->gs->count, target_number, is_chosen, v);
     if (!p)
         return fail_memory();
+    trial *loaded = NULL;
     trial_fault f;
-    deputy_status status = trials_load(
-        v->reference->trials, &(trial_request){p, v->exposed, v->exposed_count, false}, out, &f);
-    if (status == DEPUTY_OK && *out)
-        status = trials_run(v->reference->trials, *out, inputs, &f);
-    if (status != DEPUTY_OK || f.rejection) {
-        trials_release(v->reference->trials, *out);
-        *out = NULL;
-    }
+    trial_request request = {.plan = p, .outputs = v->exposed, .output_count = v->exposed_count};
+    deputy_status status = trials_load(v->trials, &request, &loaded, &f);
+    if (loaded)
+        status = copy_answers(v, loaded, out);
+    trials_release(v->trials, loaded);
     free(p);
     /* An engine may refuse to show inner tensors, and that is no reason to stop tuning. */
     bool must_stop =
@@ -110,126 +128,226 @@ static deputy_status run_exposed(surveying *v, int target_number, const sample *
     return must_stop ? status : DEPUTY_OK;
 }
 
-static deputy_status measure_inherited(surveying *v, const trial *standby, const sample *inputs)
-{
-    trial *greedy = NULL;
-    TRY(run_exposed(v, v->target, inputs, &greedy));
-    for (uint32_t i = 0; greedy && i < v->exposed_count; i++) {
-        int32_t tensor = v->exposed[i];
-        difference d =
-            difference_between(&v->gs->graph->tensors[tensor], address_of(v, greedy, tensor),
-                               address_of(v, standby, tensor));
-        difference_add(&v->inherited[i], &d);
-    }
-    trials_release(v->reference->trials, greedy);
-    return DEPUTY_OK;
-}
-
-/* Compiling is the dear part, so each group meets all the samples at once. */
-static deputy_status measure_all(surveying *v, const sample_subset *which, bool with_inherited)
-{
-    for (uint32_t i = 0; i < which->count && i < SURVEY_SAMPLES; i++) {
-        const sample *inputs = reference_sample(v->reference, which->samples[i]);
-        trial *standby = NULL;
-        TRY(run_exposed(v, CPU, inputs, &standby));
-        if (standby)
-            v->standbys[v->standby_count++] = standby;
-        if (standby && with_inherited)
-            TRY(measure_inherited(v, standby, inputs));
-    }
-    for (uint32_t g = v->first;
-         v->standby_count && g < v->end && !(v->op && trials_are_late(v->reference->trials)); g++)
-        if (is_surveyed(v, g))
-            TRY(measure_own(v, g));
-    return DEPUTY_OK;
-}
+/* ---- Own errors ---- */
 
 /* An earlier survey may have had the inputs that show the error best. */
 static void keep_worst(layer_error *known, const difference *d)
 {
-    if (d->elements == 0)
-        return;
-    double relative = budget_error(&(budget){0}, d);
+    double relative = difference_relative(d);
     double max_abs = fmax(known->max_abs, d->max_abs);
     if (!(relative < known->relative))
         *known = (layer_error){.relative = relative, .cosine = difference_cosine(d)};
     known->max_abs = max_abs;
 }
 
-static void record(surveying *v)
+static double input_peak(const survey *v, const group *about, const sample *values)
 {
-    for (uint32_t g = v->first; g < v->end; g++) {
-        const group *about = &v->gs->groups[g];
-        cell *c = findings_cell(v->findings, g, v->target);
-        if (!is_surveyed(v, g))
-            continue;
-        keep_worst(&c->own, &v->own[g]);
-        for (uint32_t i = 0; i < about->input_count; i++)
-            keep_worst(&c->inherited, &v->inherited[v->place[about->inputs[i]]]);
+    double peak = 0;
+    double chunk[256];
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        const deputy_tensor *t = tensor_of(v, about->inputs[i]);
+        size_t total = type_is_float(t->type) ? tensor_value_count(t) : 0;
+        for (size_t first = 0; first < total; first += COUNT_OF(chunk)) {
+            size_t count = total - first < COUNT_OF(chunk) ? total - first : COUNT_OF(chunk);
+            tensor_read(t, value_in(v, values, about->inputs[i]), first, count, chunk);
+            for (size_t n = 0; n < count; n++)
+                peak = isfinite(chunk[n]) && fabs(chunk[n]) > peak ? fabs(chunk[n]) : peak;
+        }
+    }
+    return peak;
+}
+
+/* A defect may show on one sample only, so each is held to the allowance by itself. */
+static void record_output(survey *v, const lone_run *run, uint32_t output)
+{
+    const deputy_graph *view = &run->slice->view;
+    int32_t tensor = run->slice->tensor_origin[view->outputs[output]];
+    if (!v->place[tensor]) /* Nothing reads it. */
+        return;
+    uint32_t g = (uint32_t)v->gs->group_of[v->gs->graph->producer[tensor]];
+    cell *c = findings_cell(v->findings, g, v->target);
+    deputy_precision precision = target_mode(v->trials->problem->table, v->target)->precision;
+    difference pooled = {0};
+    for (uint32_t k = 0; k < run->count; k++) {
+        difference d =
+            difference_between(tensor_of(v, tensor), run->outputs[k * view->output_count + output],
+                               value_in(v, v->wanted[k], tensor));
+        double peak = d.max_abs > 0 ? input_peak(v, &v->gs->groups[g], v->wanted[k]) : 0;
+        allowance allowed = defect_allowance(v->gs, g, tensor_of(v, tensor), precision, peak);
+        c->excess = fmax(c->excess, defect_excess(&allowed, difference_relative(&d), d.max_abs));
+        difference_add(&pooled, &d);
+    }
+    keep_worst(&c->own, &pooled);
+}
+
+static deputy_status run_batch(survey *v, graph *slice, pool *memory, bool *out_has_run)
+{
+    const deputy_graph *view = &slice->view;
+    const void **inputs = POOL_NEW(memory, const void *, v->input_count * view->input_count);
+    void **outputs = POOL_NEW(memory, void *, v->input_count * view->output_count);
+    for (uint32_t k = 0; !memory->failed && k < v->input_count; k++) {
+        for (uint32_t i = 0; i < view->input_count; i++)
+            inputs[k * view->input_count + i] =
+                value_in(v, v->wanted[k], slice->tensor_origin[view->inputs[i]]);
+        for (uint32_t i = 0; i < view->output_count; i++)
+            outputs[k * view->output_count + i] =
+                pool_array(memory, view->tensors[view->outputs[i]].bytes, 1);
+    }
+    if (memory->failed)
+        return fail_memory();
+    lone_run run = {v->target, slice, v->input_count, inputs, outputs};
+    trial_fault f;
+    TRY(trials_run_alone(v->trials, &run, &f));
+    *out_has_run = !f.rejection;
+    for (uint32_t i = 0; *out_has_run && i < view->output_count; i++)
+        record_output(v, &run, i);
+    return DEPUTY_OK;
+}
+
+static deputy_status try_batch(void *user, uint32_t first, uint32_t count, bool *out_has_run)
+{
+    survey *v = user;
+    graph *slice = NULL;
+    TRY(problem_slice(v->trials->problem, v->batch + first, count, &slice));
+    pool memory = {0};
+    deputy_status status = run_batch(v, slice, &memory, out_has_run);
+    pool_free(&memory);
+    graph_release(slice);
+    return status;
+}
+
+static void leave_unmeasured(void *user, uint32_t first, uint32_t count, bool *stop)
+{
+    (void)first, (void)count;
+    *stop = trials_are_late(((survey *)user)->trials);
+}
+
+/* Whether a group of the latest batch computes one of this group's inputs. */
+static bool reads_batch(const survey *v, const group *about)
+{
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        int32_t from = v->gs->graph->producer[about->inputs[i]];
+        if (from != NO_NODE && v->batch_of[v->gs->group_of[from]] == v->batch_count)
+            return true;
+    }
+    return false;
+}
+
+static deputy_status measure_own(survey *v)
+{
+    for (;;) {
+        uint32_t count = 0;
+        v->batch_count++;
+        for (uint32_t g = v->first; g < v->end && count < BATCH_GROUPS; g++) {
+            const group *about = &v->gs->groups[g];
+            if (!v->chosen[g] || v->batch_of[g] || !about->output_count || reads_batch(v, about))
+                continue;
+            v->batch_of[g] = v->batch_count;
+            v->batch[count++] = (int32_t)g;
+        }
+        if (!count)
+            return DEPUTY_OK;
+        TRY(bisect_ranges(&(bisection){count, try_batch, leave_unmeasured, v}));
     }
 }
 
-static deputy_status measure(surveying *v, const sample_subset *which, bool with_inherited)
+/* ---- The whole survey ---- */
+
+static void record_inherited(survey *v, uint32_t g, sample *const *got)
 {
-    const grouping *gs = v->gs;
-    uint32_t tensor_count = gs->graph->view.tensor_count;
-    v->exposed = POOL_NEW(&v->pool, int32_t, tensor_count);
-    v->place = POOL_NEW(&v->pool, int32_t, tensor_count);
-    v->own = POOL_NEW(&v->pool, difference, gs->count);
-    v->inherited = POOL_NEW(&v->pool, difference, tensor_count);
+    const group *about = &v->gs->groups[g];
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        int32_t tensor = about->inputs[i];
+        difference pooled = {0};
+        for (uint32_t k = 0; k < v->input_count; k++) {
+            difference d = difference_between(tensor_of(v, tensor), value_in(v, got[k], tensor),
+                                              value_in(v, v->wanted[k], tensor));
+            difference_add(&pooled, &d);
+        }
+        keep_worst(&findings_cell(v->findings, g, v->target)->inherited, &pooled);
+    }
+}
+
+static deputy_status measure_window(survey *v, sample **got)
+{
+    uint32_t last = v->input_count - 1;
+    TRY(run_exposed(v, CPU, v->wanted));
+    if (!v->wanted[last])
+        return DEPUTY_OK;
+    TRY(measure_own(v));
+    if (v->with_inherited)
+        TRY(run_exposed(v, v->target, got));
+    for (uint32_t g = v->first; got[last] && g < v->end; g++)
+        if (v->chosen[g])
+            record_inherited(v, g, got);
+    return DEPUTY_OK;
+}
+
+static deputy_status measure_windows(survey *v)
+{
+    const deputy_graph *view = &v->gs->graph->view;
+    v->is_output = POOL_NEW(&v->pool, bool, view->tensor_count);
+    v->exposed = POOL_NEW(&v->pool, int32_t, view->tensor_count);
+    v->place = POOL_NEW(&v->pool, uint32_t, view->tensor_count);
+    v->batch_of = POOL_NEW(&v->pool, uint32_t, v->gs->count);
     if (v->pool.failed)
         return fail_memory();
-    for (uint32_t i = 0; i < tensor_count; i++)
-        v->place[i] = NOT_EXPOSED;
-    for (uint32_t g = v->first; g < v->end; g++) {
-        for (uint32_t i = 0; is_surveyed(v, g) && i < gs->groups[g].input_count; i++)
-            expose(v, gs->groups[g].inputs[i]);
-        if (is_surveyed(v, g))
-            expose(v, last_output(&gs->groups[g]));
+    for (uint32_t i = 0; i < view->output_count; i++)
+        v->is_output[view->outputs[i]] = true;
+    for (open_next_window(v); v->exposed_count; open_next_window(v)) {
+        sample *got[SURVEY_SAMPLES] = {0};
+        deputy_status status = measure_window(v, got);
+        for (uint32_t k = 0; k < SURVEY_SAMPLES; k++) {
+            sample_release(got[k]);
+            sample_release(v->wanted[k]);
+            v->wanted[k] = NULL;
+        }
+        TRY(status);
     }
-    deputy_status status = v->exposed_count ? measure_all(v, which, with_inherited) : DEPUTY_OK;
-    for (uint32_t i = 0; i < SURVEY_SAMPLES; i++)
-        trials_release(v->reference->trials, v->standbys[i]);
-    if (status == DEPUTY_OK)
-        record(v);
+    return DEPUTY_OK;
+}
+
+static void add_input(survey *v, const sample *inputs)
+{
+    for (uint32_t k = 0; k < v->input_count; k++)
+        if (v->inputs[k] == inputs)
+            return;
+    if (v->input_count < SURVEY_SAMPLES)
+        v->inputs[v->input_count++] = inputs;
+}
+
+static deputy_status survey_run(survey *v, const sample_subset *telling)
+{
+    v->trials = v->reference->trials;
+    v->gs = v->trials->problem->gs;
+    for (uint32_t i = 0; i < telling->count; i++)
+        add_input(v, reference_sample(v->reference, telling->samples[i]));
+    for (uint32_t i = 0; i < v->reference->count; i++)
+        add_input(v, reference_sample(v->reference, i));
+    trials_progress(v->trials, "measuring each node's own error on %s",
+                    problem_target_name(v->trials->problem, v->target));
+    deputy_status status = v->input_count ? measure_windows(v) : DEPUTY_OK;
+    pool_free(&v->pool);
     return status;
 }
 
-static deputy_status survey(surveying v, const sample_subset *which, bool with_inherited)
+deputy_status survey_groups(const reference *ref, findings *f, int target_number,
+                            const bool *chosen, const sample_subset *telling)
 {
-    v.gs = v.reference->problem->gs;
-    deputy_status status = measure(&v, which, with_inherited);
-    pool_free(&v.pool);
-    return status;
+    return survey_run(&(survey){ref, .findings = f, .target = target_number, .chosen = chosen},
+                      telling);
 }
 
 deputy_status survey_all(const reference *ref, findings *f, int target_number)
 {
-    return survey((surveying){ref, .findings = f, .target = target_number, .end = f->group_count},
-                  &(sample_subset){{0, 1}, 2}, true);
-}
-
-deputy_status survey_group(const reference *ref, findings *f, int target_number, uint32_t g,
-                           uint8_t sample_number)
-{
-    return survey(
-        (surveying){ref, .findings = f, .target = target_number, .first = g, .end = g + 1},
-        &(sample_subset){{sample_number}, 1}, false);
-}
-
-deputy_status survey_op(const reference *ref, findings *f, int target_number, const char *op,
-                        const sample_subset *which)
-{
-    return survey(
-        (surveying){ref, .findings = f, .target = target_number, .end = f->group_count, .op = op},
-        which, false);
-}
-
-double survey_error_steps(const grouping *gs, const findings *f, uint32_t g, int target_number)
-{
-    const group *about = &gs->groups[g];
-    const deputy_tensor *out = about->output_count ? &gs->graph->tensors[last_output(about)] : NULL;
-    if (!out || out->quantization.count != 1 || type_bits(out->type) > 8)
-        return NAN;
-    return round(findings_cell(f, g, target_number)->own.max_abs / out->quantization.scales[0]);
+    bool *runs = calloc(f->group_count, sizeof *runs);
+    if (!runs)
+        return fail_memory();
+    for (uint32_t g = 0; g < f->group_count; g++)
+        runs[g] = findings_allow(f, g, target_number) ||
+                  findings_cell(f, g, target_number)->rejection == REJECTED_INACCURATE;
+    survey v = {ref, .findings = f, .target = target_number, .chosen = runs, .with_inherited = true};
+    deputy_status status = survey_run(&v, &(sample_subset){.count = 0});
+    free(runs);
+    return status;
 }

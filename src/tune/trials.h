@@ -41,13 +41,13 @@ typedef struct trial {
     const void **outputs; /* Of the latest run. They are valid until the next. */
 } trial;
 
-/* A group as a slice of its own, to be run on tensors that other trials have as outputs. */
+/* Some groups as a slice of their own, to be run on inputs that the caller has. */
 typedef struct lone_run {
     int target;
     graph *slice;
     uint32_t count;
     const void *const *inputs; /* For each of `count` runs, the slice's inputs. */
-    void *const *outputs;      /* For each run, room for the slice's last output. */
+    void *const *outputs;      /* For each run, room for each of the slice's outputs. */
 } lone_run;
 
 typedef struct trials trials;

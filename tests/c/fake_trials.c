@@ -143,8 +143,13 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
 {
     fake *f = (fake *)t;
     TRY(call_device(f));
-    for (uint32_t k = 0; k < runs->count; k++)
-        compute(runs->inputs[k], f->error[runs->slice->nodes[0].index], runs->outputs[k]);
+    const deputy_graph *view = &runs->slice->view;
+    f->now += f->compile_ns;
+    f->lone_slices++;
+    /* No node reads another's output, so the nth has the nth input and the nth output. */
+    assert_int_equal(view->input_count, view->node_count);
+    for (uint32_t i = 0; i < runs->count * view->node_count; i++)
+        compute(runs->inputs[i], f->error[view->nodes[i % view->node_count].index], runs->outputs[i]);
     return DEPUTY_OK;
 }
 

@@ -33,7 +33,7 @@ typedef struct fake {
 
     /* What has happened since the fake was made. */
     int64_t now;
-    uint32_t calls, runs, queries;
+    uint32_t calls, runs, queries, lone_slices;
     double slowness;
 
     tuning_request request; /* A test may change its mode and its steering. */

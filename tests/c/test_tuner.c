@@ -340,7 +340,7 @@ static void note_found(void *user, uint32_t first, uint32_t count, bool *stop)
     *stop = false;
 }
 
-static void bisection_finds_each_bad_item_and_the_shortest_bad_front(void **state)
+static void bisection_finds_each_bad_item(void **state)
 {
     (void)state;
     for (uint64_t seed = 0, random = 0; seed < 500; seed++) {
@@ -349,9 +349,6 @@ static void bisection_finds_each_bad_item_and_the_shortest_bad_front(void **stat
         items it = {.bad = some & (uint32_t)random_next(&random) & NODES(0, count)};
         assert_ok(bisect_ranges(&(bisection){count, test_items, note_found, &it}));
         assert_int_equal(it.found, it.bad);
-        uint32_t length = 0;
-        assert_ok(bisect_front(count, test_items, &it, &length));
-        assert_int_equal(length, it.bad ? (uint32_t)__builtin_ctz(it.bad) + 1 : count);
     }
     items together = {.pair = NODE(1) | NODE(2)};
     assert_ok(bisect_ranges(&(bisection){16, test_items, note_found, &together}));
@@ -386,7 +383,7 @@ int main(void)
         ON_FAKE(running_out_of_time_leaves_cpu_and_the_next_start_resumes),
         ON_FAKE(a_shortage_that_passes_at_once_changes_nothing),
         ON_FAKE(a_lasting_shortage_at_any_step_is_not_remembered),
-        cmocka_unit_test(bisection_finds_each_bad_item_and_the_shortest_bad_front),
+        cmocka_unit_test(bisection_finds_each_bad_item),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

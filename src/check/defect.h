@@ -1,0 +1,23 @@
+/* Tells a defect from a loss. Both are a group's own error: what it makes of the standby's inputs.
+ * A loss is rounding that its arithmetic explains, and a defect is anything beyond that. */
+#ifndef DEPUTY_CHECK_DEFECT_H
+#define DEPUTY_CHECK_DEFECT_H
+
+#include "graph/groups.h"
+
+/* Rounding explains an error that is within either bound. */
+typedef struct allowance {
+    double relative; /* On the relative L2 error. */
+    double absolute; /* On each element. */
+    double step;     /* Between the output's values if it is quantised, or else 0. */
+} allowance;
+
+/* For one output of group `g`, on a target of that precision. `input_peak` is the largest magnitude
+ * among the group's inputs. */
+allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *output,
+                           deputy_precision precision, double input_peak);
+/* The error as a multiple of the allowance, so that over 1 is a defect. `max_abs` is infinite for
+ * a NaN or an infinity that the standby does not have, which is always one. */
+double defect_excess(const allowance *allowed, double relative, double max_abs);
+
+#endif

@@ -1,0 +1,117 @@
+#include "tune/defects.h"
+
+#include "base/text.h"
+#include "check/defect.h"
+#include "tune/survey.h"
+
+#include <stdlib.h>
+
+typedef struct audit {
+    const reference *reference;
+    const tuning_problem *problem;
+    findings *findings;
+    const sample_subset *telling;
+    uint32_t *measured;
+    bool *chosen; /* Working space, with a flag for each group. */
+    int target;
+} audit;
+
+/* A user who allows the model's outputs an error has allowed each node as much. */
+static bool has_defect(const audit *a, uint32_t g)
+{
+    const cell *c = findings_cell(a->findings, g, a->target);
+    return !c->rejection && c->excess > 1 && !(c->own.relative <= a->problem->options->max_error);
+}
+
+/* Measures the groups that the plan has on the target, or with NULL all that it may have. */
+static deputy_status measure(audit *a, const plan *p)
+{
+    bool any = false;
+    for (uint32_t g = 0; g < a->findings->group_count; g++) {
+        a->chosen[g] = (!p || p->target[g] == a->target) &&
+                       findings_allow(a->findings, g, a->target) &&
+                       !(a->measured[g] & 1U << a->target);
+        a->measured[g] |= (uint32_t)a->chosen[g] << a->target;
+        any |= a->chosen[g];
+    }
+    return any ? survey_groups(a->reference, a->findings, a->target, a->chosen, a->telling)
+               : DEPUTY_OK;
+}
+
+static const char *describe_defect(const audit *a, uint32_t g, char *out, size_t size)
+{
+    const grouping *gs = a->problem->gs;
+    const layer_error *own = &findings_cell(a->findings, g, a->target)->own;
+    const group *about = &gs->groups[g];
+    const deputy_tensor *last = &gs->graph->tensors[about->outputs[about->output_count - 1]];
+    double step = defect_allowance(gs, g, last, DEPUTY_PRECISION_FLOAT32, 0).step;
+    if (isinf(own->max_abs))
+        return text_format(out, size, "its result and cpu's disagree on NaN or infinity");
+    if (step > 0)
+        return text_format(out, size, "its result is up to %.0f quantisation steps from cpu's",
+                           own->max_abs / step);
+    if (!type_is_float(last->type) || isinf(own->relative))
+        return text_format(out, size, "its result is up to %.3g from cpu's", own->max_abs);
+    return text_format(out, size, "its result is %.3g%% from cpu's", 100 * own->relative);
+}
+
+/* One event tells of them all. */
+static void reject_all(audit *a)
+{
+    const grouping *gs = a->problem->gs;
+    char detail[100];
+    char text[200];
+    uint32_t count = 0;
+    uint32_t worst = 0;
+    bool is_one_op = true;
+    for (uint32_t g = 0; g < gs->count; g++) {
+        if (!has_defect(a, g))
+            continue;
+        is_one_op &= !count || problem_group_has_op(a->problem, worst, group_node(gs, g)->op);
+        if (!count++ || findings_cell(a->findings, g, a->target)->excess >
+                            findings_cell(a->findings, worst, a->target)->excess)
+            worst = g;
+        text_format(text, sizeof text, "on the same inputs %s, which rounding does not explain",
+                    describe_defect(a, g, detail, sizeof detail));
+        findings_blame(a->findings, g, a->target, REJECTED_INACCURATE, text, EVIDENCE_FIRM);
+    }
+    const deputy_node *node = group_node(gs, worst);
+    if (count > 1)
+        text_format(text, sizeof text, "%u %s%snodes, so they run elsewhere; the worst is ", count,
+                    is_one_op ? node->op : "", is_one_op ? " " : "");
+    bool is_finite = isfinite(findings_cell(a->findings, worst, a->target)->own.max_abs);
+    journal_event(a->problem->journal, DEPUTY_LOG_WARNING, is_finite ? "inaccurate" : "non_finite",
+                  problem_target_name(a->problem, a->target),
+                  "it miscalculates %snode %d (%s \"%s\")%s: %s", count > 1 ? text : "", node->index,
+                  node->op, node_label(&gs->graph->view, node),
+                  count > 1 ? "" : ", so that runs elsewhere",
+                  describe_defect(a, worst, detail, sizeof detail));
+}
+
+static deputy_status audit_target(audit *a, const plan *p, bool *out_any)
+{
+    TRY(measure(a, p));
+    bool any = false;
+    for (uint32_t g = 0; g < p->group_count; g++)
+        any |= p->target[g] == a->target && has_defect(a, g);
+    if (!any)
+        return DEPUTY_OK;
+    *out_any = true;
+    TRY(measure(a, NULL));
+    reject_all(a);
+    return DEPUTY_OK;
+}
+
+deputy_status defects_reject(const reference *ref, findings *f, const plan *p,
+                             const sample_subset *telling, uint32_t *measured, bool *out_any)
+{
+    *out_any = false;
+    audit a = {ref, ref->problem, f, telling, .chosen = calloc(f->group_count, sizeof(bool))};
+    a.measured = measured;
+    deputy_status status = a.chosen ? DEPUTY_OK : fail_memory();
+    for (a.target = 1; status == DEPUTY_OK && a.target < (int)f->target_count; a.target++)
+        if (target_capabilities(a.problem->table, a.target)->features & DEPUTY_RUNS)
+            status = audit_target(&a, p, out_any);
+    free(a.chosen);
+    return status;
+}
