@@ -4,7 +4,7 @@
 
 /* The members that are known, with the items in [first, end), always fail. */
 typedef struct narrowing {
-    isolation *search;
+    isolate_search *search;
     bool *chosen;
     uint32_t first, end;
     bool has_stopped;
@@ -12,7 +12,7 @@ typedef struct narrowing {
 
 static deputy_status try_with(narrowing *n, uint32_t first, uint32_t end, bool *out_fails)
 {
-    const isolation *s = n->search;
+    const isolate_search *s = n->search;
     for (uint32_t i = 0; i < s->item_count; i++)
         n->chosen[i] = i >= first && i < end;
     for (uint32_t i = 0; i < s->member_count; i++)
@@ -26,7 +26,7 @@ static deputy_status try_with(narrowing *n, uint32_t first, uint32_t end, bool *
 
 static deputy_status find_first_member(narrowing *n)
 {
-    isolation *s = n->search;
+    isolate_search *s = n->search;
     while (s->suspects_end - s->suspects_first > 1) {
         uint32_t middle = s->suspects_first + (s->suspects_end - s->suspects_first) / 2;
         bool fails = false;
@@ -58,7 +58,7 @@ static deputy_status find_next_member(narrowing *n)
 
 static deputy_status find_members(narrowing *n)
 {
-    isolation *s = n->search;
+    isolate_search *s = n->search;
     TRY(find_first_member(n));
     while (!n->has_stopped) {
         s->is_whole = n->first == n->end;
@@ -71,7 +71,7 @@ static deputy_status find_members(narrowing *n)
     return DEPUTY_OK;
 }
 
-deputy_status isolate_run(isolation *search)
+deputy_status isolate_run(isolate_search *search)
 {
     search->member_count = search->suspects_first = 0;
     search->suspects_end = search->item_count;

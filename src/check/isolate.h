@@ -9,7 +9,7 @@ typedef enum test_result { TEST_PASSED, TEST_FAILED, TEST_NOT_RUN } test_result;
 /* `chosen` has a flag for each item. TEST_NOT_RUN ends the search with what is known so far. */
 typedef deputy_status isolate_test(void *user, const bool *chosen, test_result *out);
 
-typedef struct isolation {
+typedef struct isolate_search {
     /* The caller sets these. All the items are taken to fail, and no items to pass. */
     uint32_t item_count;
     isolate_test *test;
@@ -23,10 +23,10 @@ typedef struct isolation {
     bool is_whole; /* The members fail by themselves, and pass without any one of them. */
     /* The first member is among these items. They matter when no member was found. */
     uint32_t suspects_first, suspects_end;
-} isolation;
+} isolate_search;
 
 /* Takes about log n tests for the first member, and for each other twice the log of its distance
  * from the first. */
-MUST_CHECK deputy_status isolate_run(isolation *search);
+MUST_CHECK deputy_status isolate_run(isolate_search *search);
 
 #endif

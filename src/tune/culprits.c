@@ -82,7 +82,7 @@ static deputy_status hunt_down(hunt *h, bool *out_suspects)
         return fail(DEPUTY_FAILED, "cpu: %s", h->failed->fault.text);
     h->front_scores[h->count] = h->failed->score;
     uint32_t members[2]; /* A set's two ends say enough, and the rest would cost more trials. */
-    isolation search = {h->count, test_part, h, members, COUNT_OF(members), .member_count = 0};
+    isolate_search search = {h->count, test_part, h, members, COUNT_OF(members), .member_count = 0};
     TRY(isolate_run(&search));
     for (uint32_t i = search.suspects_first; i < search.suspects_end; i++)
         out_suspects[h->groups[i]] = true;

@@ -24,7 +24,7 @@ typedef struct example {
 } example;
 
 typedef struct outcome {
-    double ns, energy, value, miss;
+    double ns, energy, value, miss, loss;
     int64_t memory_bytes;
     uint32_t slice_count;
 } outcome;
@@ -89,7 +89,7 @@ static void make_random(example *e, uint64_t seed, uint32_t groups, bool one_ord
         for (uint32_t t = 0; t < targets; t++)
             e->costs[g * targets + t] =
                 (planner_cost){t != certain && below(4) == 0 ? FORBIDDEN : (int64_t)below(2000),
-                               100 + below(900), below(300)};
+                               100 + below(900), below(300), 0};
     }
 }
 
@@ -125,6 +125,7 @@ static outcome judge(const example *e, const int32_t *order, const uint8_t *targ
             o.ns += (double)cost->ns;
             o.energy += (double)cost->ns * cost->power_mw;
             o.memory_bytes += cost->memory_bytes;
+            o.loss += cost->loss;
         }
         double ns = (double)e->targets[on].launch_ns;
         for (int32_t t = 0; t < (int32_t)p->tensor_count; t++) {
@@ -141,7 +142,7 @@ static outcome judge(const example *e, const int32_t *order, const uint8_t *targ
     }
     o.value = p->objective == LEAST_TIME ? o.ns : o.energy;
     o.miss = over(round(o.ns), (double)p->max_ns) + over(o.energy / o.ns, p->max_power_mw) +
-             over((double)o.memory_bytes, (double)p->max_memory_bytes);
+             over((double)o.memory_bytes, (double)p->max_memory_bytes) + over(o.loss, p->max_loss);
     return o;
 }
 
@@ -194,6 +195,7 @@ static outcome check_result(const example *e)
     assert_true(o.value < INFINITY);
     assert_int_equal(e->result.totals.ns, llround(o.ns));
     assert_int_equal(e->result.totals.memory_bytes, o.memory_bytes);
+    assert_true(fabs(e->result.totals.loss - o.loss) <= 1e-9 * o.loss);
     assert_int_equal(e->result.totals.slice_count, o.slice_count);
     assert_true(fabs(e->result.totals.power_mw * o.ns - o.energy) <= 1e-9 * o.energy);
     return o;
@@ -261,6 +263,31 @@ static void meets_limits_whenever_they_can_be_met(void **state)
         binding += best.miss == 0 && best.value > free.value;
     }
     assert_in_range(binding, 80, 400);
+    assert_in_range(exact, 380, 400);
+}
+
+/* Losses span orders of magnitude, and the first target has none, as cpu has none. */
+static void spends_the_accuracy_where_it_buys_most(void **state)
+{
+    (void)state;
+    example e;
+    unsigned exact = 0;
+    unsigned binding = 0;
+    for (unsigned seed = 1; seed <= 400; seed++) {
+        make_random(&e, seed, 7, true);
+        for (uint32_t i = 0; i < 7 * e.problem.target_count; i++)
+            e.costs[i].loss = i % e.problem.target_count ? 1e-9 * exp2(below(1000) / 100.0) : 0;
+        outcome free = solve(&e);
+        e.problem.max_loss = free.loss * (5 + below(90)) / 100;
+        e.problem.max_memory_bytes = seed % 4 ? 0 : free.memory_bytes;
+        outcome got = solve(&e);
+        outcome best = brute_force(&e);
+        if (best.miss == 0 && (got.miss > 0 || got.value > 1.15 * best.value))
+            fail_msg("seed %u: %g against %g, missing by %g", seed, got.value, best.value, got.miss);
+        exact += is_as_good(got, best);
+        binding += best.miss == 0 && best.value > free.value;
+    }
+    assert_in_range(binding, 150, 400);
     assert_in_range(exact, 380, 400);
 }
 
@@ -363,6 +390,7 @@ int main(void)
         cmocka_unit_test(is_exact_when_there_is_one_order),
         cmocka_unit_test(nearly_always_finds_the_best_order),
         cmocka_unit_test(meets_limits_whenever_they_can_be_met),
+        cmocka_unit_test(spends_the_accuracy_where_it_buys_most),
         cmocka_unit_test(is_repeatable_and_never_worse_than_a_greedy_plan),
         cmocka_unit_test(gathers_interleaved_branches),
         cmocka_unit_test(fills_a_memory_limit_with_like_groups),

@@ -3,6 +3,8 @@
 
 #include "base/bisect.h"
 
+#include <string.h>
+
 #define ALL NODES(0, FAKE_NODES)
 #define GROSS 0.5
 #define BUDGET 0.0005 /* For float32. */
@@ -96,8 +98,32 @@ static void a_device_must_clearly_beat_cpu(void **state)
     fake_clear_cache(f);
     for (int n = 0; n < FAKE_NODES; n++)
         f->npu_ns[n] = 98 * MICROSECOND;
-    f->drift = 1e-5; /* A race without any noise would need no margin. */
     assert_int_equal(fake_tune(f), ALL);
+}
+
+static void a_plan_must_make_the_whole_call_faster(void **state)
+{
+    fake *f = *state;
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->npu_ns[n] = 70 * MICROSECOND;
+    f->request.gain_share = 0.2;
+    assert_int_equal(fake_tune(f), 0);
+    fake_clear_cache(f);
+    f->request.gain_share = 0.15;
+    assert_int_equal(fake_tune(f), ALL);
+    f->request.steering.policy = POLICY_COVERAGE;
+    assert_int_equal(fake_tune(f), 0);
+}
+
+static void a_candidate_is_named_for_what_it_holds(void **state)
+{
+    fake *f = *state;
+    fake_tune(f);
+    assert_string_equal(f->tuned->summary->region.candidates[1].name, "all on npu");
+    fake_clear_cache(f);
+    f->unsupported = NODES(3, FAKE_NODES);
+    fake_tune(f);
+    assert_string_equal(f->tuned->summary->region.candidates[1].name, "3 of 32 nodes on npu");
 }
 
 static void a_machine_that_slows_down_does_not_change_the_ratio(void **state)
@@ -159,14 +185,68 @@ static void exactly_the_culprits_are_found_in_few_trials(void **state)
     }
 }
 
-static void a_broken_op_costs_about_one_trial_for_each_of_its_nodes(void **state)
+static void wrong_nodes_cost_two_slices_however_many_they_are(void **state)
 {
     fake *f = *state;
     f->request.steering.policy = POLICY_COVERAGE;
     for (int n = 1; n < FAKE_NODES; n += 2)
         f->error[n] = GROSS;
     assert_int_equal(fake_tune(f), 0xAAAAAAAA);
+    assert_int_equal(blame_trials(f), 0);
+    assert_int_equal(f->lone_slices, 2);
+    assert_false(f->tuned->marginal);
+}
+
+static void an_op_that_crashes_costs_about_one_trial_for_each_of_its_nodes(void **state)
+{
+    fake *f = *state;
+    f->request.steering.policy = POLICY_COVERAGE;
+    f->breaks_run = 0x55555555;
+    assert_int_equal(fake_tune(f), 0x55555555);
     assert_true(blame_trials(f) < FAKE_NODES);
+}
+
+static void defects_that_nearly_cancel_are_still_found(void **state)
+{
+    fake *f = *state;
+    f->error[4] = 0.25;
+    f->error[11] = (1 + BUDGET / 2) / 1.25 - 1;
+    assert_int_equal(fake_tune(f), NODE(4) | NODE(11));
+}
+
+static void max_error_says_what_a_node_may_be_off_by(void **state)
+{
+    fake *f = *state;
+    f->error[4] = 0.02;
+    f->error[20] = 0.2;
+    fake_set_option(f, "max_error", "0.05");
+    assert_int_equal(fake_tune(f), NODE(20));
+}
+
+/* Any two of the three losses fit the budget. */
+static void the_budget_is_spent_where_it_buys_most_speed(void **state)
+{
+    fake *f = *state;
+    static const int lossy[] = {6, 15, 24};
+    for (size_t cheapest = 0; cheapest < COUNT_OF(lossy); cheapest++) {
+        for (size_t i = 0; i < COUNT_OF(lossy); i++) {
+            f->error[lossy[i]] = 0.4 * BUDGET;
+            f->cpu_ns[lossy[i]] = (i == cheapest ? 100 : 900) * MICROSECOND;
+        }
+        fake_clear_cache(f);
+        assert_int_equal(fake_tune(f), NODE(lossy[cheapest]));
+        assert_string_equal(fake_reason(f, (uint32_t)lossy[cheapest]), "inaccurate");
+    }
+    assert_int_equal(blame_trials(f), 0);
+}
+
+static void many_small_losses_cost_no_more_nodes_than_they_must(void **state)
+{
+    fake *f = *state;
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->error[n] = BUDGET / 16.5;
+    assert_in_range(__builtin_popcount(fake_tune(f)), 16, 17);
+    assert_true(blame_trials(f) < FAKE_NODES / 2);
 }
 
 static void a_size_limit_cuts_the_slices_and_spares_the_rest(void **state)
@@ -184,25 +264,15 @@ static void a_wrong_fusion_is_cut_in_two(void **state)
     assert_string_equal(fake_reason(f, 16), "inaccurate");
 }
 
-static void lesser_cases_of_a_wrong_fusion_go_with_it(void **state)
+static void a_wrong_fusion_among_losses_costs_only_its_own_node(void **state)
 {
     fake *f = *state;
-    f->fusion_error[16] = GROSS;
-    f->fusion_error[24] = 0.8 * BUDGET;
-    assert_int_equal(fake_tune(f), NODE(16) | NODE(24));
-    /* A user who sets max_error has chosen what to put up with. */
-    fake_set_option(f, "max_error", "0.0005");
-    assert_int_equal(fake_tune(f), NODE(16));
-}
-
-/* Node 20 is rejected to keep the slice short. The cut at node 12 then does that anyway. */
-static void a_node_that_only_shared_a_fault_is_let_back(void **state)
-{
-    fake *f = *state;
-    f->most_nodes = 20;
-    f->error[12] = GROSS;
-    assert_int_equal(fake_tune(f), NODE(12));
-    assert_int_equal(f->tuned->cures, 2);
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->error[n] = BUDGET / 100;
+    f->fusion_error[16] = 2 * BUDGET;
+    f->fusion_error[25] = GROSS;
+    assert_int_equal(fake_tune(f), NODE(16) | NODE(25));
+    assert_non_null(strstr(f->tuned->summary->nodes[16].reason.text, "from 15 (Tanh)"));
 }
 
 static void a_narrow_miss_on_synthetic_inputs_is_judged_again_on_real_ones(void **state)
@@ -247,7 +317,7 @@ static void a_device_that_has_served_and_now_fails_everything_is_only_left_out(v
 static void nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start(void **state)
 {
     fake *f = *state;
-    f->error[9] = GROSS;
+    f->fusion_error[9] = GROSS;
     f->compile_ns = 2 * SECOND;
     uint32_t on_cpu = fake_tune(f);
     assert_true(on_cpu & NODE(9) && on_cpu & NODE(10) && f->tuned->hurried);
@@ -262,6 +332,15 @@ static void nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start(void 
     fake_restart(f);
     fake_set_option(f, "planning", "wait");
     f->compile_ns = 0;
+    assert_int_equal(fake_tune(f), NODE(9));
+    assert_false(f->tuned->hurried);
+}
+
+static void a_defect_gets_its_verdict_however_slowly_the_device_compiles(void **state)
+{
+    fake *f = *state;
+    f->error[9] = GROSS;
+    f->compile_ns = 60 * SECOND;
     assert_int_equal(fake_tune(f), NODE(9));
     assert_false(f->tuned->hurried);
 }
@@ -367,19 +446,26 @@ int main(void)
         ON_FAKE(each_part_goes_where_it_is_fastest),
         ON_FAKE(a_gain_that_a_cut_would_eat_is_not_taken),
         ON_FAKE(a_device_must_clearly_beat_cpu),
+        ON_FAKE(a_plan_must_make_the_whole_call_faster),
+        ON_FAKE(a_candidate_is_named_for_what_it_holds),
         ON_FAKE(a_machine_that_slows_down_does_not_change_the_ratio),
         ON_FAKE(a_plan_that_was_timed_beside_calls_is_provisional),
         ON_FAKE(a_steered_plan_is_not_stored),
         ON_FAKE(exactly_the_culprits_are_found_in_few_trials),
-        ON_FAKE(a_broken_op_costs_about_one_trial_for_each_of_its_nodes),
+        ON_FAKE(wrong_nodes_cost_two_slices_however_many_they_are),
+        ON_FAKE(an_op_that_crashes_costs_about_one_trial_for_each_of_its_nodes),
+        ON_FAKE(defects_that_nearly_cancel_are_still_found),
+        ON_FAKE(max_error_says_what_a_node_may_be_off_by),
+        ON_FAKE(the_budget_is_spent_where_it_buys_most_speed),
+        ON_FAKE(many_small_losses_cost_no_more_nodes_than_they_must),
         ON_FAKE(a_size_limit_cuts_the_slices_and_spares_the_rest),
         ON_FAKE(a_wrong_fusion_is_cut_in_two),
-        ON_FAKE(lesser_cases_of_a_wrong_fusion_go_with_it),
-        ON_FAKE(a_node_that_only_shared_a_fault_is_let_back),
+        ON_FAKE(a_wrong_fusion_among_losses_costs_only_its_own_node),
         ON_FAKE(a_narrow_miss_on_synthetic_inputs_is_judged_again_on_real_ones),
         ON_FAKE(a_device_that_fails_now_and_then_is_left_out_and_no_node_is_blamed),
         ON_FAKE(a_device_that_has_served_and_now_fails_everything_is_only_left_out),
         ON_FAKE(nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start),
+        ON_FAKE(a_defect_gets_its_verdict_however_slowly_the_device_compiles),
         ON_FAKE(running_out_of_time_leaves_cpu_and_the_next_start_resumes),
         ON_FAKE(a_shortage_that_passes_at_once_changes_nothing),
         ON_FAKE(a_lasting_shortage_at_any_step_is_not_remembered),
