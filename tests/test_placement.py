@@ -285,7 +285,7 @@ def test_a_refused_pad_does_not_chop_up_the_model_and_is_named():
     trial = Trial(b.finish(x), **GENERIC, **{"sim.launch_us": 5000}).call()
     assert set(trial.targets) == {"cpu"}
     assert trial.reasons[0]["code"] == "partly_supported"
-    assert candidate(trial, "all on sim/int8")["slices"] == 28
+    assert candidate(trial, "14 of 28 nodes on sim/int8")["slices"] == 28
     assert "these 14 Pad nodes, 14 slices would become 1" in trial.report["advice"][0]["text"]
     assert trial.report["advice"][0]["nodes"] == list(range(0, 28, 2))
 

@@ -73,8 +73,9 @@ def test_two_npus_beat_either_alone(plan, shared):
     report = plan(shared / "models/tflite/deeplabv3_mnv2_257_fp32.tflite", "two-npus.json")
     assert {"a", "b"} <= {node["target"] for node in report["nodes"]}
     assert all(n["target"] != "a" for n in report["nodes"] if n["op"] == "RESIZE_BILINEAR")
-    alone = min(latencies(report)[name] for name in ("cpu", "all on a", "all on b"))
-    assert report["summary"]["latency_ms"] < 0.9 * alone
+    alone = [ms for name, ms in latencies(report).items() if name != "mixed"]
+    assert len(alone) == 3
+    assert report["summary"]["latency_ms"] < 0.9 * min(alone)
 
 
 @pytest.mark.parametrize("launch_us", [1, 20, 150, 2000])

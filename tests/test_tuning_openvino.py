@@ -37,7 +37,7 @@ def assert_each_rejection_has_evidence(report):
         for target, cell in node.get("targets", {}).items():
             if cell["code"] == "inaccurate":
                 assert node["target"] != target
-                assert cell["own_error"] or "among its neighbours" in cell["text"], node
+                assert cell["own_error"], node
 
 
 def test_mobilenet_runs_mostly_on_openvino_and_agrees_on_top_1(shared):

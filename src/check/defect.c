@@ -64,7 +64,8 @@ allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *
         precision = in ? coarsest(precision, in) : precision;
     }
     /* Integer arithmetic is exact. A choice among real numbers can turn on the last bit. */
-    if (!is_real(output) || (info.traits & DEPUTY_OP_DISCRETE && !(info.traits & DEPUTY_OP_MOVES_DATA)))
+    if (!is_real(output) ||
+        (info.traits & DEPUTY_OP_DISCRETE && !(info.traits & DEPUTY_OP_MOVES_DATA)))
         return (allowance){.relative = reads_reals ? INFINITY : 0};
     if (type_is_float(output->type))
         return (allowance){roundings[precision].relative,
@@ -73,7 +74,8 @@ allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *
     for (uint32_t i = 0; i < output->quantization.count; i++)
         step = fmax(step, output->quantization.scales[i]);
     /* Steps of over 8 bits are finer than the arithmetic that a device has for them. */
-    double relative = type_bits(output->type) > 8 ? roundings[DEPUTY_PRECISION_FLOAT16].relative : 0;
+    double relative =
+        type_bits(output->type) > 8 ? roundings[DEPUTY_PRECISION_FLOAT16].relative : 0;
     return (allowance){relative, ROUNDING_STEPS * step, step};
 }
 
@@ -81,6 +83,7 @@ double defect_excess(const allowance *allowed, double relative, double max_abs)
 {
     if (max_abs == 0 || isinf(max_abs))
         return max_abs;
-    return isinf(allowed->relative) ? 0
-                                    : fmin(relative / allowed->relative, max_abs / allowed->absolute);
+    return isinf(allowed->relative)
+               ? 0
+               : fmin(relative / allowed->relative, max_abs / allowed->absolute);
 }

@@ -1,4 +1,5 @@
-/* Delta debugging: given items that fail a test together, finds a few that are enough to fail it. */
+/* Delta debugging: given items that fail a test together, finds a few that are enough to fail it.
+ */
 #ifndef DEPUTY_CHECK_ISOLATE_H
 #define DEPUTY_CHECK_ISOLATE_H
 

@@ -37,7 +37,7 @@ typedef struct cell {
     double utilization;
     layer_error own, inherited; /* NaN until they are measured. */
     double excess; /* Its own error over what rounding explains, or NaN. Over 1 is a defect. */
-    double cycles;              /* By a vendor's compiler, or NaN. */
+    double cycles; /* By a vendor's compiler, or NaN. */
 } cell;
 
 /* One target. */

@@ -35,7 +35,7 @@ deputy_status blame_create(accuracy *acc, choices *ch, bool has_served, blame **
     *out = calloc(1, sizeof **out + ch->problem->gs->count * sizeof(uint32_t));
     if (!*out)
         return fail_memory();
-    **out = (blame){ch->problem, ch->findings, ch, acc, has_served, (uint32_t *)(*out + 1),
+    **out = (blame){ch->problem,   ch->findings, ch, acc, has_served, (uint32_t *)(*out + 1),
                     .loss_gain = 1};
     return DEPUTY_OK;
 }
@@ -105,8 +105,8 @@ static deputy_status cut_losses(blame *bl, const plan *p, const assessment *fail
 static void reject_untried(blame *bl, const plan *p, const bool *suspects, const trial_fault *f)
 {
     char text[500];
-    text_format(text, sizeof text, "tuning ran out of time before it found which node is at fault: %s",
-                f->text);
+    text_format(text, sizeof text,
+                "tuning ran out of time before it found which node is at fault: %s", f->text);
     int on = CPU;
     uint32_t count = 0;
     for (uint32_t g = 0; g < p->group_count; g++) {
@@ -116,10 +116,10 @@ static void reject_untried(blame *bl, const plan *p, const bool *suspects, const
         findings_blame(bl->findings, g, on, f->rejection, text, EVIDENCE_NONE);
         count++;
     }
-    journal_event(bl->problem->journal, DEPUTY_LOG_WARNING, f->kind,
-                  problem_target_name(bl->problem, on),
-                  "it is kept off %u node%s until the next start, or a larger tune_seconds, because %s",
-                  count, plural(count), text);
+    journal_event(
+        bl->problem->journal, DEPUTY_LOG_WARNING, f->kind, problem_target_name(bl->problem, on),
+        "it is kept off %u node%s until the next start, or a larger tune_seconds, because %s",
+        count, plural(count), text);
 }
 
 /* A target that has served, and now fails whatever it is given, is out of order. That says nothing

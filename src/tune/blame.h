@@ -8,8 +8,8 @@
 
 typedef struct blame blame;
 
-/* It borrows `acc` and `ch`. `has_served` says that the targets worked before, so that one which now
- * fails on everything is taken to be out of order. */
+/* It borrows `acc` and `ch`. `has_served` says that the targets worked before, so that one which
+ * now fails on everything is taken to be out of order. */
 MUST_CHECK deputy_status blame_create(accuracy *acc, choices *ch, bool has_served, blame **out);
 void blame_destroy(blame *bl); /* NULL is allowed. */
 

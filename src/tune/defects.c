@@ -82,8 +82,8 @@ static void reject_all(audit *a)
     bool is_finite = isfinite(findings_cell(a->findings, worst, a->target)->own.max_abs);
     journal_event(a->problem->journal, DEPUTY_LOG_WARNING, is_finite ? "inaccurate" : "non_finite",
                   problem_target_name(a->problem, a->target),
-                  "it miscalculates %snode %d (%s \"%s\")%s: %s", count > 1 ? text : "", node->index,
-                  node->op, node_label(&gs->graph->view, node),
+                  "it miscalculates %snode %d (%s \"%s\")%s: %s", count > 1 ? text : "",
+                  node->index, node->op, node_label(&gs->graph->view, node),
                   count > 1 ? "" : ", so that runs elsewhere",
                   describe_defect(a, worst, detail, sizeof detail));
 }

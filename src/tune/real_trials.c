@@ -229,22 +229,36 @@ static deputy_status time_nodes(trials *t, trial *loaded, uint32_t slice, double
     return status;
 }
 
+/* Gives the slice's inputs and then its outputs their places in one block that workers can map. */
+static deputy_status lay_out_ports(const deputy_graph *view, size_t alignment,
+                                   deputy_buffer *buffers, shared_memory **out)
+{
+    uint32_t count = view->input_count + view->output_count;
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const deputy_tensor *port =
+            &view->tensors[i < view->input_count ? view->inputs[i]
+                                                 : view->outputs[i - view->input_count]];
+        buffers[i] = (deputy_buffer){NULL, port->bytes, port->shape};
+        bytes += (port->bytes / alignment + 1) * alignment;
+    }
+    TRY(shared_memory_create(bytes, false, out));
+    char *next = (*out)->data;
+    for (uint32_t i = 0; i < count; i++) {
+        buffers[i].data = next;
+        next += (buffers[i].bytes / alignment + 1) * alignment;
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
-                                  deputy_buffer *buffers, shared_memory **memories)
+                                  deputy_buffer *buffers)
 {
     const deputy_graph *view = &runs->slice->view;
     deputy_buffer *outputs = buffers + view->input_count;
-    for (uint32_t i = 0; i < view->output_count; i++) {
-        const deputy_tensor *out = &view->tensors[view->outputs[i]];
-        TRY(shared_memory_create(out->bytes + 1, false, &memories[i]));
-        outputs[i] = (deputy_buffer){memories[i]->data, out->bytes, out->shape};
-    }
     for (size_t k = 0; k < runs->count; k++) {
-        for (uint32_t i = 0; i < view->input_count; i++) {
-            const deputy_tensor *in = &view->tensors[view->inputs[i]];
-            buffers[i] = (deputy_buffer){(void *)runs->inputs[k * view->input_count + i], in->bytes,
-                                         in->shape};
-        }
+        for (uint32_t i = 0; i < view->input_count; i++)
+            memcpy(buffers[i].data, runs->inputs[k * view->input_count + i], buffers[i].bytes);
         TRY(compiled_run(c, &(deputy_call){.inputs = buffers, .outputs = outputs},
                          compile_timeout(environment_of(t)), NULL));
         for (uint32_t i = 0; i < view->output_count; i++)
@@ -256,23 +270,23 @@ static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
 static deputy_status run_alone(trials *t, const lone_run *runs)
 {
     const deputy_graph *view = &runs->slice->view;
+    const target *on = target_of(t, runs->target);
     backend *b = NULL;
-    TRY(backend_of(t, target_of(t, runs->target), &b));
-    pool memory = {0};
-    deputy_buffer *buffers =
-        POOL_NEW(&memory, deputy_buffer, view->input_count + view->output_count);
-    shared_memory **memories = POOL_NEW(&memory, shared_memory *, view->output_count);
+    TRY(backend_of(t, on, &b));
+    size_t alignment = target_capabilities(t->problem->table, runs->target)->alignment;
+    deputy_buffer *buffers = calloc(view->input_count + view->output_count, sizeof *buffers);
+    shared_memory *memory = NULL;
     compiled_slice alone = {0};
-    deputy_status status = memory.failed
-                               ? fail_memory()
-                               : slice_compile(environment_of(t), b, target_of(t, runs->target),
-                                               runs->slice, NULL, &alone);
+    deputy_status status =
+        buffers ? lay_out_ports(view, alignment > 64 ? alignment : 64, buffers, &memory)
+                : fail_memory();
     if (status == DEPUTY_OK)
-        status = repeat_alone(t, runs, alone.compiled, buffers, memories);
+        status = slice_compile(environment_of(t), b, on, runs->slice, NULL, &alone);
+    if (status == DEPUTY_OK)
+        status = repeat_alone(t, runs, alone.compiled, buffers);
     compiled_release(alone.compiled);
-    for (uint32_t i = 0; memories && i < view->output_count; i++)
-        shared_memory_free(memories[i]);
-    pool_free(&memory);
+    shared_memory_free(memory);
+    free(buffers);
     return status;
 }
 

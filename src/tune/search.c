@@ -190,8 +190,9 @@ static const char *name_of(const search *s, const candidate *c)
         there += gs->group_of[n] != NO_GROUP && c->plan->target[gs->group_of[n]] == greedy;
     }
     const char *name = problem_target_name(s->choices->problem, greedy);
-    return there == count ? pool_format(&s->summary->pool, "all on %s", name)
-                          : pool_format(&s->summary->pool, "%u of %u nodes on %s", there, count, name);
+    return there == count
+               ? pool_format(&s->summary->pool, "all on %s", name)
+               : pool_format(&s->summary->pool, "%u of %u nodes on %s", there, count, name);
 }
 
 static candidate_summary describe(const search *s, const candidate *c, double error)

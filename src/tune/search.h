@@ -13,7 +13,7 @@ typedef struct search {
     void (*checkpoint)(void *user); /* Called whenever the findings are worth storing. */
     void *user;
     plan_summary *summary; /* It gets the candidates, and whether the result is provisional. */
-    double gain_share; /* The request's. */
+    double gain_share;     /* The request's. */
 } search;
 
 /* Gives the best plan that is right, for the caller to free. It is the latest that was assessed. */

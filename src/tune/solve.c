@@ -222,8 +222,8 @@ double solve_loss(const choices *ch, const plan *p)
 }
 
 /* A group may only move to a target that loses less, and never gains by the move, so that accuracy
- * is the only reason for one. Where a pin or the policy placed the groups, the cost is the work that
- * leaves. */
+ * is the only reason for one. Where a pin or the policy placed the groups, the cost is the work
+ * that leaves. */
 static void price_moves(const choices *ch, const plan *p, planner_cost *costs,
                         planner_target *targets)
 {
@@ -239,7 +239,8 @@ static void price_moves(const choices *ch, const plan *p, planner_cost *costs,
             *there = cost_of(ch, g, n);
             if (n == p->target[g])
                 continue;
-            int64_t least = here.ns + (int64_t)(is_compelled ? problem_nominal_ns(ch->problem, g) : 1);
+            int64_t least =
+                here.ns + (int64_t)(is_compelled ? problem_nominal_ns(ch->problem, g) : 1);
             there->ns = is_compelled || there->ns < least ? least : there->ns;
             there->power_mw = fmax(there->power_mw, here.power_mw);
             if (n != CPU && !(ch->allowed[g] & 1U << n && there->loss < here.loss))

@@ -134,8 +134,16 @@ static deputy_status attempt(steps *s)
         return fail_memory();
     reference ref = {.problem = s->problem, .trials = s->trials, .findings = &s->findings};
     accuracy acc = {s->problem, s->trials, &s->findings, &ref, NULL};
-    search parts = {s->trials, &s->choices, &acc, NULL, checkpoint, s, result->summary, .gain_share = s->request->gain_share};
-    deputy_status status = blame_create(&acc, &s->choices, s->request->mode == PLAN_AGAIN, &parts.blame);
+    search parts = {s->trials,
+                    &s->choices,
+                    &acc,
+                    NULL,
+                    checkpoint,
+                    s,
+                    result->summary,
+                    .gain_share = s->request->gain_share};
+    deputy_status status =
+        blame_create(&acc, &s->choices, s->request->mode == PLAN_AGAIN, &parts.blame);
     if (status == DEPUTY_OK)
         status = measure_and_search(s, &parts);
     blame_destroy(parts.blame);

@@ -346,7 +346,8 @@ deputy_status survey_all(const reference *ref, findings *f, int target_number)
     for (uint32_t g = 0; g < f->group_count; g++)
         runs[g] = findings_allow(f, g, target_number) ||
                   findings_cell(f, g, target_number)->rejection == REJECTED_INACCURATE;
-    survey v = {ref, .findings = f, .target = target_number, .chosen = runs, .with_inherited = true};
+    survey v = {ref, .findings = f, .target = target_number, .chosen = runs,
+                .with_inherited = true};
     deputy_status status = survey_run(&v, &(sample_subset){.count = 0});
     free(runs);
     return status;

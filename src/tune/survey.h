@@ -5,8 +5,8 @@
 
 #include "tune/reference.h"
 
-/* Records the own error of each chosen group in its cell, and rejects nothing. It uses the `telling`
- * samples first. A group that the target cannot run by itself stays unmeasured. */
+/* Records the own error of each chosen group in its cell, and rejects nothing. It uses the
+ * `telling` samples first. A group that the target cannot run by itself stays unmeasured. */
 MUST_CHECK deputy_status survey_groups(const reference *ref, findings *f, int target_number,
                                        const bool *chosen, const sample_subset *telling);
 /* Records the own and the inherited error of every group that the target can run. */

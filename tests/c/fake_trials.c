@@ -149,7 +149,8 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
     /* No node reads another's output, so the nth has the nth input and the nth output. */
     assert_int_equal(view->input_count, view->node_count);
     for (uint32_t i = 0; i < runs->count * view->node_count; i++)
-        compute(runs->inputs[i], f->error[view->nodes[i % view->node_count].index], runs->outputs[i]);
+        compute(runs->inputs[i], f->error[view->nodes[i % view->node_count].index],
+                runs->outputs[i]);
     return DEPUTY_OK;
 }
 

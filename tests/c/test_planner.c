@@ -283,7 +283,8 @@ static void spends_the_accuracy_where_it_buys_most(void **state)
         outcome got = solve(&e);
         outcome best = brute_force(&e);
         if (best.miss == 0 && (got.miss > 0 || got.value > 1.15 * best.value))
-            fail_msg("seed %u: %g against %g, missing by %g", seed, got.value, best.value, got.miss);
+            fail_msg("seed %u: %g against %g, missing by %g", seed, got.value, best.value,
+                     got.miss);
         exact += is_as_good(got, best);
         binding += best.miss == 0 && best.value > free.value;
     }
