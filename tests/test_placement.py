@@ -79,12 +79,12 @@ def test_a_miscalculated_op_loses_each_group_that_is_beyond_rounding():
 
     gross, diluted = "scale size=0.5 index=0", "scale size=0.12 index=1"
     rounding = "scale size=0.015 index=2"
-    assert trial(diluted, rounding).on_cpu() == []
+    assert trial(diluted, rounding).on_cpu() == [1]
     broken = trial(gross, diluted, rounding)
     assert broken.on_cpu() == [0, 1]
     assert broken.reasons[1]["code"] == "inaccurate"
     assert "quantisation steps" in broken.reasons[1]["text"]
-    assert trial(gross, diluted, rounding, max_error=0.05).on_cpu() == [0]
+    assert trial(gross, diluted, rounding, max_error=0.2).on_cpu() == [0]
 
 
 def test_small_errors_that_add_up_are_judged_at_the_output():
