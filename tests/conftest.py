@@ -36,6 +36,12 @@ def cache_home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def named_cache(cache_home, monkeypatch):
+    """Names the cache, so that it also keeps the slices of a model that is loaded from bytes."""
+    monkeypatch.setenv("DEPUTY_CACHE_DIR", str(cache_home / "deputy"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real models and inputs."""

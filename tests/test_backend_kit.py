@@ -161,6 +161,7 @@ def compiling_preset(install_preset, tmp_path):
     return m.finish(m.op("SIN", [m.op("ADD", [x, [2.0]], x.shape)], x.shape))
 
 
+@pytest.mark.usefixtures("named_cache")
 def test_a_presets_compiler_runs_once(compiling_preset, tmp_path):
     options = {"backends": "board", "board.log": str(tmp_path / "runs")}
     assert targets(placement(compiling_preset, **options)) == ["board", "cpu"]

@@ -208,6 +208,7 @@ def run_on(options, model):
     return ours.report()
 
 
+@pytest.mark.usefixtures("named_cache")
 def test_a_boards_delegate_runs_what_vela_made_and_the_cache_keeps_it(board):
     cold, warm = run_on(board, unchanging()), run_on(board, unchanging())
     for report in (cold, warm):

@@ -13,7 +13,7 @@ from tflite_models import VALID, Builder
 
 CPU = {"policy": "cpu"}
 PLANNED = {"policy": "coverage", "planning": "wait", "spot_check_share": 1}
-SIM = {"backends": "sim:generic", **PLANNED}
+SIM = {"backends": "sim:ideal", **PLANNED}
 OPENVINO = {"backends": "openvino", **PLANNED}
 RANK_SEVEN = (1, 1, 2, 1, 1, 3, 6)
 

@@ -96,6 +96,7 @@ def test_each_convolution_gets_its_own_time_from_the_engine(model):
     assert all(node["targets"]["openvino"]["latency_ms"] > 0 for node in convolutions)
 
 
+@pytest.mark.usefixtures("named_cache")
 def test_a_second_start_loads_the_compiled_slice():
     run_both(tflite_convnet("float32"))
     report, error = run_both(tflite_convnet("float32"))

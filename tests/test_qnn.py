@@ -199,6 +199,7 @@ def test_a_fault_first_met_in_probation_never_shows(fault):
 # ---- Contexts
 
 
+@pytest.mark.usefixtures("named_cache")
 def test_a_warm_start_loads_the_context():
     model = onnx_models.convnet()
     calls = random_calls(model)
