@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "os/system_ipc.h"
+#include "os/system_memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,6 +65,7 @@ static _Noreturn void become_worker(const keeper *k, const int lifeline[2])
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (k->box->yielding && getpriority(PRIO_PROCESS, 0) < YIELDING_NICENESS)
         setpriority(PRIO_PROCESS, 0, YIELDING_NICENESS);
+    system_volunteer_for_killing();
     k->box->process = getpid();
     serve_requests(k->box, k->event_fd);
 }

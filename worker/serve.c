@@ -4,8 +4,10 @@
 #include "backend/services.h"
 #include "backend/shortage.h"
 #include "base/text.h"
+#include "graph/weights.h"
 #include "journal/log.h"
 #include "os/system_ipc.h"
+#include "os/system_memory.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -24,6 +26,8 @@ typedef struct view {
 typedef struct held_slice {
     handle compiled;
     marshalled arguments; /* They hold the slice's graph. */
+    bool is_large;
+    bool has_run;
 } held_slice;
 
 static struct {
@@ -157,6 +161,12 @@ static deputy_status set_out_buffers(const request *q, deputy_call *call)
 /* ---- Invocations
  * ------------------------------------------------------------------------------------ */
 
+static bool is_large(const deputy_graph *weighed)
+{
+    footprint size = graph_footprint(weighed);
+    return size.weights + size.tensors >= LARGE_WEIGHTS_BYTES;
+}
+
 static deputy_status make_slice(invocation *inv, marshalled *p, reply *out)
 {
     held_slice *held = malloc(sizeof *held);
@@ -165,7 +175,7 @@ static deputy_status make_slice(invocation *inv, marshalled *p, reply *out)
         free(held);
         return status;
     }
-    *held = (held_slice){inv->compiled, *p};
+    *held = (held_slice){inv->compiled, *p, is_large(&p->graph->view), false};
     *p = (marshalled){0};
     out->compiled = held;
     return DEPUTY_OK;
@@ -196,7 +206,8 @@ static deputy_status finish(const request *q, invocation *inv, marshalled *p, re
     return DEPUTY_OK;
 }
 
-static deputy_status perform(const request *q, int descriptor, marshalled *p, reply *out)
+static deputy_status perform(const request *q, const descriptor_list *received, marshalled *p,
+                             reply *out)
 {
     deputy_call call;
     TRY(set_out_buffers(q, &call));
@@ -207,26 +218,59 @@ static deputy_status perform(const request *q, int descriptor, marshalled *p, re
                       .call = &call,
                       .result = address_of(q->subject),
                       .result_bytes = q->subject.bytes};
-    if (descriptor >= 0)
-        TRY(marshal_unpack(descriptor, &inv, p));
+    if (received->count)
+        TRY(marshal_unpack(received, &inv, p));
     if (q->op == INVOKE_COMPILE || q->op == INVOKE_LOAD)
         return make_slice(&inv, p, out);
     TRY(invocation_perform(&self.backend, &inv));
     return finish(q, &inv, p, out);
 }
 
+/* Every descriptor is taken off the socket, even after one that there was no room for. */
+static deputy_status receive(const request *q, descriptor_list *out)
+{
+    deputy_status status = DEPUTY_OK;
+    for (; out->count < q->descriptor_count; out->count++) {
+        out->items[out->count] = protocol_receive_descriptor(WORKER_SOCKET);
+        if (out->items[out->count] < 0)
+            status = fail_errno("the worker cannot receive a descriptor");
+    }
+    if (status != DEPUTY_OK)
+        protocol_close_descriptors(out);
+    return status;
+}
+
+/* An engine packs its weights as it compiles or in the first run, and then no longer reads the
+ * file that it had them from. What it freed meanwhile would stay in the heap. */
+static void give_memory_back(void)
+{
+    system_trim_heap();
+    system_mappings list = system_list_mappings(false);
+    for (size_t i = 0; i < list.count; i++)
+        system_release_file_pages(&list.items[i]);
+    system_free_mappings(&list);
+}
+
+/* Whether the request may leave much memory that is no longer needed. */
+static bool note_use(const request *q)
+{
+    held_slice *held = q->compiled;
+    if (!held)
+        return q->descriptor_count > 1 || q->op == INVOKE_TAKE_BLOB;
+    bool is_routine = q->op == INVOKE_RUN && held->has_run;
+    held->has_run |= q->op == INVOKE_RUN;
+    return held->is_large && !is_routine;
+}
+
 static deputy_status answer(const request *q, reply *out)
 {
-    int descriptor = -1;
-    if (q->op == INVOKE_MAP || marshal_is_needed(q->op)) {
-        descriptor = protocol_receive_descriptor(WORKER_SOCKET);
-        if (descriptor < 0)
-            return fail_errno("the worker cannot receive a descriptor");
-    }
+    descriptor_list received = {0};
+    TRY(receive(q, &received));
+    bool leaves_garbage = note_use(q);
     deputy_status status = DEPUTY_OK;
     marshalled p = {0};
     if (q->op == INVOKE_MAP) {
-        status = map(q, &descriptor);
+        status = map(q, received.items);
     } else if (q->op == INVOKE_UNMAP) {
         unmap(&self.views[q->subject.slot]);
     } else if (q->op == INVOKE_TAKE_BLOB) {
@@ -234,10 +278,13 @@ static deputy_status answer(const request *q, reply *out)
         free(self.blob);
         self.blob = NULL;
     } else {
-        status = perform(q, descriptor, &p, out);
+        status = perform(q, &received, &p, out);
     }
+    leaves_garbage |= p.bytes >= LARGE_WEIGHTS_BYTES || out->compiled;
     marshal_close(&p);
-    system_close(&descriptor);
+    protocol_close_descriptors(&received);
+    if (leaves_garbage)
+        give_memory_back();
     return status;
 }
 

@@ -148,6 +148,16 @@ static deputy_status open_mode(device *d, int mode, const deputy_open_arguments 
     return read_property(d, mode, PRECISION, precision, sizeof d->precisions[mode]);
 }
 
+static bool is_from_year(const openvino_library *ov, long year)
+{
+    ov_version_t version;
+    if (ov->get_openvino_version(&version) != OK)
+        return false;
+    bool is_recent = strtol(version.buildNumber, NULL, 10) >= year;
+    ov->version_free(&version);
+    return is_recent;
+}
+
 static deputy_status open_modes(device *d, const deputy_open_arguments *arguments)
 {
     const char *library = NULL;
@@ -156,6 +166,8 @@ static deputy_status open_modes(device *d, const deputy_open_arguments *argument
             library = arguments->options[i].value;
     TRY(choose_family(d, arguments));
     TRY(library_open(arguments->core, library, &d->ov));
+    d->in_worker = arguments->in_worker;
+    d->reads_addresses = is_from_year(&d->ov, 2026);
     d->mode_count = d->family->for_float[0].key ? MODE_COUNT : 1;
     for (int mode = 0; mode < d->mode_count; mode++)
         TRY(open_mode(d, mode, arguments));

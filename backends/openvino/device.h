@@ -15,6 +15,8 @@ typedef struct device {
     ov_core_t *cores[MODE_COUNT];
     char precisions[MODE_COUNT][16]; /* As read back: "f32", "bf16". */
     bool threads_given;              /* By the user, as a property. */
+    bool in_worker;
+    bool reads_addresses; /* This release takes external data from memory. */
 } device;
 
 deputy_status device_open(const deputy_open_arguments *arguments, void **out_device);

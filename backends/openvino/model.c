@@ -1,11 +1,15 @@
 #include "model.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define OUTSIDE_BYTES 16384             /* Smaller constants are written into the model. */
+#define AT_ADDRESS "*/_ORT_MEM_ADDR_/*" /* External data whose offset is an address. */
 
 /* OpenVINO reads TFLite only from a path that ends in .tflite, and exports only to a path. */
 static deputy_status scratch_path(const device *d, const char *suffix, char out[PATH_MAX])
@@ -21,39 +25,91 @@ static deputy_status fail_on_file(const device *d, const char *verb, const char 
     return d->ov.core->fail(DEPUTY_FAILED, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
-static deputy_status read_tflite(const device *d, const void *data, size_t bytes, ov_model_t **out)
+static deputy_status write_tflite(const device *d, const deputy_graph *graph, const char *path)
+{
+    void *data = NULL;
+    size_t bytes = 0;
+    TRY(d->ov.core->write_model(graph, &data, &bytes));
+    FILE *file = fopen(path, "wbe");
+    bool written = file && fwrite(data, 1, bytes, file) == bytes;
+    deputy_status status =
+        !file || fclose(file) != 0 || !written ? fail_on_file(d, "write", path) : DEPUTY_OK;
+    free(data);
+    return status;
+}
+
+static deputy_status read_tflite(const device *d, const deputy_graph *graph, ov_model_t **out)
 {
     char path[PATH_MAX];
     TRY(scratch_path(d, "tflite", path));
-    FILE *file = fopen(path, "wbe");
-    if (!file)
-        return fail_on_file(d, "create", path);
-    bool written = fwrite(data, 1, bytes, file) == bytes;
-    deputy_status status =
-        fclose(file) != 0 || !written
-            ? fail_on_file(d, "write", path)
-            : library_check(&d->ov, d->ov.core_read_model(d->cores[0], path, NULL, out),
-                            DEPUTY_UNSUPPORTED, "read it");
+    deputy_status status = write_tflite(d, graph, path);
+    if (status == DEPUTY_OK)
+        status = library_check(&d->ov, d->ov.core_read_model(d->cores[0], path, NULL, out),
+                               DEPUTY_UNSUPPORTED, "read it");
     unlink(path);
     return status;
 }
 
-static deputy_status read_onnx(const device *d, const void *data, size_t bytes, ov_model_t **out)
+/* OpenVINO maps weights that are in a file, and copies those at an address once. In the model they
+ * would be copied three times. True if any is in a file. */
+static bool choose_locations(const device *d, const deputy_graph *graph, deputy_location *locations)
+{
+    bool uses_files = false;
+    for (uint32_t t = 0; t < graph->tensor_count; t++) {
+        const deputy_tensor *tensor = &graph->tensors[t];
+        if (!tensor->data || tensor->bytes < OUTSIDE_BYTES) {
+            locations[t].file = NULL;
+        } else if (locations[t].file && d->in_worker) {
+            locations[t].file += strlen("/");
+            uses_files = true;
+        } else {
+            locations[t] =
+                (deputy_location){d->reads_addresses ? AT_ADDRESS : NULL, (uintptr_t)tensor->data};
+        }
+    }
+    return uses_files;
+}
+
+static deputy_status read_bytes(const device *d, const void *data, size_t bytes, ov_model_t **out)
 {
     return library_check(
         &d->ov, d->ov.core_read_model_from_memory_buffer(d->cores[0], data, bytes, NULL, out),
         DEPUTY_UNSUPPORTED, "read it");
 }
 
-deputy_status model_read(const device *d, const deputy_graph *graph, ov_model_t **out)
+/* A model in memory may name only files under the working directory. */
+static deputy_status read_from_root(const device *d, const void *data, size_t bytes,
+                                    ov_model_t **out)
 {
+    int before = open(".", O_PATH | O_CLOEXEC);
+    if (before < 0)
+        return fail_on_file(d, "open", "the working directory");
+    deputy_status status =
+        chdir("/") == 0 ? read_bytes(d, data, bytes, out) : fail_on_file(d, "enter", "/");
+    if (fchdir(before) != 0)
+        d->ov.core->log(DEPUTY_LOG_DEBUG, "the worker stays in /: %s", strerror(errno));
+    close(before);
+    return status;
+}
+
+static deputy_status read_onnx(const device *d, const deputy_graph *graph, ov_model_t **out)
+{
+    deputy_location *locations = NULL;
+    TRY(d->ov.core->locate_weights(graph, &locations));
+    bool uses_files = choose_locations(d, graph, locations);
     void *data = NULL;
     size_t bytes = 0;
-    TRY(d->ov.core->write_model(graph, &data, &bytes));
-    deputy_status status =
-        (graph->format == DEPUTY_TFLITE ? read_tflite : read_onnx)(d, data, bytes, out);
+    deputy_status status = d->ov.core->write_light_model(graph, locations, &data, &bytes);
+    if (status == DEPUTY_OK)
+        status = (uses_files ? read_from_root : read_bytes)(d, data, bytes, out);
     free(data);
+    free(locations);
     return status;
+}
+
+deputy_status model_read(const device *d, const deputy_graph *graph, ov_model_t **out)
+{
+    return (graph->format == DEPUTY_TFLITE ? read_tflite : read_onnx)(d, graph, out);
 }
 
 static deputy_status read_file(const device *d, const char *path, void **out, size_t *out_bytes)

@@ -51,6 +51,10 @@ typedef struct litert_probe {
     /* The model is a slice for the CPU, in which every SLICE's bounds are constants. */
     bool is_cpu_slice;
     bool is_builtin; /* No delegate follows the probe. */
+    /* The values of the main subgraph's first `lent_count` tensors, or NULL where the model has
+     * them. */
+    const void *const *lent;
+    uint32_t lent_count;
 } litert_probe;
 
 struct litert_model {
@@ -79,12 +83,17 @@ bool litert_has_shape(const TfLiteTensor *tensor, const deputy_shape *shape);
 /* Whether the model is ready to run on inputs of these shapes. */
 bool litert_is_ready_for(const litert_model *model, const deputy_buffer *inputs);
 
+typedef struct litert_written {
+    void *bytes;
+    size_t size;
+    const void **lent; /* For the probe, with an item for each of the graph's tensors; or NULL. */
+} litert_written;
+
 /* Writes the graph out. `shapes` is NULL, or has a shape for each tensor in place of the graph's.
- * With `for_cpu`, weights that were sparse are so again, and nodes may not keep their positions.
- * The caller frees the bytes. */
+ * With `for_cpu`, large weights stay where they are, those that were sparse are so again, and nodes
+ * may not keep their positions. The caller frees `bytes` and `lent`, after a failure too. */
 deputy_status litert_write(const litert *library, const deputy_graph *given,
-                           const deputy_shape *shapes, bool for_cpu, void **out_bytes,
-                           size_t *out_size);
+                           const deputy_shape *shapes, bool for_cpu, litert_written *out);
 
 typedef struct litert_symbol {
     const char *name;

@@ -130,6 +130,19 @@ void litert_probe_forget_shapes(const litert_probe *probe)
     }
 }
 
+/* The probe is the first delegate, so no kernel has read a constant yet. */
+static TfLiteStatus lend_weights(const litert_probe *probe, TfLiteContext *context)
+{
+    for (uint32_t t = 0; t < probe->lent_count; t++) {
+        if (!probe->lent[t])
+            continue;
+        if (t >= context->tensors_size || context->tensors[t].allocation_type != TFLITE_CONSTANT)
+            return TFLITE_ERROR;
+        context->tensors[t].data = (void *)probe->lent[t];
+    }
+    return TFLITE_OK;
+}
+
 static TfLiteStatus prepare(TfLiteContext *context, TfLiteDelegate *delegate)
 {
     litert_probe *probe = delegate->data;
@@ -137,6 +150,8 @@ static TfLiteStatus prepare(TfLiteContext *context, TfLiteDelegate *delegate)
         probe->context = context;
         probe->get_plan = context->GetExecutionPlan;
         probe->get_node = context->GetNodeAndRegistration;
+        if (lend_weights(probe, context) != TFLITE_OK)
+            return TFLITE_ERROR;
         if (probe->is_builtin)
             litert_probe_forget_shapes(probe);
     }

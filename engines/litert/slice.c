@@ -12,9 +12,8 @@ typedef struct litert_slice {
     litert *library;
     const deputy_graph *graph;
     litert_settings settings;
-    void *bytes; /* Both models borrow these. */
-    size_t size;
-    bool is_given; /* `bytes` came from the caller, and cannot be written for other shapes. */
+    litert_written written; /* Both models borrow it. */
+    bool is_given; /* The bytes came from the caller, and cannot be written for other shapes. */
     /* The model that runs. It is NULL until the inputs have shapes, and after a failure to load. */
     litert_model *model;
     bool has_fallen_back; /* `model` has the built-in kernels, in XNNPACK's place. */
@@ -45,8 +44,9 @@ static void unload(litert_slice *slice)
 {
     drop(&slice->model);
     drop(&slice->builtin);
-    free(slice->bytes);
-    slice->bytes = NULL;
+    free(slice->written.bytes);
+    free(slice->written.lent);
+    slice->written = (litert_written){0};
     slice->has_fallen_back = false;
 }
 
@@ -54,7 +54,7 @@ static deputy_status write_anew(litert_slice *slice, const deputy_shape *shapes)
 {
     unload(slice);
     return litert_write(slice->library, slice->graph, shapes, is_for_cpu(&slice->settings),
-                        &slice->bytes, &slice->size);
+                        &slice->written);
 }
 
 /* The caller frees the probe's `claimed`, after a failure too. */
@@ -65,7 +65,10 @@ static deputy_status load_probed(const litert_slice *slice, const litert_setting
     probe->claimed = calloc(probe->node_count + 1, sizeof *probe->claimed);
     if (!probe->claimed)
         return litert_fail_memory(slice->library);
-    return litert_load_probed(slice->library, slice->bytes, slice->size, settings, probe, out);
+    probe->lent = slice->written.lent;
+    probe->lent_count = probe->lent ? slice->graph->tensor_count : 0;
+    return litert_load_probed(slice->library, slice->written.bytes, slice->written.size, settings,
+                              probe, out);
 }
 
 deputy_status litert_accept(litert *library, const deputy_graph *graph,
@@ -328,10 +331,11 @@ deputy_status litert_compile_file(litert *library, const deputy_graph *graph, co
     *slice = (litert_slice){.library = library,
                             .graph = graph,
                             .is_given = true,
-                            .bytes = aligned_alloc(64, (size / 64 + 2) * 64)};
-    deputy_status status = slice->bytes ? litert_load(library, memcpy(slice->bytes, file, size),
-                                                      size, settings, &slice->model)
-                                        : litert_fail_memory(library);
+                            .written.bytes = aligned_alloc(64, (size / 64 + 2) * 64)};
+    deputy_status status = slice->written.bytes
+                               ? litert_load(library, memcpy(slice->written.bytes, file, size),
+                                             size, settings, &slice->model)
+                               : litert_fail_memory(library);
     if (status == DEPUTY_OK)
         status = check_given(slice);
     if (status == DEPUTY_OK)

@@ -5,6 +5,11 @@
 #include <private/tflite_sparse.h>
 
 #include <stdlib.h>
+#include <string.h>
+
+#define LENT_BYTES 16384 /* Smaller constants are written into the model. */
+#define SMALLEST_PAGE 4096
+#define OVER_READ 16 /* How far past a constant XNNPACK may read. */
 
 bool litert_reads_only_constants(const deputy_graph *graph, const deputy_node *node)
 {
@@ -97,9 +102,44 @@ static void fill_draft(const deputy_core *core, const deputy_graph *given,
     copy_constant_outputs(given, d);
 }
 
+/* Nothing is known of the page after a constant. */
+static bool can_lend(const deputy_core *core, const deputy_tensor *tensor)
+{
+    uintptr_t start = (uintptr_t)tensor->data;
+    return start && tensor->bytes >= LENT_BYTES &&
+           start % core->bytes_of(tensor->type, &(deputy_shape){0}) == 0 &&
+           (start + tensor->bytes - 1) % SMALLEST_PAGE < SMALLEST_PAGE - OVER_READ;
+}
+
+/* Weights that are written as sparse are not the graph's bytes, so those cannot be lent. */
+static deputy_status write_light(const litert *library, const draft *d, uint32_t given_count,
+                                 litert_written *out)
+{
+    const deputy_core *core = library->core;
+    out->lent = calloc(given_count + 1, sizeof *out->lent);
+    deputy_location *locations = calloc(d->graph.tensor_count + 1, sizeof *locations);
+    if (!out->lent || !locations) {
+        free(locations);
+        return litert_fail_memory(library);
+    }
+    for (uint32_t t = 0; t < given_count; t++)
+        out->lent[t] = can_lend(core, &d->tensors[t]) ? d->tensors[t].data : NULL;
+    for (const deputy_node *node = d->nodes; node < d->nodes + d->graph.node_count; node++) {
+        bool is_sparse =
+            strcmp(node->op, "DENSIFY") == 0 || core->attribute(node, TFLITE_SPARSE_BLOCK);
+        for (uint32_t i = 0; is_sparse && i < node->input_count; i++)
+            if ((uint32_t)node->inputs[i] < given_count)
+                out->lent[node->inputs[i]] = NULL;
+    }
+    for (uint32_t t = 0; t < given_count; t++)
+        locations[t].file = out->lent[t] ? "" : NULL;
+    deputy_status status = core->write_light_model(&d->graph, locations, &out->bytes, &out->size);
+    free(locations);
+    return status;
+}
+
 deputy_status litert_write(const litert *library, const deputy_graph *given,
-                           const deputy_shape *shapes, bool for_cpu, void **out_bytes,
-                           size_t *out_size)
+                           const deputy_shape *shapes, bool for_cpu, litert_written *out)
 {
     size_t room = (size_t)given->output_count + given->tensor_count + 1;
     draft d = {.graph = *given};
@@ -110,7 +150,8 @@ deputy_status litert_write(const litert *library, const deputy_graph *given,
     deputy_status status = DEPUTY_OK;
     if (d.tensors && d.nodes && d.outputs && d.edges) {
         fill_draft(library->core, given, shapes, for_cpu, &d);
-        status = library->core->write_model(&d.graph, out_bytes, out_size);
+        status = for_cpu ? write_light(library, &d, given->tensor_count, out)
+                         : library->core->write_model(&d.graph, &out->bytes, &out->size);
     } else {
         status = litert_fail_memory(library);
     }

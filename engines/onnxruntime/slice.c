@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LENT_BYTES 16384  /* Smaller constants are written into the model. */
-#define LENT_ALIGNMENT 16 /* What ONNX Runtime's kernels count on. */
+#define LENT_BYTES 16384 /* Smaller constants are written into the model. */
 
 typedef char tensor_name[12];
 
@@ -107,11 +106,11 @@ deputy_status ort_load(const ort_engine *e, const deputy_graph *graph,
 }
 
 /* Integers stay in the model, because shape inference reads them before any file is looked for. */
-static bool is_lent(const deputy_tensor *tensor)
+static bool is_lent(const deputy_core *core, const deputy_tensor *tensor)
 {
     return tensor->data && tensor->bytes >= LENT_BYTES &&
-           (uintptr_t)tensor->data % LENT_ALIGNMENT == 0 && tensor->type != DEPUTY_INT64 &&
-           tensor->type != DEPUTY_INT32;
+           (uintptr_t)tensor->data % core->bytes_of(tensor->type, &(deputy_shape){0}) == 0 &&
+           tensor->type != DEPUTY_INT64 && tensor->type != DEPUTY_INT32;
 }
 
 /* write_model gives a constant without data a file of its own name, which here is in memory. */
@@ -119,7 +118,7 @@ static deputy_status lend_weights(const ort_engine *e, deputy_tensor *tensors, u
                                   OrtSessionOptions *options)
 {
     for (uint32_t t = 0; t < count; t++) {
-        if (!is_lent(&tensors[t]))
+        if (!is_lent(e->core, &tensors[t]))
             continue;
         tensor_name text;
         const char *file = name_tensor(text, (int32_t)t);

@@ -239,6 +239,12 @@ typedef struct deputy_groups {
     const int32_t *group_of;
 } deputy_groups;
 
+/* Where a constant lies, for a model that is written without it. */
+typedef struct deputy_location {
+    const char *file; /* NULL for a constant that is written into the model. */
+    uint64_t offset;
+} deputy_location;
+
 typedef struct deputy_builder deputy_builder;
 
 struct deputy_backend_table;
@@ -304,6 +310,16 @@ typedef struct deputy_core {
 
     /* The call's `host_run` if Deputy made this call to `run`, and NULL for any other call. */
     const void *(*find_host_run)(const deputy_call *call);
+
+    /* As write_model, for an engine that can read weights in place. `locations` has an item for
+     * each tensor, and the constants that have a file there are left out. ONNX names them as
+     * external data. TFLite has no such thing: their buffers have the right lengths but not the
+     * values, so the engine must be pointed at those before it reads them. */
+    deputy_status (*write_light_model)(const deputy_graph *graph, const deputy_location *locations,
+                                       void **out_model, size_t *out_bytes);
+    /* An item for each tensor, with the absolute path of the file that holds it, if it is a
+     * constant and there is one. One call of free() frees them and the paths. */
+    deputy_status (*locate_weights)(const deputy_graph *graph, deputy_location **out_locations);
 } deputy_core;
 
 typedef struct deputy_option {
@@ -323,6 +339,10 @@ typedef struct deputy_open_arguments {
     const void *host_api; /* In an ONNX Runtime host's own process, its OrtApiBase; else NULL. */
     bool serving;         /* It will answer the application's calls, rather than the tuner's. */
     const char *manifest; /* The path of KIND.json, if that is what defines the kind; else NULL. */
+
+    /* The rest came with version 2. */
+
+    bool in_worker; /* The process is the backend's own, and not the application's. */
 } deputy_open_arguments;
 
 /* ---- The table ------------------------------------------------------------------------------ */

@@ -3,6 +3,7 @@
 
 #include "backend/channel.h"
 #include "base/clock.h"
+#include "graph/weights.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -90,6 +91,7 @@ static deputy_status make_slice(backend *b, invocation *inv, timeout limit, comp
     if (!c)
         return fail_memory();
     deputy_status status = channel_make_slice(backend_channel(b), inv, limit, &c->slice);
+    graph_release_weight_pages(view);
     if (status != DEPUTY_OK) {
         free(c);
         return status;

@@ -393,6 +393,7 @@ deputy_status channel_check_growth(channel *ch)
     if (process <= 0 || idle || sample.epoch % 2)
         return DEPUTY_OK;
     sample.usage = system_process_usage(process);
+    sample.usage.resident_bytes -= sample.usage.file_bytes; /* Weights come and go. */
     sample.usage.descriptors -= (int64_t)ch->mapped_count;
     sample.mapped_bytes = (int64_t)ch->mapped_bytes;
     pthread_mutex_lock(&ch->access.mutex);

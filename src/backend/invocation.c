@@ -77,6 +77,7 @@ static deputy_status open_kind(instance *in, const backend_kind *kind, const bac
         .host_api = s->host_api,
         .serving = s->serving,
         .manifest = kind->manifest,
+        .in_worker = s->isolated,
     };
     void *state = NULL;
     status_clear_message();

@@ -171,6 +171,13 @@ AT(deputy_core, add_tensor, 168);
 AT(deputy_core, add_node, 176);
 AT(deputy_core, finish_builder, 184);
 AT(deputy_core, find_host_run, 192);
+AT(deputy_core, write_light_model, 200);
+AT(deputy_core, locate_weights, 208);
+
+AT(deputy_open_arguments, in_worker, 80);
+
+AT(deputy_location, offset, 8);
+SIZE(deputy_location, 16);
 
 AT(deputy_groups, group_of, 8);
 

@@ -2,17 +2,21 @@
  * One walk over the structs serves both directions: unpacking mends the pointers as it goes. */
 #include "backend/marshal.h"
 
+#include "graph/weights.h"
 #include "os/system.h"
 #include "os/system_ipc.h"
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define WEIGHT_ALIGNMENT 64
+#define MAPPED_BYTES 16384 /* Nothing smaller is worth a mapping of its own. */
 
 typedef struct stream {
     size_t position;
     bool failed;
+    marshal_ranges *ranges;
     /* For unpacking. */
     marshalled *source;
     /* For packing. */
@@ -65,6 +69,23 @@ static void carry_value(stream *s, void *value, size_t bytes)
         memcpy(value, carried, bytes);
 }
 
+static marshal_range *range_of(marshal_ranges *ranges, const void *data, size_t bytes)
+{
+    for (marshal_range *r = ranges->items; r < ranges->items + ranges->count; r++)
+        if ((uintptr_t)data >= r->origin.start && (uintptr_t)data + bytes <= r->origin.end)
+            return r;
+    return NULL;
+}
+
+/* As carry, but what lies in one of the ranges is not copied. */
+static const void *carry_bulk(stream *s, const void *data, size_t bytes)
+{
+    const marshal_range *r = range_of(s->ranges, data, bytes);
+    if (!r)
+        return carry(s, data, bytes, WEIGHT_ALIGNMENT);
+    return s->source ? r->mapped + ((uintptr_t)data - r->origin.start) : data;
+}
+
 static const char *carry_text(stream *s, const char *text)
 {
     size_t size = text && !s->source ? strlen(text) + 1 : 0;
@@ -92,7 +113,7 @@ static deputy_tensor carry_tensor(stream *s, deputy_tensor t)
     t.name = carry_text(s, t.name);
     q->scales = carry(s, q->scales, q->count * sizeof *q->scales, sizeof *q->scales);
     q->zero_points = carry_positions(s, q->zero_points, q->count);
-    t.data = carry(s, t.data, t.bytes, WEIGHT_ALIGNMENT);
+    t.data = carry_bulk(s, t.data, t.bytes);
     return t;
 }
 
@@ -123,16 +144,16 @@ static deputy_node carry_node(stream *s, deputy_node n)
     return n;
 }
 
-static deputy_status carry_graph(stream *s, graph **place)
+static deputy_status carry_graph(stream *s, graph **where)
 {
-    deputy_graph view = s->source ? (deputy_graph){0} : (*place)->view;
+    deputy_graph view = s->source ? (deputy_graph){0} : (*where)->view;
     carry_value(s, &view, sizeof view);
     if (s->source) {
         TRY(graph_create(view.format, view.tensor_count, view.node_count, view.input_count,
                          view.output_count, &s->source->graph));
-        *place = s->source->graph;
+        *where = s->source->graph;
     }
-    graph *g = *place;
+    graph *g = *where;
     for (uint32_t t = 0; t < view.tensor_count && !s->failed; t++) {
         deputy_tensor tensor = carry_tensor(s, g->tensors[t]);
         if (s->source)
@@ -167,9 +188,9 @@ static backend_spec carry_spec(stream *s, backend_spec spec)
     return spec;
 }
 
-static void carry_settings(stream *s, const backend_settings **place)
+static void carry_settings(stream *s, const backend_settings **where)
 {
-    backend_settings settings = s->source ? (backend_settings){0} : **place;
+    backend_settings settings = s->source ? (backend_settings){0} : **where;
     backend_spec spec = carry_spec(s, s->source ? (backend_spec){0} : *settings.spec);
     carry_value(s, &settings, sizeof settings);
     settings.litert_library = carry_text(s, settings.litert_library);
@@ -177,7 +198,7 @@ static void carry_settings(stream *s, const backend_settings **place)
     settings.host_api = NULL;
     if (s->source) {
         settings.spec = pool_copy(&s->source->pool, &spec, sizeof spec);
-        *place = pool_copy(&s->source->pool, &settings, sizeof settings);
+        *where = pool_copy(&s->source->pool, &settings, sizeof settings);
     }
 }
 
@@ -191,7 +212,7 @@ static deputy_status carry_invocation(stream *s, invocation *inv)
     if (inv->op == INVOKE_LOAD) {
         carry_value(s, &inv->blob, sizeof inv->blob);
         carry_value(s, &inv->blob_bytes, sizeof inv->blob_bytes);
-        inv->blob = (void *)carry(s, inv->blob, inv->blob_bytes, WEIGHT_ALIGNMENT);
+        inv->blob = (void *)carry_bulk(s, inv->blob, inv->blob_bytes);
     }
     return DEPUTY_OK;
 }
@@ -202,30 +223,92 @@ bool marshal_is_needed(operation op)
            op == INVOKE_ESTIMATE || op == INVOKE_NODE_TIMES;
 }
 
-deputy_status marshal_pack(const invocation *inv, int *out_descriptor)
+/* ---- What the worker can map for itself ------------------------------------------------------ */
+
+/* While ranges are gathered, each is a whole mapping, of which only this much is wanted. */
+typedef struct extent {
+    uintptr_t start, end;
+} extent;
+
+static void gather(marshal_ranges *ranges, extent *wanted, const system_mappings *list,
+                   const void *data, size_t bytes)
 {
-    TRY(system_create_memory("deputy-arguments", 0, out_descriptor));
-    stream s = {.descriptor = *out_descriptor};
-    invocation copy = *inv;
-    deputy_status status = carry_invocation(&s, &copy);
-    flush(&s);
-    if (status == DEPUTY_OK)
-        status = s.failed ? fail_errno("cannot put %zu bytes into shared memory", s.position)
-                          : system_seal_memory(s.descriptor, true);
-    if (status != DEPUTY_OK)
-        system_close(out_descriptor);
-    return status;
+    if (!data || bytes < MAPPED_BYTES)
+        return;
+    marshal_range *r = range_of(ranges, data, bytes);
+    if (!r) {
+        r = ranges->items + ranges->count;
+        if (ranges->count == MARSHAL_MAX_RANGES ||
+            !readonly_open_origin(list, data, bytes, &r->origin))
+            return;
+        wanted[ranges->count++] = (extent){UINTPTR_MAX, 0};
+    }
+    extent *e = &wanted[r - ranges->items];
+    e->start = (uintptr_t)data < e->start ? (uintptr_t)data : e->start;
+    e->end = (uintptr_t)data + bytes > e->end ? (uintptr_t)data + bytes : e->end;
 }
 
-deputy_status marshal_unpack(int descriptor, invocation *inv, marshalled *out)
+static void find_ranges(const invocation *inv, marshal_ranges *ranges)
+{
+    const deputy_graph *view = &inv->slice.graph->view;
+    if (graph_weight_bytes(view) + inv->blob_bytes < LARGE_WEIGHTS_BYTES)
+        return;
+    system_mappings list = system_list_mappings(false);
+    extent wanted[MARSHAL_MAX_RANGES] = {0};
+    gather(ranges, wanted, &list, inv->blob, inv->blob_bytes);
+    for (uint32_t t = 0; t < view->tensor_count; t++)
+        gather(ranges, wanted, &list, view->tensors[t].data, view->tensors[t].bytes);
+    system_free_mappings(&list);
+    for (uint32_t i = 0; i < ranges->count; i++) {
+        readonly_origin *o = &ranges->items[i].origin;
+        *o = (readonly_origin){wanted[i].start, wanted[i].end,
+                               o->offset + (wanted[i].start - o->start), o->descriptor};
+    }
+}
+
+static deputy_status map_ranges(marshal_ranges *ranges, const descriptor_list *descriptors)
+{
+    uint32_t count = ranges->count;
+    ranges->count = 0;
+    if (count + 1 != descriptors->count)
+        return fail(DEPUTY_FAILED, "the marshalled arguments lack a descriptor");
+    for (marshal_range *r = ranges->items; ranges->count < count; r++, ranges->count++)
+        TRY(system_map(descriptors->items[1 + ranges->count], r->origin.offset,
+                       r->origin.end - r->origin.start, false, (void **)&r->mapped));
+    return DEPUTY_OK;
+}
+
+/* ---- Both ends ------------------------------------------------------------------------------- */
+
+deputy_status marshal_pack(const invocation *inv, descriptor_list *out)
+{
+    TRY(system_create_memory("deputy-arguments", 0, &out->items[0]));
+    out->count = 1;
+    marshal_ranges ranges = {0};
+    if (inv->op != INVOKE_OPEN)
+        find_ranges(inv, &ranges);
+    for (uint32_t i = 0; i < ranges.count; i++)
+        out->items[out->count++] = ranges.items[i].origin.descriptor;
+    stream s = {.ranges = &ranges, .descriptor = out->items[0]};
+    carry_value(&s, &ranges, sizeof ranges);
+    invocation copy = *inv;
+    TRY(carry_invocation(&s, &copy));
+    flush(&s);
+    return s.failed ? fail_errno("cannot put %zu bytes into shared memory", s.position)
+                    : system_seal_memory(s.descriptor, true);
+}
+
+deputy_status marshal_unpack(const descriptor_list *descriptors, invocation *inv, marshalled *out)
 {
     *out = (marshalled){0};
     struct stat about;
-    if (fstat(descriptor, &about) != 0)
+    if (fstat(descriptors->items[0], &about) != 0)
         return fail_errno("cannot read the marshalled arguments");
     out->bytes = (size_t)about.st_size;
-    TRY(system_map(descriptor, 0, out->bytes, false, &out->data));
-    stream s = {.source = out};
+    TRY(system_map(descriptors->items[0], 0, out->bytes, false, &out->data));
+    stream s = {.ranges = &out->ranges, .source = out};
+    carry_value(&s, &out->ranges, sizeof out->ranges);
+    TRY(map_ranges(&out->ranges, descriptors));
     TRY(carry_invocation(&s, inv));
     if (out->pool.failed)
         return fail_memory();
@@ -236,6 +319,8 @@ void marshal_close(marshalled *p)
 {
     graph_release(p->graph);
     pool_free(&p->pool);
+    for (marshal_range *r = p->ranges.items; r < p->ranges.items + p->ranges.count; r++)
+        system_unmap(r->mapped, r->origin.end - r->origin.start);
     system_unmap(p->data, p->bytes);
     *p = (marshalled){0};
 }

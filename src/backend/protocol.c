@@ -1,5 +1,7 @@
 #include "backend/protocol.h"
 
+#include "os/system_ipc.h"
+
 #include <errno.h>
 #include <stdalign.h>
 #include <string.h>
@@ -33,6 +35,12 @@ bool protocol_ring_read_line(const ring *r, unsigned *position, bool to_the_end,
         return false;
     *position = at;
     return true;
+}
+
+void protocol_close_descriptors(descriptor_list *list)
+{
+    while (list->count > 0)
+        system_close(&list->items[--list->count]);
 }
 
 typedef struct envelope {

@@ -18,6 +18,7 @@
 #define WORKER_PROTOCOL DEPUTY_VERSION "/1" /* The worker's one argument. */
 #define WORKER_SOCKET 3
 #define NO_SLOT UINT32_MAX
+#define MAX_DESCRIPTORS 16 /* With one request. */
 
 /* A place in memory that the worker has mapped. */
 typedef struct place {
@@ -37,6 +38,7 @@ typedef struct request {
     handle compiled;
     int32_t mode, threads;
     uint32_t input_count, output_count;
+    uint32_t descriptor_count;
     place buffers;       /* A placed_buffer for each input, and then for each output. */
     place subject;       /* Room for the result or the blob, or what to map or unmap. */
     bool writable;       /* Only INVOKE_MAP reads it. */
@@ -79,6 +81,14 @@ void protocol_ring_write(ring *r, const char *text, size_t length);
 /* Takes the next whole line after `*position`, or with `to_the_end` an unfinished one too. */
 bool protocol_ring_read_line(const ring *r, unsigned *position, bool to_the_end, char *out,
                              size_t size);
+
+typedef struct descriptor_list {
+    uint32_t count;
+    int items[MAX_DESCRIPTORS];
+} descriptor_list;
+
+/* Leaves the list empty. */
+void protocol_close_descriptors(descriptor_list *list);
 
 /* Neither waits, nor raises SIGPIPE. They give false or -1, with errno. */
 bool protocol_send_descriptor(int socket, int descriptor);

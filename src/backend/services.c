@@ -6,7 +6,7 @@
 #include "backend/views.h"
 #include "format/format.h"
 #include "format/op_info.h"
-#include "graph/graph.h"
+#include "graph/weights.h"
 #include "journal/log.h"
 #include "os/paths.h"
 #include "os/shared_memory.h"
@@ -32,6 +32,12 @@ static deputy_status give_scratch_folder(const char **out_path)
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
     return format_of(view->format)->write(view, out_model, out_bytes);
+}
+
+static deputy_status write_light_model(const deputy_graph *view, const deputy_location *locations,
+                                       void **out_model, size_t *out_bytes)
+{
+    return format_of(view->format)->write_light(view, locations, out_model, out_bytes);
 }
 
 static deputy_status find_backend(const char *name, const deputy_backend_table **out_table)
@@ -101,5 +107,7 @@ const deputy_core core_services = {
     .add_tensor = views_add_tensor,
     .add_node = views_add_node,
     .finish_builder = views_finish_builder,
+    .write_light_model = write_light_model,
+    .locate_weights = graph_locate_weights,
     .find_host_run = find_host_run,
 };

@@ -393,14 +393,21 @@ static deputy_status exchange(worker *w, const request *question, const deadline
     return status;
 }
 
-deputy_status worker_ask(worker *w, const request *question, int descriptor, const deadline *until,
-                         reply *out)
+deputy_status worker_ask(worker *w, const request *question, const int *descriptors,
+                         const deadline *until, reply *out)
 {
     if (w->ended)
         return fail(DEPUTY_RESET, "the worker has been ended");
-    if (descriptor >= 0 && !protocol_send_descriptor(w->socket, descriptor))
-        return errno == EPIPE || errno == ECONNRESET ? fail_crashed(w, question->op)
-                                                     : fail_errno("cannot send a descriptor");
+    for (uint32_t i = 0; i < question->descriptor_count; i++) {
+        if (protocol_send_descriptor(w->socket, descriptors[i]))
+            continue;
+        if (errno == EPIPE || errno == ECONNRESET)
+            return fail_crashed(w, question->op);
+        deputy_status status = fail_errno("cannot send a descriptor");
+        if (i > 0)
+            worker_end(w); /* Those that were sent would be taken for the next request's. */
+        return status;
+    }
     TRY(exchange(w, question, until));
     const mailbox *box = w->box;
     *out = box->reply;

@@ -19,9 +19,9 @@ MUST_CHECK deputy_status worker_start(const char *name, bool yielding, worker **
 /* Ends it if need be, and waits a little for it to be gone. NULL is allowed. */
 void worker_destroy(worker *w);
 
-/* Sends the request, with `descriptor` unless that is -1, and waits for the reply, whose status is
- * returned. If the worker crashes or runs out of time, it is ended. */
-MUST_CHECK deputy_status worker_ask(worker *w, const request *question, int descriptor,
+/* Sends the request, with as many of `descriptors` as it announces, and waits for the reply, whose
+ * status is returned. If the worker crashes or runs out of time, it is ended. */
+MUST_CHECK deputy_status worker_ask(worker *w, const request *question, const int *descriptors,
                                     const deadline *until, reply *out);
 /* Returns as soon as it can write to no buffer, which may be before it is gone. */
 void worker_end(worker *w);

@@ -35,7 +35,7 @@ static deputy_status unmap_freed(worker_link *link, const deadline *until)
         if (!m->id || shared_memory_exists(m->id))
             continue;
         reply answer;
-        TRY(worker_ask(link->worker, &(request){.op = INVOKE_UNMAP, .subject.slot = slot}, -1,
+        TRY(worker_ask(link->worker, &(request){.op = INVOKE_UNMAP, .subject.slot = slot}, NULL,
                        until, &answer));
         link->mapped_bytes -= m->bytes;
         link->mapped_count--;
@@ -65,10 +65,12 @@ static deputy_status map(worker_link *link, const shared_memory *memory, bool wr
         link->mappings = more;
         link->mappings[link->slot_count++] = (mapping){0};
     }
-    request question = {
-        .op = INVOKE_MAP, .subject = {slot, memory->offset, memory->bytes}, .writable = writable};
+    request question = {.op = INVOKE_MAP,
+                        .descriptor_count = 1,
+                        .subject = {slot, memory->offset, memory->bytes},
+                        .writable = writable};
     reply answer;
-    TRY(worker_ask(link->worker, &question, memory->descriptor, until, &answer));
+    TRY(worker_ask(link->worker, &question, &memory->descriptor, until, &answer));
     link->mappings[slot] = (mapping){memory->id, memory->bytes, writable};
     link->mapped_bytes += memory->bytes;
     link->mapped_count++;
@@ -170,7 +172,7 @@ static deputy_status take_blob(worker_link *link, invocation *inv, uint64_t byte
     request question = {.op = INVOKE_TAKE_BLOB};
     reply answer;
     TRY(make_scratch_map(link, bytes, until, &question.subject));
-    TRY(worker_ask(link->worker, &question, -1, until, &answer));
+    TRY(worker_ask(link->worker, &question, NULL, until, &answer));
     inv->blob = malloc(bytes ? bytes : 1);
     if (!inv->blob)
         return fail_memory();
@@ -209,14 +211,15 @@ static deputy_status exchange(worker_link *link, invocation *inv, const deadline
     };
     TRY(unmap_freed(link, until));
     TRY(lay_out(link, inv, until, &question));
-    int descriptor = -1;
-    if (marshal_is_needed(inv->op))
-        TRY(marshal_pack(inv, &descriptor));
+    descriptor_list sent = {0};
+    deputy_status status = marshal_is_needed(inv->op) ? marshal_pack(inv, &sent) : DEPUTY_OK;
+    question.descriptor_count = sent.count;
     reply answer = {0};
     int64_t start = clock_now();
-    deputy_status status = worker_ask(link->worker, &question, descriptor, until, &answer);
+    if (status == DEPUTY_OK)
+        status = worker_ask(link->worker, &question, sent.items, until, &answer);
     int64_t elapsed = clock_now() - start;
-    system_close(&descriptor);
+    protocol_close_descriptors(&sent);
     TRY(status);
     inv->engine_ns =
         answer.engine_ns >= 0 && answer.engine_ns < elapsed ? answer.engine_ns : elapsed;

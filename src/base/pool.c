@@ -77,8 +77,28 @@ char *pool_format(pool *p, const char *format, ...)
     return text;
 }
 
+struct pool_object {
+    void *object;
+    void (*release)(void *object);
+    struct pool_object *next;
+};
+
+bool pool_adopt(pool *p, void *object, void (*release)(void *object))
+{
+    struct pool_object *noted = POOL_NEW(p, struct pool_object, 1);
+    if (!noted) {
+        release(object);
+        return false;
+    }
+    *noted = (struct pool_object){object, release, p->adopted};
+    p->adopted = noted;
+    return true;
+}
+
 void pool_free(pool *p)
 {
+    for (; p->adopted; p->adopted = p->adopted->next)
+        p->adopted->release(p->adopted->object);
     while (p->blocks) {
         struct pool_block *next = p->blocks->next;
         free(p->blocks);

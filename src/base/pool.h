@@ -6,6 +6,7 @@
 
 typedef struct pool {
     struct pool_block *blocks;
+    struct pool_object *adopted;
     bool failed; /* An allocation has failed, so several can be checked at once. */
 } pool;
 
@@ -14,6 +15,9 @@ void *pool_array(pool *p, size_t count, size_t size);
 void *pool_copy(pool *p, const void *data, size_t bytes);
 char *pool_text(pool *p, const char *text);
 char *pool_format(pool *p, const char *format, ...) DEPUTY_PRINTF(2, 3);
+
+/* Has pool_free call `release` on the object. If that cannot be noted, it is called at once. */
+bool pool_adopt(pool *p, void *object, void (*release)(void *object));
 
 #define POOL_NEW(p, type, count) ((type *)pool_array(p, count, sizeof(type)))
 

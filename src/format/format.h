@@ -10,6 +10,9 @@ typedef struct model_format {
     const char *name; /* "tflite", which is also the suffix of its files. */
     /* As deputy_core's write_model. */
     deputy_status (*write)(const deputy_graph *view, void **out_model, size_t *out_bytes);
+    /* As deputy_core's write_light_model. */
+    deputy_status (*write_light)(const deputy_graph *view, const deputy_location *locations,
+                                 void **out_model, size_t *out_bytes);
 } model_format;
 
 extern const model_format tflite_format;

@@ -4,13 +4,13 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <math.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)(void *),
@@ -73,12 +73,22 @@ bool system_write_quietly(int descriptor, const void *data, size_t bytes)
     return !error;
 }
 
-void system_prefer_huge_pages(void *data, size_t bytes)
+double system_read_figure(const char *path, const char *key)
 {
-    const size_t huge = (size_t)2 << 20;
-    size_t skipped = -(uintptr_t)data % huge;
-    if (bytes >= skipped + huge)
-        madvise((char *)data + skipped, (bytes - skipped) / huge * huge, MADV_HUGEPAGE);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NAN;
+    double figure = NAN;
+    char line[256];
+    while (isnan(figure) && fgets(line, sizeof line, file)) {
+        if (strncmp(line, key, strlen(key)) != 0)
+            continue;
+        char *end = NULL;
+        long long whole = strtoll(line + strlen(key), &end, 10);
+        figure = end > line + strlen(key) ? (double)whole : NAN;
+    }
+    fclose(file);
+    return figure;
 }
 
 int system_core_count(void)
@@ -132,15 +142,4 @@ int64_t system_waited_for_core_ns(int process)
     if (file)
         fclose(file);
     return waited ? strtoll(waited, NULL, 10) : 0;
-}
-
-size_t system_resident_bytes(int process)
-{
-    char text[128];
-    FILE *file = fopen(text_format(text, sizeof text, "/proc/%d/statm", process), "re");
-    if (!file)
-        return 0;
-    const char *resident = fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
-    fclose(file);
-    return resident ? strtoul(resident, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
 }

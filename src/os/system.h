@@ -18,8 +18,9 @@ bool system_lock_is_free(pthread_mutex_t *lock);
 /* write() that raises neither SIGPIPE nor SIGXFSZ. False, with errno, unless all was written. */
 bool system_write_quietly(int descriptor, const void *data, size_t bytes);
 
-/* For a large block that is about to be filled, which then takes far fewer page faults. */
-void system_prefer_huge_pages(void *data, size_t bytes);
+/* The whole number after `key` on the first line that starts so, in a file of /proc or /sys. NaN if
+ * there is none. */
+double system_read_figure(const char *path, const char *key);
 
 int system_core_count(void);
 
@@ -29,7 +30,4 @@ const char *system_processor(void);
 /* How long a process's first thread has been ready to run and had no core; 0 if that is not known.
  */
 int64_t system_waited_for_core_ns(int process);
-/* The resident memory of a process, or 0 if it cannot be read. */
-size_t system_resident_bytes(int process);
-
 #endif

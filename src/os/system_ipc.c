@@ -1,7 +1,6 @@
 #include "os/system_ipc.h"
 
 #include "base/text.h"
-#include "os/system.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -219,12 +218,27 @@ static size_t add_children(pid_t process, pid_t *family, size_t count)
     return count;
 }
 
+static int64_t status_bytes(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+    return line ? 1024 * strtoll(line + strlen(key), NULL, 10) : 0;
+}
+
+static void add_memory(pid_t process, process_usage *usage)
+{
+    char text[4096];
+    read_text(text_format(text, sizeof text, "/proc/%d/status", process), text, sizeof text);
+    usage->resident_bytes += status_bytes(text, "\nVmRSS:");
+    usage->file_bytes += status_bytes(text, "\nRssFile:");
+    usage->shared_bytes += status_bytes(text, "\nRssShmem:");
+}
+
 process_usage system_process_usage(pid_t process)
 {
     process_usage usage = {0};
     pid_t family[MAX_FAMILY] = {process};
     for (size_t i = 0, count = 1; i < count; i++) {
-        usage.resident_bytes += (int64_t)system_resident_bytes(family[i]);
+        add_memory(family[i], &usage);
         usage.descriptors += count_descriptors(family[i]);
         count = add_children(family[i], family, count);
     }

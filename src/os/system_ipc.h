@@ -50,6 +50,8 @@ bool system_process_exists(int handle);
 typedef struct process_usage {
     int64_t resident_bytes;
     int64_t descriptors;
+    int64_t file_bytes,
+        shared_bytes; /* The parts of what is resident that files and memfds back. */
 } process_usage;
 
 /* Adds up a process and its descendants. Whatever cannot be read counts as 0. */

@@ -1,9 +1,12 @@
 #include "os/system_mapping.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Whatever lies under /dev, as /dev/shm does, is on no disk. */
 static bool is_on_disk(const char *path)
@@ -20,33 +23,115 @@ bool system_is_stored_file(const char *path)
     return is_stored;
 }
 
-/* The kernel marks a memfd as deleted, as it does a file that has been unlinked. */
-static bool names_file(const char *line)
+/* A line reads "START-END rwxp OFFSET DEVICE INODE PATH". The result's path points into it. */
+static bool parse_mapping(char *line, system_mapping *out)
 {
-    const char *path = strchr(line, '/');
-    return is_on_disk(path) && !strstr(path, " (deleted)\n");
+    char *rest = NULL;
+    *out = (system_mapping){.start = strtoull(line, &rest, 16)};
+    if (*rest != '-')
+        return false;
+    out->end = strtoull(rest + 1, &rest, 16);
+    if (strlen(rest) < strlen(" rwxp 0 0:0 0"))
+        return false;
+    out->is_writable = rest[2] == 'w';
+    out->is_shared = rest[4] == 's';
+    out->offset = strtoull(rest + 5, &rest, 16);
+    out->inode = strtoull(rest + 1 + strcspn(rest + 1, " "), &rest, 10);
+    /* The kernel marks a memfd as deleted, as it does a file that has been unlinked. */
+    const char *path = strchr(rest, '/');
+    out->path = is_on_disk(path) && !strstr(path, " (deleted)\n") ? path : NULL;
+    out->is_file = out->path && !out->is_writable;
+    out->is_unaltered = out->path && out->is_shared;
+    rest[strcspn(rest, "\n")] = '\0';
+    return true;
+}
+
+static bool append(system_mappings *list, system_mapping added)
+{
+    const size_t step = 256;
+    if (list->count % step == 0) {
+        system_mapping *more = realloc(list->items, (list->count + step) * sizeof *more);
+        if (!more)
+            return false;
+        list->items = more;
+    }
+    added.path = added.path ? pool_text(&list->pool, added.path) : NULL;
+    list->items[list->count] = added;
+    list->count += !list->pool.failed;
+    return !list->pool.failed;
+}
+
+system_mappings system_list_mappings(bool checks_private)
+{
+    static const char altered[] = "Anonymous:";
+    static const char swapped[] = "Swap:";
+    system_mappings list = {0};
+    FILE *maps = fopen(checks_private ? "/proc/self/smaps" : "/proc/self/maps", "re");
+    if (!maps)
+        return list;
+    char *line = NULL;
+    size_t room = 0;
+    for (bool fits = true; fits && getline(&line, &room, maps) > 0;) {
+        system_mapping next;
+        system_mapping *latest = list.count ? &list.items[list.count - 1] : NULL;
+        if (parse_mapping(line, &next))
+            fits = append(&list, next);
+        else if (latest && strncmp(line, altered, strlen(altered)) == 0)
+            latest->is_unaltered = latest->path && !strtoull(line + strlen(altered), NULL, 10);
+        else if (latest && strncmp(line, swapped, strlen(swapped)) == 0)
+            latest->is_unaltered &= !strtoull(line + strlen(swapped), NULL, 10);
+    }
+    free(line);
+    fclose(maps);
+    return list;
+}
+
+void system_free_mappings(system_mappings *list)
+{
+    free(list->items);
+    pool_free(&list->pool);
+    *list = (system_mappings){0};
+}
+
+static int compare_address(const void *address, const void *item)
+{
+    const system_mapping *m = item;
+    return (uintptr_t)address < m->start ? -1 : (uintptr_t)address >= m->end;
+}
+
+const system_mapping *system_mapping_of(const system_mappings *list, const void *data, size_t bytes)
+{
+    const system_mapping *m =
+        list->count ? bsearch(data, list->items, list->count, sizeof *m, compare_address) : NULL;
+    return m && bytes <= m->end - (uintptr_t)data ? m : NULL;
 }
 
 system_mapping system_find_mapping(const void *address)
 {
+    system_mappings list = system_list_mappings(false);
+    const system_mapping *m = system_mapping_of(&list, address, 0);
     system_mapping found = {.end = UINTPTR_MAX, .is_writable = true};
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (!maps)
-        return found;
-    char *line = NULL;
-    size_t room = 0;
-    /* A line reads "START-END rwxp OFFSET DEVICE INODE PATH". */
-    while (getline(&line, &room, maps) > 0) {
-        char *rest = NULL;
-        uintptr_t start = strtoull(line, &rest, 16);
-        uintptr_t end = strtoull(rest + 1, &rest, 16);
-        if ((uintptr_t)address < start || (uintptr_t)address >= end)
-            continue;
-        bool is_writable = strncmp(rest, " rw", 3) == 0;
-        found = (system_mapping){start, end, is_writable, !is_writable && names_file(line)};
-        break;
-    }
-    free(line);
-    fclose(maps);
+    if (m)
+        found = (system_mapping){
+            .start = m->start, .end = m->end, .is_writable = m->is_writable, .is_file = m->is_file};
+    system_free_mappings(&list);
     return found;
+}
+
+/* The device is not compared, since an overlay's mappings name the one beneath it. */
+int system_open_mapped_file(const system_mapping *mapping)
+{
+    int descriptor = mapping->path ? open(mapping->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    struct stat file;
+    if (descriptor < 0 ||
+        (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == mapping->inode))
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+void system_release_file_pages(const system_mapping *mapping)
+{
+    if (mapping->is_file && mapping->is_shared) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        madvise((void *)mapping->start, mapping->end - mapping->start, MADV_DONTNEED);
 }

@@ -220,19 +220,19 @@ static void marshalling_keeps_the_same_graph(void **state)
         uint64_t seed = round;
         graph *g = rig_graph(random_next(&seed) % 200);
         decorate(g, &seed);
-        int descriptor = -1;
-        assert_ok(marshal_pack(&(invocation){.op = INVOKE_COMPILE, .slice.graph = g}, &descriptor));
-        assert_int_equal(write(descriptor, "", 1), -1);
+        descriptor_list sent = {0};
+        assert_ok(marshal_pack(&(invocation){.op = INVOKE_COMPILE, .slice.graph = g}, &sent));
+        assert_int_equal(write(sent.items[0], "", 1), -1);
         hash before = graph_hash(&g->view);
         graph_release(g);
         invocation j = {.op = INVOKE_COMPILE};
         marshalled p;
-        assert_ok(marshal_unpack(descriptor, &j, &p));
+        assert_ok(marshal_unpack(&sent, &j, &p));
         if (!hash_equal(graph_hash(&j.slice.graph->view), before))
             fail_msg("seed %d", (int)round);
         assert_int_equal((uintptr_t)j.slice.graph->tensors[1].data % 64, 0);
         marshal_close(&p);
-        close(descriptor);
+        protocol_close_descriptors(&sent);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "format/onnx/onnx.h"
 #include "graph/graph.h"
 
+#include <inttypes.h>
 #include <onnx.pb-c.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,7 @@ typedef enum role { ROLE_LOOSE, ROLE_INNER, ROLE_BOUNDARY } role;
 typedef struct writer {
     const deputy_graph *view;
     bool keeps_names;
+    const deputy_location *locations; /* Or NULL. */
     pool pool;
     char **names; /* For each tensor. */
     Onnx__ModelProto model;
@@ -74,23 +76,35 @@ static deputy_status fill_constant(const deputy_tensor *tensor, Onnx__TensorProt
     return type_of(tensor, &out->data_type);
 }
 
+static deputy_status refer_outside(writer *w, deputy_location location, size_t bytes,
+                                   Onnx__TensorProto *out)
+{
+    char *entries[][2] = {{"location", (char *)location.file},
+                          {"offset", pool_format(&w->pool, "%" PRIu64, location.offset)},
+                          {"length", pool_format(&w->pool, "%zu", bytes)}};
+    out->has_raw_data = false;
+    out->has_data_location = true;
+    out->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+    out->external_data = NEW_MESSAGES(&w->pool, string_string_entry_proto, COUNT_OF(entries));
+    if (w->pool.failed)
+        return fail_memory();
+    for (; out->n_external_data < COUNT_OF(entries); out->n_external_data++) {
+        out->external_data[out->n_external_data]->key = entries[out->n_external_data][0];
+        out->external_data[out->n_external_data]->value = entries[out->n_external_data][1];
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status add_initializer(writer *w, uint32_t t)
 {
     const deputy_tensor *tensor = &w->view->tensors[t];
     Onnx__TensorProto *out = w->graph.initializer[w->graph.n_initializer++];
     out->name = w->names[t];
     TRY(fill_constant(tensor, out));
-    if (tensor->data)
-        return DEPUTY_OK;
-    out->has_data_location = true;
-    out->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
-    out->external_data = NEW_MESSAGES(&w->pool, string_string_entry_proto, 1);
-    if (!out->external_data)
-        return fail_memory();
-    out->n_external_data = 1;
-    out->external_data[0]->key = "location";
-    out->external_data[0]->value = out->name;
-    return DEPUTY_OK;
+    if (w->locations && w->locations[t].file)
+        return refer_outside(w, w->locations[t], tensor->bytes, out);
+    return tensor->data ? DEPUTY_OK
+                        : refer_outside(w, (deputy_location){out->name, 0}, tensor->bytes, out);
 }
 
 static deputy_status fill_shape(writer *w, const deputy_tensor *tensor, Onnx__TensorShapeProto *out)
@@ -356,15 +370,12 @@ static deputy_status pack_model(const Onnx__ModelProto *model, void **out_model,
     return DEPUTY_OK;
 }
 
-static deputy_status write_graph(const deputy_graph *view, bool keeps_names, void **out_model,
-                                 size_t *out_bytes)
+static deputy_status write_graph(writer w, void **out_model, size_t *out_bytes)
 {
     *out_model = NULL;
     *out_bytes = 0;
-    writer w = {.view = view,
-                .keeps_names = keeps_names,
-                .model = ONNX__MODEL_PROTO__INIT,
-                .graph = ONNX__GRAPH_PROTO__INIT};
+    onnx__model_proto__init(&w.model);
+    onnx__graph_proto__init(&w.graph);
     deputy_status status = build_model(&w);
     if (status == DEPUTY_OK)
         status = pack_model(&w.model, out_model, out_bytes);
@@ -374,15 +385,22 @@ static deputy_status write_graph(const deputy_graph *view, bool keeps_names, voi
 
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
-    return write_graph(view, false, out_model, out_bytes);
+    return write_graph((writer){.view = view}, out_model, out_bytes);
+}
+
+static deputy_status write_light_model(const deputy_graph *view, const deputy_location *locations,
+                                       void **out_model, size_t *out_bytes)
+{
+    return write_graph((writer){.view = view, .locations = locations}, out_model, out_bytes);
 }
 
 deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
-    return write_graph(view, true, out_model, out_bytes);
+    return write_graph((writer){.view = view, .keeps_names = true}, out_model, out_bytes);
 }
 
 const model_format onnx_format = {
     .name = "onnx",
     .write = write_model,
+    .write_light = write_light_model,
 };

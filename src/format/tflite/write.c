@@ -40,6 +40,8 @@ typedef struct writer {
     uint32_t *node_codes;
     uint32_t *blocks; /* For each tensor: its block size if it is written as sparse, or 0. */
     uint32_t constant_count;
+    const deputy_location *locations; /* Or NULL. */
+    size_t hollow_end;                /* Of the buffers that have no values. */
 } writer;
 
 static bool same_opcode(const deputy_node *a, const deputy_node *b)
@@ -253,6 +255,15 @@ static void write_arena_plan(writer *w, flat_table model, flat_link buffer, cons
     flat_add_text(b, flat_field(b, entry, METADATA_NAME), TFLITE_ARENA_METADATA);
 }
 
+/* Nobody reads such a buffer, so it lies over whatever is written after it. The model then grows by
+ * its largest one at most, in pages that are never touched. */
+static void write_hollow_buffer(writer *w, flat_link data, size_t bytes)
+{
+    size_t start = flat_add_vector(&w->b, data, NULL, bytes, 1, ALIGNMENT);
+    w->hollow_end = w->b.size > w->hollow_end ? w->b.size : w->hollow_end;
+    w->b.size = start;
+}
+
 /* Buffer 0 is the empty one that every other tensor names. */
 static void write_buffers(writer *w, flat_table model)
 {
@@ -270,6 +281,8 @@ static void write_buffers(writer *w, flat_table model)
         flat_link data = flat_field(b, table, BUFFER_DATA);
         if (w->blocks[t])
             tflite_write_sparse_values(b, data, tensor, w->blocks[t], ALIGNMENT);
+        else if (w->locations && w->locations[t].file)
+            write_hollow_buffer(w, data, tensor->bytes);
         else
             flat_add_vector(b, data, tensor->data, tensor->bytes, 1, ALIGNMENT);
     }
@@ -296,21 +309,26 @@ static deputy_status measure_and_write(writer *w)
     TRY(check_tensors(w));
     tflite_find_sparse_blocks(w->view, w->blocks);
     write_model(w);
-    if (w->b.size > INT32_MAX)
+    size_t size = (w->hollow_end / ALIGNMENT + 1) * ALIGNMENT;
+    size = size > w->b.size ? size : w->b.size;
+    if (size > INT32_MAX)
         return fail(DEPUTY_UNSUPPORTED, "the slice would take %zu MiB; a FlatBuffer holds 2047",
-                    w->b.size >> 20);
-    w->b.data = aligned_alloc(ALIGNMENT, w->b.size);
+                    size >> 20);
+    w->b.data = aligned_alloc(ALIGNMENT, size);
     if (!w->b.data)
         return fail_memory();
     memset(w->b.data, 0, w->b.size);
     write_model(w);
+    w->b.size = size;
     return DEPUTY_OK;
 }
 
-static deputy_status write_tflite(const deputy_graph *view, void **out_model, size_t *out_bytes)
+static deputy_status write_light_tflite(const deputy_graph *view, const deputy_location *locations,
+                                        void **out_model, size_t *out_bytes)
 {
     writer w = {
         .view = view,
+        .locations = locations,
         .codes = calloc(view->node_count + 1, sizeof *w.codes),
         .node_codes = calloc(view->node_count + 1, sizeof *w.node_codes),
         .blocks = calloc(view->tensor_count + 1, sizeof *w.blocks),
@@ -325,7 +343,13 @@ static deputy_status write_tflite(const deputy_graph *view, void **out_model, si
     return status;
 }
 
+static deputy_status write_tflite(const deputy_graph *view, void **out_model, size_t *out_bytes)
+{
+    return write_light_tflite(view, NULL, out_model, out_bytes);
+}
+
 const model_format tflite_format = {
     .name = "tflite",
     .write = write_tflite,
+    .write_light = write_light_tflite,
 };

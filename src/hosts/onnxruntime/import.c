@@ -1,13 +1,11 @@
 #include "hosts/onnxruntime/import.h"
 
 #include "format/op_info.h"
+#include "graph/weights.h"
 #include "hosts/onnxruntime/attributes.h"
 #include "hosts/onnxruntime/ops.h"
-#include "os/system.h"
 
 #include <string.h>
-
-#define WEIGHT_ALIGNMENT 64
 
 typedef struct value_list {
     const OrtValueInfo **items;
@@ -172,24 +170,9 @@ static deputy_status keep_constants(importer *im)
         for (uint32_t i = 0; !im->out->refusals[n] && i < g->nodes[n].input_count; i++)
             if (g->nodes[n].inputs[i] != DEPUTY_NO_TENSOR)
                 needed[g->nodes[n].inputs[i]] = true;
-    size_t total = 0;
-    for (uint32_t t = 0; t < g->view.tensor_count; t++) {
-        deputy_tensor *tensor = &g->tensors[t];
-        tensor->data = needed[t] ? tensor->data : NULL;
-        total += tensor->data ? tensor->bytes + WEIGHT_ALIGNMENT : 0;
-    }
-    char *room = pool_array(&g->pool, total, 1);
-    if (!room)
-        return fail_memory();
-    system_prefer_huge_pages(room, total);
-    for (deputy_tensor *tensor = g->tensors; tensor < g->tensors + g->view.tensor_count; tensor++) {
-        if (!tensor->data)
-            continue;
-        room += -(uintptr_t)room % WEIGHT_ALIGNMENT;
-        tensor->data = memcpy(room, tensor->data, tensor->bytes);
-        room += tensor->bytes;
-    }
-    return DEPUTY_OK;
+    for (uint32_t t = 0; t < g->view.tensor_count; t++)
+        g->tensors[t].data = needed[t] ? g->tensors[t].data : NULL;
+    return graph_keep_weights(g);
 }
 
 /* ---- Nodes ---------------------------------------------------------------------------------- */

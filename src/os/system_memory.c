@@ -1,0 +1,51 @@
+#include "os/system_memory.h"
+
+#include "base/text.h"
+#include "os/system.h"
+
+#include <malloc.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define KILOBYTE 1024
+
+static double read_kilobytes(pid_t process, const char *file, const char *key)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/%d/%s", process, file);
+    return KILOBYTE * system_read_figure(path, key);
+}
+
+double system_free_memory(void)
+{
+    return fmin(KILOBYTE * system_read_figure("/proc/meminfo", "MemAvailable:"), INFINITY);
+}
+
+static double room_under(int resource, pid_t process, const char *key)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return INFINITY;
+    return (double)limit.rlim_cur - fmax(read_kilobytes(process, "status", key), 0);
+}
+
+double system_address_room(pid_t process)
+{
+    return fmin(room_under(RLIMIT_AS, process, "VmSize:"),
+                room_under(RLIMIT_DATA, process, "VmData:"));
+}
+
+void system_trim_heap(void)
+{
+    malloc_trim(0);
+}
+
+void system_volunteer_for_killing(void)
+{
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (!score)
+        return;
+    fputs("1000", score);
+    fclose(score);
+}
