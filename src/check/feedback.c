@@ -74,8 +74,7 @@ void feedback_see_outputs(feedback *f, const deputy_buffer *outputs)
     for (uint32_t o = 0; o < f->view->output_count; o++) {
         feedback_output *output = &f->outputs[o];
         uint64_t digest = output->may_be_state && !output->is_state ? digest_of(&outputs[o]) : 0;
-        /* An input that the model leaves as it is would seem to come back whenever it is repeated.
-         */
+        /* An input that passes through unchanged would seem to come back when it is repeated. */
         for (uint32_t i = 0; i < f->view->input_count; i++)
             digest = digest == f->digests[i] ? 0 : digest;
         output->recent[f->calls % FEEDBACK_DEPTH] = digest;

@@ -24,8 +24,7 @@ static bool is_wide_integer(const deputy_tensor *tensor)
 
 bool hostile_applies(const deputy_graph *view, const deputy_node *node)
 {
-    deputy_op_info info = op_describe(view, node);
-    return info.traits & DEPUTY_OP_DISCRETE && info.kind != DEPUTY_OP_DEQUANTIZE;
+    return op_describe(view, node).traits & DEPUTY_OP_DISCRETE;
 }
 
 static bool is_parameter(const deputy_tensor *tensor)

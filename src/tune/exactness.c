@@ -3,9 +3,6 @@
 #include "base/text.h"
 #include "check/hostile.h"
 #include "check/indices.h"
-#include "os/shared_memory.h"
-
-#include <private/block.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +11,7 @@
 #define VALUES_PER_THEME 256
 #define MOST_RUNS_PER_THEME 16
 #define MOST_RUNS (MOST_RUNS_PER_THEME * HOSTILE_THEME_COUNT)
-#define ALIGNMENT 4096 /* No backend asks for more. */
-#define EXACT "exact"  /* An entry of the cache holds this, or else what was wrong. */
+#define EXACT "exact" /* An entry of the cache holds this, or else what was wrong. */
 
 typedef struct proof {
     hash key;
@@ -30,8 +26,6 @@ typedef struct attempt {
     graph *slice;
     hostile_subject subject;
     uint32_t count; /* Of the runs that cpu has answered. */
-    uint32_t runs_per_theme;
-    shared_memory *memory; /* It holds the inputs, which workers read. */
     const void **inputs;
     void *wanted[MOST_RUNS], *got[MOST_RUNS];
     hostile_theme themes[MOST_RUNS];
@@ -47,12 +41,17 @@ static const deputy_tensor *output_of(const attempt *a)
 static deputy_status answer_on_cpu(attempt *a, hostile_theme theme)
 {
     const deputy_graph *view = &a->slice->view;
-    uint32_t runs = a->runs_per_theme;
+    size_t wanted = VALUES_PER_THEME / (tensor_value_count(output_of(a)) + 1) + 1;
+    uint32_t runs = wanted < MOST_RUNS_PER_THEME ? (uint32_t)wanted : MOST_RUNS_PER_THEME;
     uint64_t seed = theme;
     for (size_t k = a->count; k < a->count + runs; k++) {
-        for (uint32_t i = 0; i < view->input_count; i++)
-            hostile_fill(&a->subject, i, theme, &seed,
-                         (void *)a->inputs[k * view->input_count + i]);
+        for (uint32_t i = 0; i < view->input_count; i++) {
+            void *data = pool_array(&a->pool, view->tensors[view->inputs[i]].bytes, 1);
+            if (!data)
+                return fail_memory();
+            hostile_fill(&a->subject, i, theme, &seed, data);
+            a->inputs[k * view->input_count + i] = data;
+        }
         a->wanted[k] = pool_array(&a->pool, output_of(a)->bytes, 1);
         a->got[k] = pool_array(&a->pool, output_of(a)->bytes, 1);
         a->themes[k] = theme;
@@ -104,30 +103,11 @@ static void compare_answers(const attempt *a, proof *out)
     }
 }
 
-static size_t room_for_input(const attempt *a, size_t i)
-{
-    const deputy_graph *view = &a->slice->view;
-    return block_room(view->tensors[view->inputs[i % view->input_count]].bytes, ALIGNMENT);
-}
-
-static deputy_status make_room(attempt *a)
-{
-    size_t runs = VALUES_PER_THEME / (tensor_value_count(output_of(a)) + 1) + 1, bytes = 0;
-    a->runs_per_theme = runs < MOST_RUNS_PER_THEME ? (uint32_t)runs : MOST_RUNS_PER_THEME;
-    size_t count = (size_t)a->runs_per_theme * HOSTILE_THEME_COUNT * a->slice->view.input_count;
-    if (!(a->inputs = POOL_NEW(&a->pool, const void *, count)))
-        return fail_memory();
-    for (size_t i = 0; i < count; i++)
-        bytes += room_for_input(a, i);
-    TRY(shared_memory_create(bytes + 1, false, &a->memory));
-    for (size_t i = 0, at = 0; i < count; at += room_for_input(a, i++))
-        a->inputs[i] = (char *)a->memory->data + at;
-    return DEPUTY_OK;
-}
-
 static deputy_status run_attempt(attempt *a, proof *out)
 {
-    TRY(make_room(a));
+    a->inputs = POOL_NEW(&a->pool, const void *, (size_t)MOST_RUNS * a->slice->view.input_count);
+    if (!a->inputs)
+        return fail_memory();
     for (hostile_theme theme = 0; theme < HOSTILE_THEME_COUNT; theme++)
         TRY(answer_on_cpu(a, theme));
     if (a->count == 0) {
@@ -160,7 +140,6 @@ static deputy_status prove_output(trials *t, int target_number, uint32_t g, int3
         &target_capabilities(table, target_number)->modes[table->targets[target_number].mode];
     a.subject = (hostile_subject){a.slice, &a.slice->nodes[n], mode->precision};
     deputy_status status = run_attempt(&a, out);
-    shared_memory_free(a.memory);
     pool_free(&a.pool);
     graph_release(a.slice);
     return status;
