@@ -6,6 +6,7 @@ of a simulated device's fault, and say nothing about any device.
 
 import argparse
 import contextlib
+import json
 import os
 import statistics
 import sys
@@ -30,6 +31,8 @@ from .models import Model
 MOBILENET = "mobilenet_v2_224_int8.tflite"
 # A tiny and an ordinary model for each host.
 USUAL = f"mlperf_anomaly_int8,{MOBILENET},mnist_cnn_fp32,mobilenet_v2_035"
+STREAM_SECONDS = 20
+MOST_TRACED_CALLS = 2000  # The trace keeps all the spans of so many.
 
 
 @dataclass
@@ -133,6 +136,35 @@ def observing(model: Model, settings: Settings) -> list[Figure]:
     noise_ms, again_ms = compare(settings, tuned(model, settings)[1], quiet)
     label = f"the cost of the trace and the metrics (noise {100 * (noise_ms / again_ms - 1):+.2f})"
     return [Figure(label, 100 * (on_ms / off_ms - 1), "%", 2)]
+
+
+def checks(model: Model, settings: Settings) -> list[Figure]:
+    """From the trace of a stream of varied inputs. Spot checks in the worker count in full."""
+    trace, samples = model.folder / "trace.json", model.held_out()
+
+    def stream(pause: float) -> None:
+        engine, _ = tuned(model, settings, backends="openvino", policy="coverage", trace=trace)
+        end = time.perf_counter() + STREAM_SECONDS
+        for made in range(MOST_TRACED_CALLS):
+            if time.perf_counter() > end:
+                break
+            engine.run(samples[made % len(samples)])
+            time.sleep(pause)
+
+    figures = []
+    for label, pause in (("back to back", 0), ("10 ms apart", 0.01)):
+        timing.in_child(partial(stream, pause))  # The trace is written when the session closes.
+        spans = [e for e in json.loads(trace.read_text())["traceEvents"] if e["ph"] == "X"]
+        starts = sorted(e["ts"] for e in spans if e["cat"] == "call")
+        steady = [e for e in spans if e["ts"] >= starts[len(starts) // 4]]
+        call, scan, check = (
+            sum(e["dur"] for e in steady if e["cat"] == kind) for kind in ("call", "scan", "check")
+        )
+        if not scan:
+            raise RuntimeError("no plan answered")
+        label = f"all checks, in calls that come {label} (scans {100 * scan / call:.2f})"
+        figures.append(Figure(label, 100 * (scan + check) / call, "%", 3))
+    return figures
 
 
 def faults(model: Model, settings: Settings) -> list[Figure]:
@@ -297,6 +329,7 @@ def scaling(settings: Settings) -> list[Figure]:
 ON_MODELS: dict[str, tuple[Callable[[Model, Settings], list[Figure]], str]] = {
     "overhead": (overhead, USUAL),
     "observing": (observing, MOBILENET),
+    "checks": (checks, f"{MOBILENET},mobilenet_v2_035,mlperf_resnet8_fp32"),
     "faults": (faults, MOBILENET),
     "first-answer": (first_answer, USUAL),
     "tuned-speed": (tuned_speed, MOBILENET),

@@ -257,7 +257,7 @@ bool journal_latencies(const journal *j, latency_histogram *out)
 static bool comes_with_every_call(const char *category)
 {
     return strcmp(category, "call") == 0 || strcmp(category, "slice") == 0 ||
-           strcmp(category, "hand-over") == 0;
+           strcmp(category, "hand-over") == 0 || strcmp(category, "scan") == 0;
 }
 
 void journal_span(journal *j, const span *s)
