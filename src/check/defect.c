@@ -79,6 +79,18 @@ allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *
     return (allowance){relative, ROUNDING_STEPS * step, step};
 }
 
+bool defect_is_epilogue(const grouping *gs, uint32_t g)
+{
+    deputy_op_info info = op_describe(&gs->graph->view, group_node(gs, g));
+    return info.traits & DEPUTY_OP_ELEMENTWISE && working_scale(&info, 1) > 0;
+}
+
+void defect_allow_for(allowance *allowed, const allowance *producer, double input_peak)
+{
+    allowed->relative += producer->relative;
+    allowed->absolute += producer->absolute + producer->relative * input_peak;
+}
+
 double defect_excess(const allowance *allowed, double relative, double max_abs)
 {
     if (max_abs == 0 || isinf(max_abs))

@@ -16,6 +16,11 @@ typedef struct allowance {
  * among the group's inputs. */
 allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *output,
                            deputy_precision precision, double input_peak);
+/* Whether the group is one that engines fuse into its producer, and passes that producer's rounding
+ * on without enlarging it. Only then is there an allowance for the two together. */
+bool defect_is_epilogue(const grouping *gs, uint32_t g);
+/* Widens an epilogue's allowance by that of a producer that is run with it. */
+void defect_allow_for(allowance *allowed, const allowance *producer, double input_peak);
 /* The error as a multiple of the allowance, so that over 1 is a defect. `max_abs` is infinite for
  * a NaN or an infinity that the standby does not have, which is always one. */
 double defect_excess(const allowance *allowed, double relative, double max_abs);

@@ -19,8 +19,8 @@ deputy_status findings_init(findings *f, uint32_t group_count, uint32_t target_c
         return fail_memory();
     const layer_error unknown = {NAN, NAN, NAN};
     for (size_t i = 0; i < count; i++)
-        f->cells[i] =
-            (cell){NOT_REJECTED, "", EVIDENCE_FIRM, NO_FIGURES, NAN, unknown, unknown, NAN, NAN};
+        f->cells[i] = (cell){NOT_REJECTED, "",  EVIDENCE_FIRM, NO_FIGURES, NAN, unknown,
+                             unknown,      NAN, NAN,           NAN,        NAN};
     for (uint32_t t = 0; t < target_count; t++)
         f->columns[t].power_mw = NAN;
     return DEPUTY_OK;

@@ -36,8 +36,10 @@ typedef struct cell {
     figures figures;
     double utilization;
     layer_error own, inherited; /* NaN until they are measured. */
-    double excess; /* Its own error over what rounding explains, or NaN. Over 1 is a defect. */
-    double cycles; /* By a vendor's compiler, or NaN. */
+    /* Its own error as a multiple of what rounding explains, or NaN. Over 1 is a defect. */
+    double excess;
+    double fused_excess, fused_error; /* When it is run in one slice with its producers. */
+    double cycles;                    /* By a vendor's compiler, or NaN. */
 } cell;
 
 /* One target. */

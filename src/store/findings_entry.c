@@ -36,6 +36,8 @@ static const schema_field cell_fields[] = {
     {MEMBER(own.cosine, &schema_error)},
     {MEMBER(own.max_abs, &schema_error)},
     {MEMBER(excess, &schema_error)},
+    {MEMBER(fused_excess, &schema_error)},
+    {MEMBER(fused_error, &schema_error)},
     {MEMBER(inherited.relative, &schema_error)},
     {MEMBER(inherited.cosine, &schema_error)},
     {MEMBER(inherited.max_abs, &schema_error)},

@@ -131,7 +131,7 @@ static void give_up_target(blame *bl, int on, const trial_fault *f)
     journal_event(bl->problem->journal, DEPUTY_LOG_WARNING, f->kind,
                   problem_target_name(bl->problem, on), "%s", text);
     if (bl->has_served) {
-        choices_leave_out(bl->choices, bl->problem->table->targets[on].backend);
+        choices_leave_out(bl->choices, bl->problem->table->targets[on].backend, f->text);
         bl->findings->is_tainted = true;
     }
     for (uint32_t g = 0; g < bl->findings->group_count; g++)
@@ -213,13 +213,12 @@ static deputy_status reject_culprit(blame *bl, const culprit *c, int on)
     char others[60] = "";
     if (more)
         text_format(others, sizeof others, " and %u more like it", more);
-    const deputy_node *node = group_node(bl->problem->gs, (uint32_t)c->group);
+    char name[GROUP_NAME_SIZE];
     /* A right node whose rounding the model amplifies is no fault of the target's. */
     bool is_routine = !is_failure(f) && c->fails_alone && isfinite(c->shown.error);
     journal_event(bl->problem->journal, is_routine ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING, f->kind,
-                  problem_target_name(bl->problem, on), "it is kept off node %d (%s \"%s\")%s: %s",
-                  node->index, node->op, node_label(&bl->problem->gs->graph->view, node), others,
-                  text);
+                  problem_target_name(bl->problem, on), "%s%s will run elsewhere: %s",
+                  problem_group_name(bl->problem, (uint32_t)c->group, name), others, text);
     return DEPUTY_OK;
 }
 
@@ -282,7 +281,7 @@ deputy_status blame_if_repeated(blame *bl, plan *p, const trial_fault *seen)
     for (uint32_t s = 0; s < p->slice_count; s++) {
         int on = p->slices[s].target;
         if (on != CPU && (seen->target == NO_TARGET || seen->target == on))
-            choices_leave_out(bl->choices, bl->problem->table->targets[on].backend);
+            choices_leave_out(bl->choices, bl->problem->table->targets[on].backend, seen->text);
     }
     return DEPUTY_OK;
 }

@@ -54,8 +54,9 @@ bool choices_pin_names(const choices *ch, const pattern *pin, int target_number)
     return exact >= 0 ? exact == target_number : strcmp(facts->spec->name, pin->target) == 0;
 }
 
-void choices_leave_out(choices *ch, int backend_number)
+void choices_leave_out(choices *ch, int backend_number, const char *cause)
 {
+    ch->causes[backend_number] = pool_format(&ch->pool, "it is left out for a while: %s", cause);
     ch->to_retry |= 1U << backend_number;
     ch->is_steered = true;
 }
@@ -84,7 +85,7 @@ const char *choices_restraint(const choices *ch, uint32_t g, int target_number,
         return "dropped";
     }
     if (s->backends[b].dropped || ch->to_retry & 1U << b) {
-        *out_text = "it kept failing, and is left out for a while";
+        *out_text = ch->causes[b] ? ch->causes[b] : "it kept failing, and is left out for a while";
         return "dropped";
     }
     if (s->avoided && s->avoided[g] & 1U << b) {

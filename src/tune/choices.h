@@ -15,7 +15,8 @@ typedef struct choices {
     const steering *steering;
     uint32_t banned;   /* A bit for each backend that has faulted at every recent start. */
     uint32_t to_retry; /* A bit for each backend that is left out of this tuning only. */
-    bool is_steered;   /* The choices answer to passing conditions, so no plan may be stored. */
+    const char *causes[MAX_BACKENDS]; /* Why each of those is left out, or NULL. */
+    bool is_steered; /* The choices answer to passing conditions, so no plan may be stored. */
     /* choices_update sets these two, for each group. */
     uint32_t *allowed; /* A bit for each target. */
     compulsion *compulsions;
@@ -29,7 +30,8 @@ MUST_CHECK deputy_status choices_init(choices *ch, const tuning_problem *problem
 void choices_destroy(choices *ch);
 void choices_update(choices *ch);
 
-void choices_leave_out(choices *ch, int backend_number); /* For the rest of this tuning. */
+/* For the rest of this tuning. It copies the cause. */
+void choices_leave_out(choices *ch, int backend_number, const char *cause);
 bool choices_is_left_out(const choices *ch, int target_number);
 /* Why the steering keeps the group off the target, as a reason code; NULL if it does not. */
 const char *choices_restraint(const choices *ch, uint32_t g, int target_number,

@@ -17,10 +17,16 @@ typedef struct audit {
 } audit;
 
 /* A user who allows the model's outputs an error has allowed each node as much. */
+static bool is_defect(const audit *a, double excess, double error)
+{
+    return excess > 1 && !(error <= a->problem->options->max_error);
+}
+
 static bool has_defect(const audit *a, uint32_t g)
 {
     const cell *c = findings_cell(a->findings, g, a->target);
-    return !c->rejection && c->excess > 1 && !(c->own.relative <= a->problem->options->max_error);
+    return !c->rejection && (is_defect(a, c->excess, c->own.relative) ||
+                             is_defect(a, c->fused_excess, c->fused_error));
 }
 
 /* Measures the groups that the plan has on the target, or with NULL all that it may have. */
@@ -41,50 +47,54 @@ static deputy_status measure(audit *a, const plan *p)
 static const char *describe_defect(const audit *a, uint32_t g, char *out, size_t size)
 {
     const grouping *gs = a->problem->gs;
-    const layer_error *own = &findings_cell(a->findings, g, a->target)->own;
+    const cell *c = findings_cell(a->findings, g, a->target);
     const group *about = &gs->groups[g];
     const deputy_tensor *last = &gs->graph->tensors[about->outputs[about->output_count - 1]];
     double step = defect_allowance(gs, g, last, DEPUTY_PRECISION_FLOAT32, 0).step;
-    if (isinf(own->max_abs))
-        return text_format(out, size, "its result and cpu's disagree on NaN or infinity");
-    if (step > 0)
-        return text_format(out, size, "its result is up to %.0f quantisation steps from cpu's",
-                           own->max_abs / step);
-    if (!type_is_float(last->type) || isinf(own->relative))
-        return text_format(out, size, "its result is up to %.3g from cpu's", own->max_abs);
-    return text_format(out, size, "its result is %.3g%% from cpu's", 100 * own->relative);
+    bool is_own = is_defect(a, c->excess, c->own.relative);
+    const char *when = is_own ? "given the same inputs" : "when fused with the node before it";
+    double error = is_own ? c->own.relative : c->fused_error;
+    if (isinf(is_own ? c->excess : c->fused_excess) && isinf(error))
+        return text_format(out, size, "%s, it disagrees with cpu on NaN or infinity", when);
+    if (is_own && step > 0)
+        return text_format(out, size, "%s, it is up to %.0f quantisation steps from cpu", when,
+                           c->own.max_abs / step);
+    if (is_own && (!type_is_float(last->type) || isinf(error)))
+        return text_format(out, size, "%s, it is up to %.3g from cpu", when, c->own.max_abs);
+    return text_format(out, size, "%s, it is %.3g%% from cpu", when, 100 * error);
+}
+
+static double worst_excess(const audit *a, uint32_t g)
+{
+    const cell *c = findings_cell(a->findings, g, a->target);
+    return fmax(c->excess, c->fused_excess);
 }
 
 /* One event tells of them all. */
 static void reject_all(audit *a)
 {
-    const grouping *gs = a->problem->gs;
-    char detail[100];
+    char detail[120];
     char text[200];
     uint32_t count = 0;
     uint32_t worst = 0;
-    bool is_one_op = true;
-    for (uint32_t g = 0; g < gs->count; g++) {
+    for (uint32_t g = 0; g < a->findings->group_count; g++) {
         if (!has_defect(a, g))
             continue;
-        is_one_op &= !count || problem_group_has_op(a->problem, worst, group_node(gs, g)->op);
-        if (!count++ || findings_cell(a->findings, g, a->target)->excess >
-                            findings_cell(a->findings, worst, a->target)->excess)
-            worst = g;
-        text_format(text, sizeof text, "on the same inputs %s, which rounding does not explain",
+        worst = !count++ || worst_excess(a, g) > worst_excess(a, worst) ? g : worst;
+        text_format(text, sizeof text, "%s, which rounding does not explain",
                     describe_defect(a, g, detail, sizeof detail));
         findings_blame(a->findings, g, a->target, REJECTED_INACCURATE, text, EVIDENCE_FIRM);
     }
-    const deputy_node *node = group_node(gs, worst);
+    char name[GROUP_NAME_SIZE];
+    problem_group_name(a->problem, worst, name);
     if (count > 1)
-        text_format(text, sizeof text, "%u %s%snodes, so they run elsewhere; the worst is ", count,
-                    is_one_op ? node->op : "", is_one_op ? " " : "");
-    bool is_finite = isfinite(findings_cell(a->findings, worst, a->target)->own.max_abs);
+        text_format(text, sizeof text, "%u nodes, which will run elsewhere. The worst is %s", count,
+                    name);
+    else
+        text_format(text, sizeof text, "%s, which will run elsewhere", name);
+    bool is_finite = !isinf(findings_cell(a->findings, worst, a->target)->own.max_abs);
     journal_event(a->problem->journal, DEPUTY_LOG_WARNING, is_finite ? "inaccurate" : "non_finite",
-                  problem_target_name(a->problem, a->target),
-                  "it miscalculates %snode %d (%s \"%s\")%s: %s", count > 1 ? text : "",
-                  node->index, node->op, node_label(&gs->graph->view, node),
-                  count > 1 ? "" : ", so that runs elsewhere",
+                  problem_target_name(a->problem, a->target), "it miscalculates %s: %s", text,
                   describe_defect(a, worst, detail, sizeof detail));
 }
 

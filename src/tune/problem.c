@@ -1,5 +1,7 @@
 #include "tune/problem.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 int problem_pricing_backend(const tuning_problem *p, int target_number)
@@ -45,6 +47,17 @@ double problem_nominal_ns(const tuning_problem *p, uint32_t g)
 uint32_t problem_leader(const tuning_problem *p, uint32_t g)
 {
     return (uint32_t)p->gs->graph->node_origin[p->gs->groups[g].nodes[0]];
+}
+
+const char *problem_group_name(const tuning_problem *p, uint32_t g, char out[GROUP_NAME_SIZE])
+{
+    const deputy_node *node = group_node(p->gs, g);
+    const char *label = node_label(&p->gs->graph->view, node);
+    int length = (int)strnlen(label, 40);
+    while (length && (label[length] & 0xC0) == 0x80) /* Not within a UTF-8 character. */
+        length--;
+    return text_format(out, GROUP_NAME_SIZE, "node %d (%s \"%.*s%s\")", node->index, node->op,
+                       length, label, label[length] ? "..." : "");
 }
 
 bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op)

@@ -36,6 +36,9 @@ figure_source problem_source(deputy_timing timing); /* An emulator counts as sim
 double problem_nominal_ns(const tuning_problem *p, uint32_t g);
 /* The position in the region of the node that names the group. */
 uint32_t problem_leader(const tuning_problem *p, uint32_t g);
+#define GROUP_NAME_SIZE 120
+/* For a message, such as: node 7 (Conv "stem"). A long name is cut short. Returns `out`. */
+const char *problem_group_name(const tuning_problem *p, uint32_t g, char out[GROUP_NAME_SIZE]);
 bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op);
 
 /* The caller releases the graph. */

@@ -169,7 +169,7 @@ static deputy_status outlast_shortages(steps *s)
         journal_event(s->problem->journal, DEPUTY_LOG_WARNING, status_name(status),
                       s->problem->table->backends[b].spec->name,
                       "it cannot be tuned for now, and will be tried again: %s", status_message());
-        choices_leave_out(&s->choices, b);
+        choices_leave_out(&s->choices, b, status_message());
     }
 }
 

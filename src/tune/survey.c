@@ -1,6 +1,7 @@
 /* Compiling is the dear part, so groups are not measured one by one. Groups that do not read each
  * other's outputs go into one slice, whose inputs are all the standby's. Two or three such slices
- * cover a chain of any length. */
+ * cover a chain of any length. A second pass runs each epilogue, such as an Add or a Relu, together
+ * with its producers, since that is where engines fuse. */
 #include "tune/survey.h"
 
 #include "base/bisect.h"
@@ -11,7 +12,8 @@
 #define SURVEY_SAMPLES 3
 #define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
 #define WINDOW_GROUPS 1024
-#define BATCH_GROUPS 64 /* Devices limit the inputs and outputs of a slice. */
+#define UNIT_GROUPS 3  /* An epilogue and two producers. */
+#define BATCH_UNITS 64 /* Devices limit the inputs and outputs of a slice. */
 
 typedef struct survey {
     const reference *reference;
@@ -32,9 +34,10 @@ typedef struct survey {
     uint32_t *place; /* For each tensor: 1 + where it is in `exposed`, or 0. */
     sample *wanted[SURVEY_SAMPLES];
 
-    int32_t batch[BATCH_GROUPS];
-    uint32_t *batch_of; /* For each group: the number of its batch, from 1; or 0. */
+    uint32_t batch[BATCH_UNITS];
+    uint32_t *batch_of; /* For each group: the number of its latest batch, from 1; or 0. */
     uint32_t batch_count;
+    bool is_fusing; /* In the second pass. */
     pool pool;
 } survey;
 
@@ -53,6 +56,32 @@ static bool is_chosen(const void *user, uint32_t g)
     return ((const survey *)user)->chosen[g];
 }
 
+/* The group that computes this input of `g` for it alone, and could be fused with it; or NO_GROUP.
+ */
+static int32_t fusable_producer(const survey *v, uint32_t g, uint32_t input)
+{
+    int32_t tensor = v->gs->groups[g].inputs[input];
+    int32_t node = v->gs->graph->producer[tensor];
+    if (node == NO_NODE || v->gs->readers[tensor] > 1 || v->is_output[tensor] ||
+        !findings_allow(v->findings, (uint32_t)v->gs->group_of[node], v->target) ||
+        !defect_is_epilogue(v->gs, g))
+        return NO_GROUP;
+    const group *from = &v->gs->groups[v->gs->group_of[node]];
+    for (uint32_t i = 0; i < from->output_count; i++)
+        if (from->outputs[i] != tensor && v->gs->readers[from->outputs[i]])
+            return NO_GROUP;
+    return v->gs->group_of[node];
+}
+
+/* Likewise, if it runs with `g` in this pass. One with a defect of its own would take the blame. */
+static int32_t fused_producer(const survey *v, uint32_t g, uint32_t input)
+{
+    int32_t from = v->is_fusing ? fusable_producer(v, g, input) : NO_GROUP;
+    return from != NO_GROUP && findings_cell(v->findings, (uint32_t)from, v->target)->excess <= 1
+               ? from
+               : NO_GROUP;
+}
+
 /* ---- The standby's tensors ---- */
 
 static size_t expose(survey *v, int32_t tensor)
@@ -64,11 +93,22 @@ static size_t expose(survey *v, int32_t tensor)
     return tensor_of(v, tensor)->bytes;
 }
 
-static size_t expose_group(survey *v, const group *about)
+static size_t expose_inputs(survey *v, const group *about)
 {
     size_t bytes = 0;
     for (uint32_t i = 0; i < about->input_count; i++)
         bytes += expose(v, about->inputs[i]);
+    return bytes;
+}
+
+static size_t expose_group(survey *v, uint32_t g)
+{
+    const group *about = &v->gs->groups[g];
+    size_t bytes = expose_inputs(v, about);
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        int32_t from = fusable_producer(v, g, i);
+        bytes += from == NO_GROUP ? 0 : expose_inputs(v, &v->gs->groups[from]);
+    }
     for (uint32_t i = 0; i < about->output_count; i++)
         if (v->gs->readers[about->outputs[i]] || v->is_output[about->outputs[i]])
             bytes += expose(v, about->outputs[i]);
@@ -84,7 +124,7 @@ static void open_next_window(survey *v)
     for (v->first = v->end; v->end < v->gs->count && bytes < WINDOW_BYTES && count < WINDOW_GROUPS;
          v->end++) {
         count += v->chosen[v->end];
-        bytes += v->chosen[v->end] ? expose_group(v, &v->gs->groups[v->end]) : 0;
+        bytes += v->chosen[v->end] ? expose_group(v, v->end) : 0;
     }
 }
 
@@ -157,6 +197,23 @@ static double input_peak(const survey *v, const group *about, const sample *valu
     return peak;
 }
 
+static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, const sample *values)
+{
+    deputy_precision precision = target_mode(v->trials->problem->table, v->target)->precision;
+    const group *about = &v->gs->groups[g];
+    double peak = input_peak(v, about, values);
+    allowance allowed = defect_allowance(v->gs, g, tensor_of(v, tensor), precision, peak);
+    for (uint32_t i = 0; i < about->input_count; i++) {
+        int32_t from = fused_producer(v, g, i);
+        if (from == NO_GROUP)
+            continue;
+        allowance before = defect_allowance(v->gs, (uint32_t)from, tensor_of(v, about->inputs[i]),
+                                            precision, input_peak(v, &v->gs->groups[from], values));
+        defect_allow_for(&allowed, &before, peak);
+    }
+    return allowed;
+}
+
 /* A defect may show on one sample only, so each is held to the allowance by itself. */
 static void record_output(survey *v, const lone_run *run, uint32_t output)
 {
@@ -166,18 +223,21 @@ static void record_output(survey *v, const lone_run *run, uint32_t output)
         return;
     uint32_t g = (uint32_t)v->gs->group_of[v->gs->graph->producer[tensor]];
     cell *c = findings_cell(v->findings, g, v->target);
-    deputy_precision precision = target_mode(v->trials->problem->table, v->target)->precision;
+    double *excess = v->is_fusing ? &c->fused_excess : &c->excess;
     difference pooled = {0};
     for (uint32_t k = 0; k < run->count; k++) {
         difference d =
             difference_between(tensor_of(v, tensor), run->outputs[k * view->output_count + output],
                                value_in(v, v->wanted[k], tensor));
-        double peak = d.max_abs > 0 ? input_peak(v, &v->gs->groups[g], v->wanted[k]) : 0;
-        allowance allowed = defect_allowance(v->gs, g, tensor_of(v, tensor), precision, peak);
-        c->excess = fmax(c->excess, defect_excess(&allowed, difference_relative(&d), d.max_abs));
+        allowance allowed =
+            d.max_abs > 0 ? allowance_of(v, g, tensor, v->wanted[k]) : (allowance){0};
+        *excess = fmax(*excess, defect_excess(&allowed, difference_relative(&d), d.max_abs));
         difference_add(&pooled, &d);
     }
-    keep_worst(&c->own, &pooled);
+    if (v->is_fusing)
+        c->fused_error = fmax(c->fused_error, difference_relative(&pooled));
+    else
+        keep_worst(&c->own, &pooled);
 }
 
 static deputy_status run_batch(survey *v, graph *slice, pool *memory, bool *out_has_run)
@@ -204,11 +264,28 @@ static deputy_status run_batch(survey *v, graph *slice, pool *memory, bool *out_
     return DEPUTY_OK;
 }
 
+/* Lists the group after the producers that are run with it, and gives their number. */
+static uint32_t list_unit(const survey *v, uint32_t g, int32_t out[UNIT_GROUPS])
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < v->gs->groups[g].input_count; i++) {
+        int32_t from = fused_producer(v, g, i);
+        if (from != NO_GROUP && count + 1 < UNIT_GROUPS)
+            out[count++] = from;
+    }
+    out[count++] = (int32_t)g;
+    return count;
+}
+
 static deputy_status try_batch(void *user, uint32_t first, uint32_t count, bool *out_has_run)
 {
     survey *v = user;
+    int32_t groups[BATCH_UNITS * UNIT_GROUPS];
+    uint32_t group_count = 0;
+    for (uint32_t i = first; i < first + count; i++)
+        group_count += list_unit(v, v->batch[i], groups + group_count);
     graph *slice = NULL;
-    TRY(problem_slice(v->trials->problem, v->batch + first, count, &slice));
+    TRY(problem_slice(v->trials->problem, groups, group_count, &slice));
     pool memory = {0};
     deputy_status status = run_batch(v, slice, &memory, out_has_run);
     pool_free(&memory);
@@ -233,17 +310,27 @@ static bool reads_batch(const survey *v, const group *about)
     return false;
 }
 
-static deputy_status measure_own(survey *v)
+static bool joins_batch(const survey *v, uint32_t g)
 {
-    for (;;) {
+    int32_t unit[UNIT_GROUPS];
+    uint32_t count = list_unit(v, g, unit);
+    for (uint32_t i = 0; i < count; i++)
+        if (reads_batch(v, &v->gs->groups[unit[i]]))
+            return false;
+    return v->gs->groups[g].output_count && (!v->is_fusing || count > 1);
+}
+
+static deputy_status measure_pass(survey *v, bool is_fusing)
+{
+    v->is_fusing = is_fusing;
+    for (uint32_t earlier_batches = v->batch_count;;) {
         uint32_t count = 0;
         v->batch_count++;
-        for (uint32_t g = v->first; g < v->end && count < BATCH_GROUPS; g++) {
-            const group *about = &v->gs->groups[g];
-            if (!v->chosen[g] || v->batch_of[g] || !about->output_count || reads_batch(v, about))
+        for (uint32_t g = v->first; g < v->end && count < BATCH_UNITS; g++) {
+            if (!v->chosen[g] || v->batch_of[g] > earlier_batches || !joins_batch(v, g))
                 continue;
             v->batch_of[g] = v->batch_count;
-            v->batch[count++] = (int32_t)g;
+            v->batch[count++] = g;
         }
         if (!count)
             return DEPUTY_OK;
@@ -274,7 +361,8 @@ static deputy_status measure_window(survey *v, sample **got)
     TRY(run_exposed(v, CPU, v->wanted));
     if (!v->wanted[last])
         return DEPUTY_OK;
-    TRY(measure_own(v));
+    TRY(measure_pass(v, false));
+    TRY(measure_pass(v, true));
     if (v->with_inherited)
         TRY(run_exposed(v, v->target, got));
     for (uint32_t g = v->first; got[last] && g < v->end; g++)

@@ -89,6 +89,13 @@ static void compute(const float *in, double error, float *out)
         out[i] = (float)(in[i] * (1 + error));
 }
 
+static double error_of(const fake *f, int n, uint32_t slice)
+{
+    int first = n + 1 - f->fusion_length;
+    bool is_fused = first >= 0 && (slice & NODES(first, n)) == NODES(first, n);
+    return f->error[n] + (is_fused ? f->fusion_error[n] : 0);
+}
+
 static deputy_status run_slice(trials *t, trial *loaded, uint32_t s, trial_fault *at)
 {
     fake *f = (fake *)t;
@@ -106,9 +113,7 @@ static deputy_status run_slice(trials *t, trial *loaded, uint32_t s, trial_fault
     for (int n = 0; n < FAKE_NODES; n++) {
         if (!(nodes & NODE(n)))
             continue;
-        bool is_fused = n > 0 && nodes & NODE(n - 1);
-        compute(own->values[n], on_npu ? f->error[n] + (is_fused ? f->fusion_error[n] : 0) : 0,
-                own->values[n + 1]);
+        compute(own->values[n], on_npu ? error_of(f, n, nodes) : 0, own->values[n + 1]);
         ns += on_npu ? f->npu_ns[n] : f->cpu_ns[n];
     }
     own->slices[s].wall_ns = own->slices[s].engine_ns = (int64_t)((double)ns * f->slowness);
@@ -146,11 +151,21 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
     const deputy_graph *view = &runs->slice->view;
     f->now += f->compile_ns;
     f->lone_slices++;
-    /* No node reads another's output, so the nth has the nth input and the nth output. */
-    assert_int_equal(view->input_count, view->node_count);
-    for (uint32_t i = 0; i < runs->count * view->node_count; i++)
-        compute(runs->inputs[i], f->error[view->nodes[i % view->node_count].index],
-                runs->outputs[i]);
+    uint32_t nodes = 0;
+    for (uint32_t n = 0; n < view->node_count; n++)
+        nodes |= NODE(view->nodes[n].index);
+    float values[FAKE_NODES + 1][WIDTH];
+    for (uint32_t k = 0; k < runs->count; k++) {
+        for (uint32_t i = 0; i < view->input_count; i++)
+            memcpy(values[view->tensors[view->inputs[i]].index],
+                   runs->inputs[k * view->input_count + i], sizeof *values);
+        for (int n = 0; n < FAKE_NODES; n++)
+            if (nodes & NODE(n))
+                compute(values[n], error_of(f, n, nodes), values[n + 1]);
+        for (uint32_t i = 0; i < view->output_count; i++)
+            memcpy(runs->outputs[k * view->output_count + i],
+                   values[view->tensors[view->outputs[i]].index], sizeof *values);
+    }
     return DEPUTY_OK;
 }
 
@@ -244,6 +259,7 @@ int fake_set_up(void **state)
     }
     f->launch_ns = 20 * MICROSECOND;
     f->slowness = 1;
+    f->fusion_length = 2;
     f->region = make_chain();
     f->env = (environment){.threads = 1, .deadline = NEVER};
     assert_non_null(mkdtemp(text_format(f->folder, sizeof f->folder, "/tmp/deputy-fake-XXXXXX")));

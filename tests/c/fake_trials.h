@@ -22,7 +22,8 @@ typedef struct fake {
     uint32_t unsupported, breaks_query, breaks_compile, breaks_run;
     uint32_t most_nodes;             /* A longer slice does not compile, unless this is 0. */
     double error[FAKE_NODES];        /* The node's own relative error. */
-    double fusion_error[FAKE_NODES]; /* Its error when the node before it is in its slice. */
+    double fusion_error[FAKE_NODES]; /* Its error when it ends a fusion within its slice. */
+    int fusion_length;               /* In nodes. It starts as 2. */
     uint32_t flaky_every;            /* One run in so many fails, unless this is 0. */
 
     /* The machine. The device's calls are counted from 1, and these meet `shortage`. */

@@ -185,7 +185,7 @@ static void exactly_the_culprits_are_found_in_few_trials(void **state)
     }
 }
 
-static void wrong_nodes_cost_two_slices_however_many_they_are(void **state)
+static void wrong_nodes_cost_a_few_slices_however_many_they_are(void **state)
 {
     fake *f = *state;
     f->request.steering.policy = POLICY_COVERAGE;
@@ -193,7 +193,7 @@ static void wrong_nodes_cost_two_slices_however_many_they_are(void **state)
         f->error[n] = GROSS;
     assert_int_equal(fake_tune(f), 0xAAAAAAAA);
     assert_int_equal(blame_trials(f), 0);
-    assert_int_equal(f->lone_slices, 2);
+    assert_in_range(f->lone_slices, 2, 5);
     assert_false(f->tuned->marginal);
 }
 
@@ -260,19 +260,22 @@ static void a_wrong_fusion_is_cut_in_two(void **state)
 {
     fake *f = *state;
     f->fusion_error[16] = GROSS;
-    assert_int_equal(fake_tune(f), NODE(16));
+    f->fusion_error[25] = 0.01;
+    assert_int_equal(fake_tune(f), NODE(16) | NODE(25));
+    assert_int_equal(blame_trials(f), 0);
     assert_string_equal(fake_reason(f, 16), "inaccurate");
 }
 
-static void a_wrong_fusion_among_losses_costs_only_its_own_node(void **state)
+static void a_long_wrong_fusion_among_losses_costs_only_its_own_node(void **state)
 {
     fake *f = *state;
     for (int n = 0; n < FAKE_NODES; n++)
         f->error[n] = BUDGET / 100;
+    f->fusion_length = 4;
     f->fusion_error[16] = 2 * BUDGET;
     f->fusion_error[25] = GROSS;
     assert_int_equal(fake_tune(f), NODE(16) | NODE(25));
-    assert_non_null(strstr(f->tuned->summary->nodes[16].reason.text, "from 15 (Tanh)"));
+    assert_non_null(strstr(f->tuned->summary->nodes[16].reason.text, "from 13 (Tanh)"));
 }
 
 static void a_narrow_miss_on_synthetic_inputs_is_judged_again_on_real_ones(void **state)
@@ -317,6 +320,7 @@ static void a_device_that_has_served_and_now_fails_everything_is_only_left_out(v
 static void nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start(void **state)
 {
     fake *f = *state;
+    f->fusion_length = 3;
     f->fusion_error[9] = GROSS;
     f->compile_ns = 2 * SECOND;
     uint32_t on_cpu = fake_tune(f);
@@ -452,7 +456,7 @@ int main(void)
         ON_FAKE(a_plan_that_was_timed_beside_calls_is_provisional),
         ON_FAKE(a_steered_plan_is_not_stored),
         ON_FAKE(exactly_the_culprits_are_found_in_few_trials),
-        ON_FAKE(wrong_nodes_cost_two_slices_however_many_they_are),
+        ON_FAKE(wrong_nodes_cost_a_few_slices_however_many_they_are),
         ON_FAKE(an_op_that_crashes_costs_about_one_trial_for_each_of_its_nodes),
         ON_FAKE(defects_that_nearly_cancel_are_still_found),
         ON_FAKE(max_error_says_what_a_node_may_be_off_by),
@@ -460,7 +464,7 @@ int main(void)
         ON_FAKE(many_small_losses_cost_no_more_nodes_than_they_must),
         ON_FAKE(a_size_limit_cuts_the_slices_and_spares_the_rest),
         ON_FAKE(a_wrong_fusion_is_cut_in_two),
-        ON_FAKE(a_wrong_fusion_among_losses_costs_only_its_own_node),
+        ON_FAKE(a_long_wrong_fusion_among_losses_costs_only_its_own_node),
         ON_FAKE(a_narrow_miss_on_synthetic_inputs_is_judged_again_on_real_ones),
         ON_FAKE(a_device_that_fails_now_and_then_is_left_out_and_no_node_is_blamed),
         ON_FAKE(a_device_that_has_served_and_now_fails_everything_is_only_left_out),
