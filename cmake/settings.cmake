@@ -10,6 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE DEPUTY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -fopenmp-simd
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 add_link_options(LINKER:--exclude-libs,ALL)
 if(DEPUTY_SELF_CONTAINED) # Unlike RUNPATH, RPATH also finds what a carried library needs.

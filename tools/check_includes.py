@@ -7,7 +7,7 @@ from pathlib import Path
 
 # A folder under src/ includes itself and those before it.
 LAYERS = (
-    "base os journal options graph files format rewrite plan backend store run tune policy "
+    "base os journal options graph files format rewrite plan check backend store run tune policy "
     "probe report session hosts app"
 ).split()
 # What the other folders may include from src/, as folders or headers.

@@ -1,6 +1,6 @@
 /* The comparison that Deputy makes of its own answers, for applications. */
 #include "app/arguments.h"
-#include "run/compare.h"
+#include "check/compare.h"
 
 #include <math.h>
 
@@ -26,15 +26,21 @@ deputy_status deputy_difference_add(deputy_difference *sum, const deputy_port *p
     difference d = shape_equal(&got->shape, &wanted->shape)
                        ? difference_between(&tensor, got->data, wanted->data)
                        : (difference){.max_abs = INFINITY};
-    difference_add(&d, &(difference){.error_squares = sum->sums[0],
-                                     .reference_squares = sum->sums[1],
-                                     .value_squares = sum->sums[2],
-                                     .products = sum->sums[3],
+    /* The sums have no room for every measure, so each run adds its worst, weighted by its norm. */
+    error_measure worst = MEASURE_WHOLE;
+    for (error_measure m = MEASURE_WHOLE; m < MEASURE_CHANGES; m++)
+        worst = difference_measure(&d, m) > difference_measure(&d, worst) ? m : worst;
+    double excess =
+        d.measures[worst].error * d.measures[MEASURE_WHOLE].scale / d.measures[worst].scale;
+    double weighted = sum->sums[3] + (worst == MEASURE_WHOLE ? d.measures[worst].error : excess);
+    difference_add(&d, &(difference){.measures[MEASURE_WHOLE] = {sum->sums[0], sum->sums[1]},
+                                     .products = sum->sums[2],
                                      .max_abs = sum->max_abs});
-    *sum = (deputy_difference){
-        .error = difference_relative(&d),
-        .cosine = difference_cosine(&d),
-        .max_abs = d.max_abs,
-        .sums = {d.error_squares, d.reference_squares, d.value_squares, d.products}};
+    const ratio *whole = &d.measures[MEASURE_WHOLE];
+    difference judged = {.measures[MEASURE_WHOLE] = {weighted, whole->scale}, .max_abs = d.max_abs};
+    *sum = (deputy_difference){.error = difference_relative(&judged),
+                               .cosine = difference_cosine(&d),
+                               .max_abs = d.max_abs,
+                               .sums = {whole->error, whole->scale, d.products, weighted}};
     return DEPUTY_OK;
 }

@@ -1,7 +1,7 @@
 #include "probe/case_run.h"
 
 #include "base/text.h"
-#include "run/compare.h"
+#include "check/compare.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -106,21 +106,26 @@ static double usual_allowance(const attempt *t, const deputy_tensor *output, boo
     return float_errors[is_coarse ? DEPUTY_PRECISION_FLOAT16 : precision];
 }
 
+static double error_of(bool is_discrete, const difference *d)
+{
+    return is_discrete ? difference_measure(d, MEASURE_CHANGES) : difference_error(d);
+}
+
 /* An answer may follow either kernel set, and may stray as far as they do from each other. */
 static void judge_output(attempt *t, uint32_t output)
 {
     const test_model *s = &t->run->model;
     char *const *references = t->run->references;
     const deputy_tensor *tensor = &s->graph->tensors[s->graph->outputs[output]];
-    budget b = {.discrete = !type_is_float(tensor->type) && !tensor->quantization.count};
-    double allowed = usual_allowance(t, tensor, b.discrete);
+    bool is_discrete = !type_is_float(tensor->type) && !tensor->quantization.count;
+    double allowed = usual_allowance(t, tensor, is_discrete);
     difference d = compare_output(s, output, s->memory->data, references[0]);
-    double error = budget_error(&b, &d);
+    double error = error_of(is_discrete, &d);
     if (references[1]) {
         difference floor = compare_output(s, output, references[1], references[0]);
         difference second = compare_output(s, output, s->memory->data, references[1]);
-        allowed = fmax(allowed, FLOOR_MARGIN * budget_error(&b, &floor));
-        error = fmin(error, budget_error(&b, &second));
+        allowed = fmax(allowed, FLOOR_MARGIN * error_of(is_discrete, &floor));
+        error = fmin(error, error_of(is_discrete, &second));
     }
     if (tensor->quantization.count && d.max_abs < 1.5 * tensor->quantization.scales[0])
         allowed = fmax(allowed, error); /* One step is rounding, however small the values. */

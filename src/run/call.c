@@ -62,14 +62,13 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
     int64_t start = clock_now();
     TRY(compiled_run(standby, p->call, NO_LIMIT, NULL));
     p->standby_ns = (double)(clock_now() - start);
-    difference *differences = e->differences + (p->lane - r->lanes) * r->output_count;
-    for (uint32_t i = 0; i < r->output_count; i++) {
-        const deputy_tensor *tensor = r->crossings[r->outputs[i]].tensor;
-        const deputy_buffer *answer = &p->call->outputs[i];
-        differences[i] =
-            shape_elements(&answer->shape) == shape_elements(&tensor->shape)
-                ? difference_between(tensor, p->lane->address[r->outputs[i]], answer->data)
-                : (difference){.max_abs = INFINITY};
+    const part_list *list = &e->criteria->list;
+    difference *differences = e->differences + (p->lane - r->lanes) * list->count;
+    for (uint32_t k = 0; k < list->count; k++) {
+        const output_part *of = &list->parts[k];
+        deputy_buffer got = {p->lane->address[r->outputs[of->output]], of->tensor->bytes,
+                             of->tensor->shape};
+        differences[k] = compare_part(of, &got, &p->call->outputs[of->output]);
     }
     judgement j = executor_judge(e, differences, p->call->inputs, p->digest, p->outcome);
     p->outcome->compared = true;

@@ -7,15 +7,17 @@
 #include "run/envelopes.h"
 #include "run/executor.h"
 #include "run/probation.h"
+#include "run/sample.h"
 #include "run/spot.h"
 
 struct executor {
     const target_table *table;
+    const criteria *criteria;
     runner *runner;
     journal *journal;
     bool is_simulated;
     pool pool;
-    difference *differences; /* For each lane, and then for spot checks. */
+    difference *differences; /* Each part's for each lane, and then for spot checks. */
     spot *_Atomic spot;
     bool spot_has_failed;
     atomic_bool is_compiled;

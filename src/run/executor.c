@@ -24,11 +24,11 @@ static deputy_status set_up(executor *e, const environment *env, const executor_
 {
     TRY(runner_create(env, &request->runner, &e->runner, out_fault));
     runner *r = e->runner;
-    e->differences = POOL_NEW(&e->pool, difference, (MAX_LANES + 1) * r->output_count);
+    e->differences =
+        POOL_NEW(&e->pool, difference, (size_t)(MAX_LANES + 1) * e->criteria->list.count);
     e->envelopes = envelopes_create(r, &e->pool);
     e->copied = POOL_NEW(&e->pool, bool, r->crossing_count);
-    probation_init(&e->probation, &e->pool, request->budgets, r->output_count,
-                   request->real_samples);
+    probation_init(&e->probation, &e->pool, e->criteria, request->is_accepted);
     if (e->pool.failed)
         return fail_memory();
 
@@ -54,6 +54,7 @@ deputy_status executor_create(const environment *env, const executor_request *re
     if (!e)
         return fail_memory();
     e->table = request->runner.table;
+    e->criteria = request->criteria;
     e->journal = env->journal;
     e->pace.share = env->options->spot_check_share;
     e->checks_itself = env->options->isolation == ISOLATION_NONE;
@@ -109,12 +110,14 @@ const char *executor_suspect(const executor *e)
 
 const char *executor_describe(const executor *e, const judgement *j, char *text, size_t size)
 {
-    const char *name = e->runner->crossings[e->runner->outputs[j->output]].tensor->name;
+    char label[200];
+    criteria_label(e->criteria, j->part, label, sizeof label);
     if (isinf(j->error))
-        return text_format(text, size, "\"%s\" disagrees with cpu on NaN or infinity", name);
-    return text_format(text, size, "\"%s\" is off by %.3g%% %s, against a %s of %.3g%%", name,
+        return text_format(text, size, "%s disagrees with cpu on its shape, a NaN or an infinity",
+                           label);
+    return text_format(text, size, "%s is off by %.3g%% %s, against a %s of %.3g%%", label,
                        100 * j->error,
-                       j->verdict == POOL_IS_OVER ? "over 8 inputs" : "on one input",
+                       j->verdict == POOL_IS_OVER ? "over several inputs" : "on one input",
                        j->verdict == WRONG ? "limit" : "budget", 100 * j->budget);
 }
 
@@ -133,6 +136,13 @@ judgement executor_judge(executor *e, const difference *differences, const deput
         out->slice = only_suspect(e->runner);
     }
     return j;
+}
+
+void executor_mark_state(executor *e, uint32_t output)
+{
+    pthread_mutex_lock(&e->lock);
+    probation_mark_state(&e->probation, output);
+    pthread_mutex_unlock(&e->lock);
 }
 
 bool executor_is_on_probation(executor *e)

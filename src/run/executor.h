@@ -2,19 +2,19 @@
 #ifndef DEPUTY_RUN_EXECUTOR_H
 #define DEPUTY_RUN_EXECUTOR_H
 
-#include "run/compare.h"
+#include "check/criteria.h"
 #include "run/fault.h"
 #include "run/runner.h"
 
 typedef struct executor executor;
 
-/* The grouping, the table and the budgets are borrowed for the executor's life, and the rest only
+/* The grouping, the table and the criteria are borrowed for the executor's life, and the rest only
  * while it is created. */
 typedef struct executor_request {
     runner_request runner; /* Its outputs are the region's. */
-    const budget *budgets; /* One for each output. */
+    const criteria *criteria;
     double standby_ns;
-    uint32_t real_samples; /* How many have passed already. */
+    bool is_accepted; /* It has passed the acceptance test, and needs no probation. */
 } executor_request;
 
 /* What the session has to act on. The event has been recorded already. */
@@ -46,6 +46,9 @@ MUST_CHECK deputy_status executor_run(executor *e, compiled *standby, deputy_cal
  * thread at a time. With FAULT_WRONG, `out_inputs` is what went wrong, until the next call. */
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
                     const deputy_buffer **out_inputs);
+
+/* The output comes back as an input, so it gets the tightest budget from now on. */
+void executor_mark_state(executor *e, uint32_t output);
 
 bool executor_is_on_probation(executor *e);
 int64_t executor_good_calls(const executor *e);

@@ -2,24 +2,19 @@
 
 #include <string.h>
 
-/* A budget was set on other inputs than those of a later pool, whose noise floor differs. */
-#define LATER_SLACK 1.5
-
-static void empty_pool(probation *p)
+static void begin_test(probation *p)
 {
-    memset(p->pooled, 0, p->output_count * sizeof *p->pooled);
-    p->pooled_count = 0;
+    memset(p->tallies, 0, p->list->count * sizeof *p->tallies);
+    p->test_count = 0;
 }
 
-void probation_init(probation *p, pool *memory, const budget *budgets, uint32_t output_count,
-                    uint32_t passed)
+void probation_init(probation *p, pool *memory, const criteria *c, bool is_accepted)
 {
     *p = (probation){
-        .budgets = budgets,
-        .output_count = output_count,
-        .is_on = passed < ENOUGH_SAMPLES,
-        .slack = passed < ENOUGH_SAMPLES ? 1 : LATER_SLACK,
-        .pooled = POOL_NEW(memory, difference, output_count),
+        .list = &c->list,
+        .tolerances = pool_copy(memory, c->tolerances, c->list.count * sizeof(tolerance)),
+        .is_on = !is_accepted,
+        .tallies = POOL_NEW(memory, error_tally, c->list.count),
     };
 }
 
@@ -27,7 +22,21 @@ void probation_restart(probation *p)
 {
     p->is_on = true;
     p->seen_count = 0;
-    empty_pool(p);
+    begin_test(p);
+}
+
+void probation_mark_state(probation *p, uint32_t output)
+{
+    for (uint32_t i = 0; i < p->list->count; i++) {
+        tolerance *t = &p->tolerances[i];
+        if (p->list->parts[i].output != output)
+            continue;
+        double before = t->later;
+        t->terms.is_state = true;
+        *t = tolerance_make(&p->list->parts[i], t->terms, t->evidence);
+        if (t->later < before)
+            probation_restart(p);
+    }
 }
 
 static bool is_among(const hash *list, uint32_t count, hash item)
@@ -44,43 +53,67 @@ bool probation_has_seen(const probation *p, hash inputs)
     return is_among(p->seen, p->seen_count < room ? p->seen_count : room, inputs);
 }
 
-/* The output that is furthest over its budget, as `over` if it is over at all. */
-static judgement worst_output(const probation *p, const difference *differences, verdict over)
+static void keep_worse(judgement *worst, judgement other)
 {
-    judgement worst = {WITHIN_BUDGET, 0, 0, 1};
-    for (uint32_t i = 0; i < p->output_count; i++) {
-        const budget *b = &p->budgets[i];
-        double error = over == POOL_IS_OVER ? budget_error(b, &differences[i])
-                                            : budget_single_error(b, &differences[i]);
-        double limit =
-            over == WRONG ? b->single : b->pooled * (over == POOL_IS_OVER ? p->slack : 1);
-        if (error * worst.budget > worst.error * limit)
-            worst = (judgement){error > limit ? over : WITHIN_BUDGET, i, error, limit};
+    if (other.verdict > worst->verdict ||
+        (other.verdict == worst->verdict &&
+         other.error * worst->budget > worst->error * other.budget))
+        *worst = other;
+}
+
+static judgement judge_one_input(const probation *p, const difference *differences)
+{
+    judgement worst = {.budget = 1};
+    bool leans_on_floor = false;
+    for (uint32_t i = 0; i < p->list->count; i++) {
+        const tolerance *t = &p->tolerances[i];
+        double single = tolerance_single_error(t, &differences[i]);
+        double error = tolerance_answer_error(t, &differences[i]);
+        verdict own = error > t->later ? OVER_BUDGET : WITHIN_BUDGET;
+        keep_worse(&worst, single > t->single ? (judgement){WRONG, i, single, t->single, false}
+                                              : (judgement){own, i, error, t->later, false});
+        leans_on_floor |= error > t->base && t->later > t->base;
     }
+    worst.leans_on_floor = leans_on_floor;
+    return worst;
+}
+
+/* Returns POOL_IS_OVER if the test refuses the plan, and ends the probation if it accepts it. */
+static judgement add_to_test(probation *p, const difference *differences, hash inputs)
+{
+    judgement worst = {.budget = 1};
+    bool is_accepted = true;
+    p->in_test[p->test_count++] = inputs;
+    for (uint32_t i = 0; i < p->list->count; i++) {
+        const tolerance *t = &p->tolerances[i];
+        acceptance_add(&p->tallies[i], t, &differences[i]);
+        acceptance found = acceptance_test(&p->tallies[i], t, t->later);
+        is_accepted &= found == ACCEPTED;
+        if (found == REFUSED)
+            keep_worse(&worst,
+                       (judgement){POOL_IS_OVER, i, acceptance_bounds(&p->tallies[i], t).estimate,
+                                   t->later, false});
+    }
+    if (is_accepted || worst.verdict == POOL_IS_OVER)
+        begin_test(p);
+    p->is_on &= !is_accepted;
     return worst;
 }
 
 judgement probation_judge(probation *p, const difference *differences, hash inputs, bool real)
 {
-    judgement gross = worst_output(p, differences, WRONG);
-    if (gross.verdict == WRONG)
-        return gross;
-    judgement own = worst_output(p, differences, OVER_BUDGET);
+    judgement own = judge_one_input(p, differences);
+    if (own.verdict == WRONG)
+        return own;
+    /* A floor may excuse such an answer once, but the calls after it are compared. */
+    const tolerance *worst = &p->tolerances[own.part];
+    if (own.verdict == OVER_BUDGET && !p->is_on &&
+        tolerance_single_error(worst, &differences[own.part]) > fmax(2 * MOST_BUDGET, worst->later))
+        probation_restart(p);
     if (own.verdict == WITHIN_BUDGET && !probation_has_seen(p, inputs))
         p->seen[p->seen_count++ % COUNT_OF(p->seen)] = inputs;
-    if (!real || is_among(p->in_pool, p->pooled_count, inputs))
+    if (!real || is_among(p->in_test, p->test_count, inputs))
         return own;
-
-    for (uint32_t i = 0; i < p->output_count; i++)
-        difference_add(&p->pooled[i], &differences[i]);
-    p->in_pool[p->pooled_count] = inputs;
-    if (++p->pooled_count < ENOUGH_SAMPLES)
-        return own;
-    judgement pooled = worst_output(p, p->pooled, POOL_IS_OVER);
-    empty_pool(p);
-    if (pooled.verdict == POOL_IS_OVER)
-        return pooled;
-    p->is_on = false;
-    p->slack = LATER_SLACK;
-    return own;
+    judgement pooled = add_to_test(p, differences, inputs);
+    return pooled.verdict == POOL_IS_OVER ? pooled : own;
 }

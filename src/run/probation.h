@@ -3,19 +3,17 @@
 #ifndef DEPUTY_RUN_PROBATION_H
 #define DEPUTY_RUN_PROBATION_H
 
-#include "base/pool.h"
-#include "run/compare.h"
-#include "run/sample.h"
+#include "check/acceptance.h"
+#include "check/criteria.h"
 
 typedef struct probation {
-    const budget *budgets;
-    uint32_t output_count;
+    const part_list *list;
+    tolerance *tolerances; /* Its own copy, which calls may tighten. */
     bool is_on;
-    double slack;       /* On the pooled budget. */
-    difference *pooled; /* For each output, over `pooled_count` inputs. */
-    hash in_pool[ENOUGH_SAMPLES];
-    uint32_t pooled_count;
-    hash seen[2 * ENOUGH_SAMPLES]; /* Inputs that have passed. */
+    error_tally *tallies; /* For each part, over the inputs of the test in hand. */
+    hash in_test[AMPLE_EVIDENCE];
+    uint32_t test_count;
+    hash seen[2 * LEAST_EVIDENCE]; /* Inputs that have passed. */
     uint32_t seen_count;
 } probation;
 
@@ -28,18 +26,20 @@ typedef enum verdict {
 
 typedef struct judgement {
     verdict verdict;
-    uint32_t output; /* The worst one, with its figures. */
+    uint32_t part; /* The worst one, with its figures. */
     double error, budget;
+    bool leans_on_floor; /* Only the noise floor keeps some part within its budget. */
 } judgement;
 
-/* `passed` is how many real inputs passed in tuning. Fails through the pool. */
-void probation_init(probation *p, pool *memory, const budget *budgets, uint32_t output_count,
-                    uint32_t passed);
+/* It borrows the criteria's parts. Fails through the pool. */
+void probation_init(probation *p, pool *memory, const criteria *c, bool is_accepted);
 void probation_restart(probation *p);
 bool probation_has_seen(const probation *p, hash inputs);
+/* Gives an output the budget of a state. The plan has to pass again if that is tighter. */
+void probation_mark_state(probation *p, uint32_t output);
 
-/* Takes one call's differences, one for each output. `inputs` is their digest. Only
- * distinct inputs that are `real` are pooled. */
+/* Takes one call's differences, one for each part. `inputs` is their digest. Only distinct inputs
+ * that are `real` are evidence. */
 judgement probation_judge(probation *p, const difference *differences, hash inputs, bool real);
 
 #endif

@@ -95,7 +95,7 @@ const deputy_buffer *spot_inputs(const spot *s)
     return s->inputs->buffers;
 }
 
-deputy_status spot_check(spot *s, difference *out)
+deputy_status spot_check(spot *s, const part_list *list, difference *out)
 {
     runner *r = s->standby;
     lane *l = NULL;
@@ -103,9 +103,12 @@ deputy_status spot_check(spot *s, difference *out)
     TRY(runner_enter(r, &l));
     r->env.deadline = clock_now() + TIMEOUT;
     deputy_status status = runner_run(r, l, s->inputs->buffers, NULL, &ignored);
-    for (uint32_t i = 0; status == DEPUTY_OK && i < r->output_count; i++)
-        out[i] = difference_between(r->crossings[r->outputs[i]].tensor, s->outputs->buffers[i].data,
-                                    l->address[r->outputs[i]]);
+    for (uint32_t k = 0; status == DEPUTY_OK && k < list->count; k++) {
+        const output_part *p = &list->parts[k];
+        deputy_buffer wanted = {l->address[r->outputs[p->output]], p->tensor->bytes,
+                                p->tensor->shape};
+        out[k] = compare_part(p, &s->outputs->buffers[p->output], &wanted);
+    }
     runner_leave(r, l);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef DEPUTY_RUN_SPOT_H
 #define DEPUTY_RUN_SPOT_H
 
-#include "run/compare.h"
+#include "check/compare.h"
 #include "run/runner.h"
 
 typedef struct spot spot;
@@ -17,8 +17,8 @@ bool spot_offer(spot *s, const deputy_call *call);
 /* For the one thread that checks. */
 bool spot_is_waiting(const spot *s);
 const deputy_buffer *spot_inputs(const spot *s);
-/* One difference for each output. */
-MUST_CHECK deputy_status spot_check(spot *s, difference *out);
+/* Gives a difference for each part. */
+MUST_CHECK deputy_status spot_check(spot *s, const part_list *list, difference *out);
 void spot_empty(spot *s); /* Makes room for the next call. */
 
 #endif

@@ -31,9 +31,9 @@ static void check_on_calls_instead(executor *e)
 static void spot_check_call(executor *e, spot *s, outcome *out)
 {
     const runner *r = e->runner;
-    difference *differences = e->differences + MAX_LANES * r->output_count;
+    difference *differences = e->differences + (size_t)MAX_LANES * e->criteria->list.count;
     int64_t start = clock_now();
-    deputy_status status = spot_check(s, differences);
+    deputy_status status = spot_check(s, &e->criteria->list, differences);
     if (status == DEPUTY_BUSY)
         return;
     if (status != DEPUTY_OK) {

@@ -39,9 +39,9 @@ deputy_status loaded_plan_create(const environment *env, backend_set *backends,
                    .outputs = view->outputs,
                    .output_count = view->output_count,
                    .handed_over = tuned->blobs},
-        .budgets = tuned->budgets,
+        .criteria = tuned->criteria,
         .standby_ns = tuned->standby_ns,
-        .real_samples = is_distrusted ? 0 : tuned->real_samples,
+        .is_accepted = !is_distrusted && tuned->real_samples >= ENOUGH_SAMPLES,
     };
     loaded_plan *loaded = calloc(1, sizeof *loaded);
     deputy_status status =

@@ -1,5 +1,6 @@
 #include "session/shadow.h"
 
+#include "check/compare.h"
 #include "session/dispatch.h"
 #include "session/resources.h"
 #include "session/settings.h"
@@ -54,13 +55,16 @@ static deputy_status repeat(session *s, const options *o, region_record *r,
         return fail_memory();
     deputy_call call = {.inputs = answered->inputs, .outputs = room->buffers};
     deputy_status status = dispatch_call(session_jobs(candidate), r->shadow, &call, out);
-    for (uint32_t i = 0; status == DEPUTY_OK && i < view->output_count; i++) {
-        deputy_tensor tensor = view->tensors[view->outputs[i]];
-        tensor.shape = answered->outputs[i].shape;
-        difference d =
-            difference_between(&tensor, room->buffers[i].data, answered->outputs[i].data);
-        out->error = fmax(out->error, budget_error(&(budget){0}, &d));
+    pool memory = {0};
+    part_list list = {0};
+    if (status == DEPUTY_OK)
+        status = parts_find(r->graph, view->outputs, view->output_count, &memory, &list);
+    for (const output_part *p = list.parts; status == DEPUTY_OK && p < list.parts + list.count;
+         p++) {
+        difference d = compare_part(p, &room->buffers[p->output], &answered->outputs[p->output]);
+        out->error = fmax(out->error, difference_error(&d));
     }
+    pool_free(&memory);
     sample_release(room);
     return status;
 }

@@ -28,21 +28,21 @@ static const schema_field slice_fields[] = {
 static const schema slice_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, slice_fields);
 #undef OWNER
 
-#define OWNER stored_budget
-static const schema_field budget_fields[] = {
-    {MEMBER(discrete, &schema_flag)},
-    {MEMBER(pooled, &schema_real)},
-    {MEMBER(single, &schema_real)},
-    {MEMBER(least_norm, &schema_real)},
-    {MEMBER(rounding, &schema_real)},
+#define OWNER stored_evidence
+static const schema_field evidence_fields[] = {
+    {MEMBER(output, &schema_count)},
+    {MEMBER(floor, &schema_real)},
+    {MEMBER(upper_floor, &schema_real)},
+    {MEMBER(worst_floor, &schema_real)},
+    {MEMBER(usual_norm, &schema_real)},
 };
-static const schema budget_schema = SCHEMA_OF(SCHEMA_TUPLE, OWNER, budget_fields);
+static const schema evidence_schema = SCHEMA_OF(SCHEMA_TUPLE, OWNER, evidence_fields);
 #undef OWNER
 
 #define OWNER stored_plan
 static const schema_field plan_fields[] = {
     {MEMBER_LIST(slices, &slice_schema)},
-    {MEMBER_LIST(budgets, &budget_schema)},
+    {MEMBER_LIST(evidence, &evidence_schema)},
     {MEMBER_LIST(node_keys, &schema_hash)},
     {MEMBER_LIST(output_keys, &schema_hash)},
     {MEMBER(figures, &figures_schema)},

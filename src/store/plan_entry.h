@@ -18,19 +18,19 @@ typedef struct stored_slice {
     bool starts_slowly;
 } stored_slice;
 
-/* For one of the region's outputs. The fields are those of a `budget`. */
-typedef struct stored_budget {
-    bool discrete;
-    double pooled, single, least_norm, rounding;
-} stored_budget;
+/* What the samples showed about one part of an output. Budgets are worked out from it anew. */
+typedef struct stored_evidence {
+    uint32_t output;
+    double floor, upper_floor, worst_floor, usual_norm;
+} stored_evidence;
 
 typedef struct stored_plan {
     stored_slice *slices;
-    stored_budget *budgets;
+    stored_evidence *evidence; /* Release 0.1.0 has none. */
     /* What identifies each node and each output wherever regions are cut. Only a bundle has them.
      */
     hash *node_keys, *output_keys;
-    uint32_t slices_count, budgets_count, node_keys_count, output_keys_count;
+    uint32_t slices_count, evidence_count, node_keys_count, output_keys_count;
     figures figures;
     double standby_ns;
     uint32_t real_samples;

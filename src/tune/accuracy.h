@@ -1,4 +1,4 @@
-/* The third filter: whether a plan's answers are within budget. docs/concepts.md has the rules. */
+/* The third filter: whether a plan's answers are within budget. docs/accuracy.md explains it. */
 #ifndef DEPUTY_TUNE_ACCURACY_H
 #define DEPUTY_TUNE_ACCURACY_H
 
@@ -10,23 +10,49 @@ typedef struct accuracy {
     trials *trials;
     const findings *findings;
     reference *reference;
-    difference *latest; /* For each sample and tensor, how far the latest plan was off. */
+
+    /* These are about the latest plan to be judged. */
+    criteria *criteria;
+    error_tally *tallies;    /* For each part. */
+    difference *differences; /* For each part, on the latest sample. */
+    uint32_t real_samples, synthetic_samples;
+    bool is_accepted; /* It has passed the acceptance test, on real inputs. */
+
+    bool has_refused; /* Some plan has failed, so the search has used the reference's samples. */
+    bool hides_feeds; /* The latest failure shows only in slices that have no extra outputs. */
 } accuracy;
 
 typedef struct assessment {
     double score; /* The worst error over its budget: above 1 fails. Infinite for a failure. */
     double error; /* That error. */
+    double floor; /* The noise floor of the part that has it, or 0 if that is not known. */
     trial_fault fault;
-    sample_subset telling; /* The samples that show the fault best. */
+    sample_subset telling; /* The samples that show the fault best, the worst first. */
+    bool is_certain;       /* Other samples would not be likely to undo the failure. */
+    /* The noise floor is too high for outputs to tell right from wrong, so the plan must also be
+     * free of defects. */
+    bool needs_audit;
 } assessment;
 
-/* With `which` NULL it tries every sample, and records in `p` how long its slices took. */
+/* Judges a plan on the reference's samples. With `which` NULL it tries them all, on the slices that
+ * would serve, and records in `p` how long those took. */
 MUST_CHECK deputy_status accuracy_assess(accuracy *acc, plan *p, const sample_subset *which,
                                          assessment *out);
-/* From the latest full assessment, which `p` passed: the budget for each of the region's outputs,
- * and the summary's accuracy. */
-MUST_CHECK deputy_status accuracy_conclude(const accuracy *acc, const plan *p, budget *out_budgets,
-                                           plan_summary *summary);
+/* From the latest assessment, which `p` passed: the criteria for its calls, and the summary's
+ * accuracy. */
+MUST_CHECK deputy_status accuracy_conclude(const accuracy *acc, const plan *p,
+                                           criteria **out_criteria, plan_summary *summary);
 void accuracy_destroy(accuracy *acc);
+
+/* The steps of an assessment, for the acceptance test to go on with. */
+
+/* The plan with cpu in place of each target that only estimates. NULL when out of memory. */
+plan *accuracy_runnable(const accuracy *acc, const plan *p);
+/* Adds the trial's latest run, which has the first `count` of the reference's tensors, to the
+ * tallies. It takes the noise floor if the run needs it, and gives the run's own score. */
+MUST_CHECK deputy_status accuracy_add_run(accuracy *acc, const trial *loaded, uint32_t count,
+                                          const sample *answer, double *out_score);
+/* Scores these tallies, one for each part, against the budgets. It leaves `telling` alone. */
+void accuracy_score(accuracy *acc, const error_tally *tallies, assessment *out);
 
 #endif

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define STARTS_TO_BAN 3
+#define JUDGING_VERSION 2 /* Verdicts that were reached by other rules are not used. */
 
 static hash hash_more(hash h, hash more)
 {
@@ -56,7 +57,7 @@ static hash findings_key(const plan_cache *cache)
     for (uint32_t n = 0; n < table->count; n++)
         h = hash_more(h, rewrite_recipe_hash(&table->targets[n].recipe));
     h = hash_text(hash_int(h, cache->env->threads), problem->power_meter);
-    return hash_options(h, problem->options, KEYS_FINDINGS);
+    return hash_options(hash_int(h, JUDGING_VERSION), problem->options, KEYS_FINDINGS);
 }
 
 /* The policy and the pins count as they apply here, and not as the options spell them. */
@@ -68,6 +69,7 @@ static hash plan_key(const plan_cache *cache)
     hash h = hash_options(cache->result->findings_key, o, KEYS_PLAN);
     h = hash_int(hash_int(h, ch->steering->policy), ch->banned);
     h = hash_real(h, isnan(o->max_latency_ms) ? 0 : problem->time_share);
+    h = hash_real(h, problem->error_share);
     h = hash_real(h, isnan(o->max_memory_mb) ? 0 : problem->memory_share);
     for (uint32_t g = 0; o->pin_count && g < problem->gs->count; g++) {
         const pattern *pin = choices_pin(ch, g);

@@ -1,12 +1,15 @@
 #include "tune/plan_codec.h"
 
 #include "store/plan_entry.h"
+#include "tune/plan_criteria.h"
 #include "tune/summarize.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define NOWHERE UINT32_MAX
+#define OLD_FLOOR_DOUBT 1.5 /* In place of the confidence bound that release 0.1.0 did not store.  \
+                             */
 
 /* ---- Keys that hold wherever regions are cut ---- */
 
@@ -81,12 +84,12 @@ static stored_slice encode_slice(const tuned_plan *tuned, uint32_t s)
 char *plan_codec_encode(const tuned_plan *tuned, bool for_bundle)
 {
     pool memory = {0};
-    uint32_t output_count = tuned->grouping->graph->view.output_count;
+    uint32_t part_count = tuned->criteria ? tuned->criteria->list.count : 0;
     stored_plan stored = {
         .slices = POOL_NEW(&memory, stored_slice, tuned->plan->slice_count),
-        .budgets = POOL_NEW(&memory, stored_budget, output_count),
+        .evidence = POOL_NEW(&memory, stored_evidence, part_count),
         .slices_count = tuned->plan->slice_count,
-        .budgets_count = output_count,
+        .evidence_count = part_count,
         .figures = tuned->plan->figures,
         .standby_ns = tuned->standby_ns,
         .real_samples = tuned->real_samples,
@@ -100,10 +103,11 @@ char *plan_codec_encode(const tuned_plan *tuned, bool for_bundle)
         make_keys(tuned->grouping, tuned->summary->nodes_count, &memory, &stored);
     for (uint32_t s = 0; !memory.failed && s < stored.slices_count; s++)
         stored.slices[s] = encode_slice(tuned, s);
-    for (uint32_t i = 0; !memory.failed && i < output_count; i++) {
-        const budget *b = &tuned->budgets[i];
-        stored.budgets[i] =
-            (stored_budget){b->discrete, b->pooled, b->single, b->least_norm, b->rounding};
+    for (uint32_t k = 0; !memory.failed && k < part_count; k++) {
+        const part_evidence *e = &tuned->criteria->tolerances[k].evidence;
+        stored.evidence[k] =
+            (stored_evidence){tuned->criteria->list.parts[k].output, e->floor.pooled,
+                              e->floor.upper, e->floor.worst, e->usual_norm};
     }
     char *text = memory.failed ? NULL : plan_entry_write(&stored);
     pool_free(&memory);
@@ -121,9 +125,10 @@ typedef struct decoding {
         const node_summary *said;
         uint32_t rank; /* The slice's number, counted over all the plans. */
         int target;
-    } * places; /* For each of the region's nodes. */
+    } * places;                      /* For each of the region's nodes. */
+    const accuracy_summary **judged; /* For each output, by the plan that computes it. */
     uint32_t slice_count;
-    stored_plan whole; /* Its budgets, figures and flags hold for the region. */
+    stored_plan whole; /* Its evidence, figures and flags hold for the region. */
 } decoding;
 
 static deputy_status find_target(const target_table *table, const stored_slice *slice, int *out)
@@ -241,27 +246,54 @@ static deputy_status summarize_again(const decoding *d, const plan *p)
     return DEPUTY_OK;
 }
 
+/* Release 0.1.0 stored budgets, which are ignored. Its summary has the floor of each whole output,
+ * and that is used unless it is too high to be believed. */
+static part_evidence evidence_in_summary(const accuracy_summary *judged, const output_part *p)
+{
+    for (uint32_t i = 0; judged && i < judged->outputs_count; i++) {
+        double floor = judged->outputs[i].floor;
+        if (strcmp(judged->outputs[i].name, p->tensor->name) == 0 && floor <= MOST_BUDGET)
+            return (part_evidence){{floor, OLD_FLOOR_DOUBT * floor, NAN}, 0};
+    }
+    return (part_evidence){NO_NOISE_FLOOR, 0};
+}
+
+/* Evidence is used only if it lists the very parts that the outputs have now. */
+static deputy_status make_criteria(const decoding *d, tuned_plan *out)
+{
+    const stored_plan *whole = &d->whole;
+    TRY(plan_criteria(d->choices->problem, out->plan, NULL, 0, &out->criteria));
+    const part_list *list = &out->criteria->list;
+    bool fits = whole->evidence_count == list->count;
+    for (uint32_t k = 0; fits && k < list->count; k++)
+        fits = whole->evidence[k].output == list->parts[k].output;
+    for (uint32_t k = 0; k < list->count; k++) {
+        const stored_evidence *e = fits ? &whole->evidence[k] : NULL;
+        part_evidence found =
+            e ? (part_evidence){{e->floor, e->upper_floor, e->worst_floor}, e->usual_norm}
+              : evidence_in_summary(d->judged[list->parts[k].output], &list->parts[k]);
+        criteria_set_evidence(out->criteria, k, found);
+        out->marginal |= !fits && found.floor.pooled > BLIND_FLOOR;
+    }
+    out->real_samples = fits ? whole->real_samples : 0;
+    return DEPUTY_OK;
+}
+
 static deputy_status make_result(const decoding *d, tuned_plan *out)
 {
     const stored_plan *whole = &d->whole;
     out->summary = plan_summary_retain(d->summary);
     out->plan = plan_create(d->choices->problem->gs->count);
-    out->budgets = calloc(whole->budgets_count + 1, sizeof(budget));
-    if (!out->plan || !out->budgets)
+    if (!out->plan)
         return fail_memory();
-    for (uint32_t i = 0; i < whole->budgets_count; i++) {
-        const stored_budget *b = &whole->budgets[i];
-        out->budgets[i] = (budget){b->discrete, fmax(b->pooled, 0), fmax(b->single, 0),
-                                   fmax(b->least_norm, 0), fmax(b->rounding, 0)};
-    }
     out->standby_ns = whole->standby_ns;
-    out->real_samples = whole->real_samples;
     out->provisional = whole->provisional;
     out->marginal = whole->marginal;
     out->hurried = whole->hurried;
     out->surveyed = whole->surveyed;
     bool is_intact = false;
     TRY(make_slices(d, out->plan, &is_intact));
+    TRY(make_criteria(d, out));
     if (!is_intact)
         return summarize_again(d, out->plan);
     adopt_figures(d, out->plan);
@@ -271,9 +303,13 @@ static deputy_status make_result(const decoding *d, tuned_plan *out)
 static deputy_status begin(decoding *d, choices *ch)
 {
     *d = (decoding){.choices = ch, .summary = plan_summary_create()};
-    if (d->summary)
-        d->places = POOL_NEW(&d->summary->pool, struct place, ch->problem->region->view.node_count);
-    return d->places ? DEPUTY_OK : fail_memory();
+    if (!d->summary)
+        return fail_memory();
+    pool *memory = &d->summary->pool;
+    d->places = POOL_NEW(memory, struct place, ch->problem->region->view.node_count);
+    d->judged =
+        POOL_NEW(memory, const accuracy_summary *, ch->problem->gs->graph->view.output_count);
+    return memory->failed ? fail_memory() : DEPUTY_OK;
 }
 
 static deputy_status end(decoding *d, deputy_status status, tuned_plan *out)
@@ -290,10 +326,11 @@ static deputy_status read_whole(decoding *d, const char *text, size_t bytes)
 {
     const tuning_problem *problem = d->choices->problem;
     TRY(plan_entry_read(text, bytes, &d->summary->pool, &d->whole));
-    if (d->whole.budgets_count != problem->gs->graph->view.output_count ||
-        d->whole.summary->nodes_count != problem->region->view.node_count ||
+    if (d->whole.summary->nodes_count != problem->region->view.node_count ||
         d->whole.summary->slices_count != d->whole.slices_count)
         return fail(DEPUTY_INVALID, "its nodes are not this model's");
+    for (uint32_t i = 0; i < problem->gs->graph->view.output_count; i++)
+        d->judged[i] = d->whole.summary->region.accuracy;
     return place_nodes(d, &d->whole, NULL);
 }
 
@@ -304,29 +341,29 @@ deputy_status plan_codec_decode(choices *ch, const char *text, size_t bytes, tun
     return end(&d, status == DEPUTY_OK ? read_whole(&d, text, bytes) : status, out);
 }
 
-/* Takes in a plan if every one of its nodes is in this region. `has_budget` is for each output. */
-static deputy_status join_part(decoding *d, const stored_plan *part, bool *has_budget)
+/* Takes in a plan if every one of its nodes is in this region. `is_computed` is for each output. */
+static deputy_status join_part(decoding *d, const stored_plan *piece, bool *is_computed)
 {
     stored_plan *whole = &d->whole;
-    if (part->node_keys_count != part->summary->nodes_count ||
-        part->output_keys_count != part->budgets_count)
+    if (piece->node_keys_count != piece->summary->nodes_count)
         return DEPUTY_OK;
-    uint32_t *positions = POOL_NEW(&d->summary->pool, uint32_t, part->node_keys_count);
+    uint32_t *positions = POOL_NEW(&d->summary->pool, uint32_t, piece->node_keys_count);
     if (!positions)
         return fail_memory();
-    for (uint32_t n = 0; n < part->node_keys_count; n++) {
-        positions[n] = position_of(whole->node_keys, whole->node_keys_count, part->node_keys[n]);
-        if (positions[n] == NOWHERE && !hash_equal(part->node_keys[n], HASH_START))
+    for (uint32_t n = 0; n < piece->node_keys_count; n++) {
+        positions[n] = position_of(whole->node_keys, whole->node_keys_count, piece->node_keys[n]);
+        if (positions[n] == NOWHERE && !hash_equal(piece->node_keys[n], HASH_START))
             return DEPUTY_OK;
     }
     for (uint32_t i = 0; i < whole->output_keys_count; i++) {
-        uint32_t k = position_of(part->output_keys, part->output_keys_count, whole->output_keys[i]);
+        uint32_t k =
+            position_of(piece->output_keys, piece->output_keys_count, whole->output_keys[i]);
         if (k != NOWHERE)
-            whole->budgets[i] = part->budgets[k];
-        has_budget[i] |= k != NOWHERE;
+            d->judged[i] = piece->summary->region.accuracy;
+        is_computed[i] |= k != NOWHERE;
     }
-    whole->standby_ns += part->standby_ns;
-    return place_nodes(d, part, positions);
+    whole->standby_ns += piece->standby_ns;
+    return place_nodes(d, piece, positions);
 }
 
 static deputy_status join_parts(decoding *d, const bundle *b)
@@ -334,19 +371,17 @@ static deputy_status join_parts(decoding *d, const bundle *b)
     const tuning_problem *problem = d->choices->problem;
     pool *memory = &d->summary->pool;
     make_keys(problem->gs, problem->region->view.node_count, memory, &d->whole);
-    d->whole.budgets_count = d->whole.output_keys_count;
-    d->whole.budgets = POOL_NEW(memory, stored_budget, d->whole.budgets_count);
-    bool *has_budget = POOL_NEW(memory, bool, d->whole.budgets_count);
+    bool *is_computed = POOL_NEW(memory, bool, d->whole.output_keys_count);
     if (memory->failed)
         return fail_memory();
     const void *text = NULL;
     size_t bytes = 0;
     for (uint32_t i = 0; bundle_get_nth(b, ENTRY_PLAN, i, &text, &bytes); i++) {
-        stored_plan part;
-        TRY(plan_entry_read(text, bytes, memory, &part));
-        TRY(join_part(d, &part, has_budget));
+        stored_plan piece;
+        TRY(plan_entry_read(text, bytes, memory, &piece));
+        TRY(join_part(d, &piece, is_computed));
     }
-    return memchr(has_budget, false, d->whole.budgets_count)
+    return memchr(is_computed, false, d->whole.output_keys_count)
                ? fail(DEPUTY_NOT_FOUND, "no plan computes one of the outputs")
                : DEPUTY_OK;
 }

@@ -18,6 +18,8 @@ typedef struct tuning_problem {
     sample_set *samples;             /* The application's, to which calls may add meanwhile. */
     bool takes_model_inputs;         /* Whether the `samples` folder applies to this region. */
     double time_share, memory_share; /* This region's parts of the session's limits. */
+    double error_share;              /* Its part of the accuracy budget; 0 stands for all of it. */
+    uint64_t state_outputs;          /* A bit for each output that comes back as an input. */
     const char *power_meter;         /* The name of the machine's power sensor, or NULL. */
 } tuning_problem;
 

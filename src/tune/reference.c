@@ -2,259 +2,40 @@
 
 #include "base/median.h"
 #include "files/samples.h"
-#include "format/op_info.h"
+#include "tune/plan_criteria.h"
 #include "tune/synthetic.h"
 
-#include <float.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* More samples than the least are judged only while they are cheap. */
-#define SAMPLES_NS (300 * MILLISECOND)
-#define SAMPLES_FOR_CURES_NS SECOND
-#define SAMPLES_BYTES (32 << 20)
-/* A tensor under this many times its rounding is too faint to show an error of float32's budget. */
-#define FAINT 2000
+#define SAMPLES_NS (300 * MILLISECOND) /* More than the least are held only while they are cheap.  \
+                                        */
+#define SAMPLES_BYTES (64 << 20)
+/* Probabilities with a smaller root mean square are lost in the rounding of a sigmoid. */
+#define FAINT 0.0005
 
-static bool is_plain_integer(const deputy_tensor *tensor)
+const sample *reference_sample(const reference *ref, uint32_t i)
 {
-    return !type_is_float(tensor->type) && !tensor->quantization.count;
+    return i < ref->count ? ref->samples[i] : ref->problem->first;
 }
 
-static bool has_trait(const graph *g, int32_t n, uint32_t trait)
+bool reference_has(const reference *ref, hash digest)
 {
-    return op_describe(&g->view, &g->nodes[n]).traits & trait;
-}
-
-static void add_feed(reference *ref, int32_t tensor)
-{
-    const graph *g = ref->problem->gs->graph;
-    while (g->producer[tensor] != NO_NODE && ref->problem->gs->copied[g->producer[tensor]])
-        tensor = g->nodes[g->producer[tensor]].inputs[0];
-    for (uint32_t i = 0; i < ref->tensor_count; i++)
-        if (ref->tensors[i] == tensor)
-            return;
-    if (g->producer[tensor] != NO_NODE)
-        ref->tensors[ref->tensor_count++] = tensor;
-}
-
-/* Walks back from an output through integers and choices, to the real numbers behind them. */
-static nature trace_nature(reference *ref, int32_t output, bool *behind)
-{
-    const graph *g = ref->problem->gs->graph;
-    nature found = is_plain_integer(&g->tensors[output]) ? EXACT : CONTINUOUS;
-    memset(behind, 0, g->view.tensor_count);
-    behind[output] = true;
-    for (int32_t n = g->producer[output]; n >= 0; n--) {
-        const deputy_node *node = &g->nodes[n];
-        bool on_the_way = false;
-        for (uint32_t i = 0; i < node->output_count; i++)
-            on_the_way |= node->outputs[i] != DEPUTY_NO_TENSOR && behind[node->outputs[i]] &&
-                          (is_plain_integer(&g->tensors[node->outputs[i]]) ||
-                           has_trait(g, n, DEPUTY_OP_SELECTS));
-        if (!on_the_way || has_trait(g, n, DEPUTY_OP_READS_SHAPE) || ref->problem->gs->copied[n])
-            continue;
-        ref->makes_choice[ref->problem->gs->group_of[n]] = true;
-        for (uint32_t i = 0; i < node->input_count; i++) {
-            int32_t in = node->inputs[i];
-            if (in == DEPUTY_NO_TENSOR || g->tensors[in].data)
-                continue;
-            behind[in] = true;
-            if (is_plain_integer(&g->tensors[in]))
-                continue;
-            found = CHOSEN;
-            if (g->producer[in] == NO_NODE || !has_trait(g, g->producer[in], DEPUTY_OP_SELECTS))
-                add_feed(ref, in);
-        }
-    }
-    return found;
-}
-
-/* The sigmoid whose float results a tensor holds, perhaps rearranged; or NULL. */
-static const deputy_node *probability_node(const graph *g, int32_t tensor)
-{
-    while (tensor != DEPUTY_NO_TENSOR && g->producer[tensor] != NO_NODE &&
-           type_is_float(g->tensors[tensor].type)) {
-        const deputy_node *node = &g->nodes[g->producer[tensor]];
-        deputy_op_info info = op_describe(&g->view, node);
-        if (info.kind == DEPUTY_OP_SIGMOID)
-            return node;
-        bool only_rearranges = info.traits & DEPUTY_OP_MOVES_DATA && info.data_count == 1 &&
-                               shape_elements(&g->tensors[node->inputs[info.data]].shape) ==
-                                   shape_elements(&g->tensors[tensor].shape);
-        tensor = only_rearranges ? node->inputs[info.data] : DEPUTY_NO_TENSOR;
-    }
-    return NULL;
-}
-
-double reference_rounding(const reference *ref, uint32_t k)
-{
-    return probability_node(ref->problem->gs->graph, ref->tensors[k]) ? 2 * FLT_EPSILON : 0;
-}
-
-static deputy_status choose_tensors(reference *ref)
-{
-    const deputy_graph *view = &ref->problem->gs->graph->view;
-    size_t room = view->output_count + view->tensor_count;
-    ref->tensors = POOL_NEW(&ref->pool, int32_t, room);
-    ref->natures = POOL_NEW(&ref->pool, nature, room);
-    ref->makes_choice = POOL_NEW(&ref->pool, bool, ref->problem->gs->count);
-    ref->least_norms = POOL_NEW(&ref->pool, double, room);
-    bool *behind = POOL_NEW(&ref->pool, bool, view->tensor_count);
-    if (ref->pool.failed)
-        return fail_memory();
-    for (uint32_t i = 0; i < view->output_count; i++)
-        ref->tensors[ref->tensor_count++] = view->outputs[i];
-    for (uint32_t i = 0; i < view->output_count; i++)
-        ref->natures[i] = trace_nature(ref, view->outputs[i], behind);
-    return DEPUTY_OK;
-}
-
-typedef struct gathering {
-    reference *reference;
-    trial *standby;
-    deputy_buffer *buffers;
-    uint32_t wanted;
-    deputy_status status;
-} gathering;
-
-/* Takes the sample over. One that the standby cannot answer is left out. */
-static deputy_status add_sample(gathering *k, sample *s)
-{
-    reference *ref = k->reference;
-    if (!s)
-        return fail_memory();
-    trial_fault f;
-    deputy_status status = trials_run(ref->trials, k->standby, s, &f);
-    if (status != DEPUTY_OK || f.rejection) {
-        sample_release(s);
-        return status;
-    }
-    for (uint32_t i = 0; i < ref->tensor_count; i++) {
-        const deputy_tensor *tensor = &ref->problem->gs->graph->tensors[ref->tensors[i]];
-        k->buffers[i] =
-            (deputy_buffer){(void *)k->standby->outputs[i], tensor->bytes, tensor->shape};
-    }
-    ref->real_count += s->is_real;
-    ref->samples[ref->count] = s;
-    ref->answers[ref->count] = sample_create(k->buffers, ref->tensor_count);
-    return ref->answers[ref->count++] ? DEPUTY_OK : fail_memory();
-}
-
-static bool add_file(void *user, const char *name, const deputy_buffer *inputs)
-{
-    (void)name;
-    gathering *k = user;
-    reference *ref = k->reference;
-    uint32_t count = ref->problem->first->count;
-    hash digest = sample_digest(inputs, count);
     for (uint32_t i = 0; i < ref->count; i++)
         if (hash_equal(ref->samples[i]->digest, digest))
             return true;
-    if (sample_is_constant(inputs, count))
-        return true;
-    sample *s = sample_create(inputs, count);
-    if (s) {
-        s->digest = digest;
-        s->is_real = true;
-    }
-    k->status = add_sample(k, s);
-    return k->status == DEPUTY_OK && ref->count < k->wanted;
+    return false;
 }
 
-static deputy_status add_folder(gathering *k)
+uint32_t reference_affordable(const reference *ref, double ns)
 {
-    reference *ref = k->reference;
-    const options *o = ref->problem->options;
-    const graph *g = ref->problem->gs->graph;
-    if (!o->samples || !ref->problem->takes_model_inputs || ref->count >= k->wanted)
-        return DEPUTY_OK;
-    deputy_tensor *inputs = POOL_NEW(&ref->pool, deputy_tensor, g->view.input_count);
-    if (!inputs)
-        return fail_memory();
-    for (uint32_t i = 0; i < g->view.input_count; i++) {
-        inputs[i] = g->tensors[g->inputs[i]];
-        if (inputs[i].data) /* It decides a shape, so a file could not be trusted to keep it. */
-            return DEPUTY_OK;
-    }
-    deputy_status status = samples_read(o->samples, inputs, g->view.input_count,
-                                        (pixel_scale){o->mean, o->std}, add_file, k);
-    if (status == DEPUTY_NO_MEMORY) /* What was judged without them would be stored. */
-        return status;
-    if (status != DEPUTY_OK)
-        journal_event(ref->problem->journal, DEPUTY_LOG_WARNING, "samples", NULL, "%s",
-                      status_message());
-    return k->status;
-}
-
-static deputy_status add_live(gathering *k)
-{
-    const reference *ref = k->reference;
-    sample *live[MAX_SAMPLES];
-    uint32_t count = sample_set_take(ref->problem->samples, live);
-    deputy_status status = DEPUTY_OK;
-    for (uint32_t i = 0; i < count; i++) {
-        if (status == DEPUTY_OK && live[i]->is_real)
-            status = add_sample(k, live[i]);
-        else
-            sample_release(live[i]);
-    }
-    return status;
-}
-
-static uint32_t samples_wanted(const reference *ref, double ns)
-{
-    size_t bytes = 1 + graph_input_bytes(&ref->problem->gs->graph->view);
-    for (uint32_t i = 0; i < ref->tensor_count; i++)
-        bytes += ref->problem->gs->graph->tensors[ref->tensors[i]].bytes;
-    double wanted = fmin(ns / ref->findings->standby_ns, (double)SAMPLES_BYTES / (double)bytes);
+    double wanted = ns / ref->findings->standby_ns;
     for (int n = 0; n < (int)ref->problem->table->count; n++)
         if (problem_timing(ref->problem, n) != DEPUTY_TIMING_MEASURED)
             wanted = 0;
     return (uint32_t)fmin(fmax(wanted, ENOUGH_SAMPLES), MAX_SAMPLES);
 }
 
-static deputy_status add_synthetic(gathering *k)
-{
-    reference *ref = k->reference;
-    uint32_t real = ref->real_count;
-    for (uint32_t i = ref->count - real; ref->count < k->wanted && i < 2 * k->wanted; i++)
-        TRY(add_sample(k, synthetic_sample(ref->problem->gs->graph,
-                                           real ? ref->samples[i % real] : ref->problem->first,
-                                           i + 1)));
-    return DEPUTY_OK;
-}
-
-static deputy_status add_first_samples(gathering *k)
-{
-    reference *ref = k->reference;
-    TRY(add_live(k));
-    TRY(add_folder(k));
-    if (ref->count < ENOUGH_SAMPLES)
-        TRY(add_synthetic(k));
-    if (ref->count == 0)
-        TRY(add_sample(k, sample_retain(ref->problem->first)));
-    return ref->count ? DEPUTY_OK : fail(DEPUTY_FAILED, "cpu answers none of the samples");
-}
-
-/* A tenth of the middle sample's norm; and for a quantised tensor, enough that a step is small. */
-static void find_least_norms(reference *ref)
-{
-    for (uint32_t k = 0; k < ref->tensor_count; k++) {
-        const deputy_tensor *tensor = &ref->problem->gs->graph->tensors[ref->tensors[k]];
-        double norms[MAX_SAMPLES];
-        for (uint32_t i = 0; i < ref->count; i++) {
-            const void *answer = ref->answers[i]->buffers[k].data;
-            norms[i] = sqrt(difference_between(tensor, answer, answer).reference_squares);
-        }
-        ref->least_norms[k] = median_of(norms, ref->count) / 10;
-        if (tensor->quantization.count && !type_is_float(tensor->type))
-            ref->least_norms[k] = fmax(ref->least_norms[k], 64 * tensor->quantization.scales[0]);
-    }
-}
-
-/* `*out` is NULL if the model does not load on the noise floor's kernels. */
-static deputy_status load_standby(reference *ref, bool is_noise_floor, trial **out)
+deputy_status reference_load_standby(reference *ref, bool is_noise_floor, trial **out)
 {
     uint32_t count = ref->problem->gs->count;
     plan *whole = plan_create_range(count, 0, count, CPU, NULL, NULL);
@@ -265,60 +46,248 @@ static deputy_status load_standby(reference *ref, bool is_noise_floor, trial **o
     return status;
 }
 
-static deputy_status gather_samples(reference *ref, uint32_t wanted,
-                                    deputy_status (*add)(gathering *))
+const deputy_buffer *reference_outputs(const reference *ref, const trial *loaded, uint32_t count)
 {
-    trials_progress(ref->trials, "answering the samples on cpu");
-    gathering k = {ref, .buffers = POOL_NEW(&ref->pool, deputy_buffer, ref->tensor_count),
-                   .wanted = wanted};
-    deputy_status status = k.buffers ? load_standby(ref, false, &k.standby) : fail_memory();
-    if (status == DEPUTY_OK)
-        status = add(&k);
-    if (status == DEPUTY_OK)
-        find_least_norms(ref);
-    trials_release(ref->trials, k.standby);
+    for (uint32_t i = 0; i < count; i++) {
+        const deputy_tensor *tensor = &ref->problem->gs->graph->tensors[ref->tensors[i]];
+        ref->buffers[i] = (deputy_buffer){(void *)loaded->outputs[i], tensor->bytes, tensor->shape};
+    }
+    return ref->buffers;
+}
+
+/* ---- The judged tensors ---- */
+
+static void add_feed(reference *ref, int32_t tensor)
+{
+    const grouping *gs = ref->problem->gs;
+    const graph *g = gs->graph;
+    while (g->producer[tensor] != NO_NODE && gs->copied[g->producer[tensor]]) {
+        const deputy_node *node = &g->nodes[g->producer[tensor]];
+        if (!node_input(&g->view, node, 0))
+            return;
+        tensor = node->inputs[0];
+    }
+    for (uint32_t i = 0; i < ref->tensor_count; i++)
+        if (ref->tensors[i] == tensor)
+            return;
+    if (g->producer[tensor] != NO_NODE && g->tensors[tensor].type != DEPUTY_TYPE_OTHER)
+        ref->tensors[ref->tensor_count++] = tensor;
+}
+
+static deputy_status find_parts(reference *ref)
+{
+    criteria_destroy(ref->criteria);
+    return plan_criteria(ref->problem, NULL, ref->tensors, ref->tensor_count, &ref->criteria);
+}
+
+static deputy_status choose_tensors(reference *ref)
+{
+    const graph *g = ref->problem->gs->graph;
+    size_t most = g->view.output_count + g->view.tensor_count;
+    ref->tensors = POOL_NEW(&ref->pool, int32_t, most);
+    ref->buffers = POOL_NEW(&ref->pool, deputy_buffer, most);
+    if (ref->pool.failed)
+        return fail_memory();
+    for (uint32_t i = 0; i < g->view.output_count; i++)
+        ref->tensors[ref->tensor_count++] = g->outputs[i];
+    TRY(find_parts(ref));
+    for (uint32_t i = 0; i < ref->criteria->list.feed_count; i++)
+        add_feed(ref, ref->criteria->list.feeds[i]);
+    size_t bytes = 1 + graph_input_bytes(&g->view);
+    for (uint32_t i = 0; i < ref->tensor_count; i++)
+        bytes += g->tensors[ref->tensors[i]].bytes;
+    ref->room = (uint32_t)fmin(fmax((double)SAMPLES_BYTES / (double)bytes, 1), MAX_SAMPLES);
+    return find_parts(ref);
+}
+
+/* ---- Sources of samples ---- */
+
+typedef struct reading {
+    const reference *reference;
+    folder_visitor *visit;
+    void *user;
+    deputy_status status;
+} reading;
+
+static bool read_file(void *user, const char *name, const deputy_buffer *inputs)
+{
+    (void)name;
+    reading *r = user;
+    uint32_t count = r->reference->problem->first->count;
+    hash digest = sample_digest(inputs, count);
+    if (reference_has(r->reference, digest) || sample_is_constant(inputs, count))
+        return true;
+    sample *s = sample_create(inputs, count);
+    bool goes_on = true;
+    if (s) {
+        s->digest = digest;
+        s->is_real = true;
+    }
+    r->status = s ? r->visit(r->user, s, &goes_on) : fail_memory();
+    sample_release(s);
+    return r->status == DEPUTY_OK && goes_on;
+}
+
+deputy_status reference_read_folder(reference *ref, folder_visitor *visit, void *user)
+{
+    const options *o = ref->problem->options;
+    const graph *g = ref->problem->gs->graph;
+    if (!o->samples || !ref->problem->takes_model_inputs || ref->folder_is_held)
+        return DEPUTY_OK;
+    deputy_tensor *inputs = POOL_NEW(&ref->pool, deputy_tensor, g->view.input_count);
+    if (!inputs)
+        return fail_memory();
+    for (uint32_t i = 0; i < g->view.input_count; i++) {
+        inputs[i] = g->tensors[g->inputs[i]];
+        if (inputs[i].data) /* It decides a shape, so a file could not be trusted to keep it. */
+            return DEPUTY_OK;
+    }
+    reading r = {ref, visit, user, DEPUTY_OK};
+    deputy_status status = samples_read(o->samples, inputs, g->view.input_count,
+                                        (pixel_scale){o->mean, o->std}, read_file, &r);
+    if (status == DEPUTY_NO_MEMORY) /* What was judged without them would be stored. */
+        return status;
+    if (status != DEPUTY_OK)
+        journal_event(ref->problem->journal, DEPUTY_LOG_WARNING, "samples", NULL, "%s",
+                      status_message());
+    return r.status;
+}
+
+sample *reference_synthesize(reference *ref)
+{
+    uint64_t seed = ++ref->last_seed;
+    const sample *like =
+        ref->real_count ? ref->samples[(seed - 1) % ref->real_count] : ref->problem->first;
+    return synthetic_sample(ref->problem->gs->graph, like, seed);
+}
+
+uint8_t reference_adopt(reference *ref, sample *inputs, sample *answer, uint32_t nth)
+{
+    uint32_t at = ref->count < ref->room ? ref->count++ : ref->count - 1 - nth % ref->count;
+    ref->real_count += inputs->is_real;
+    ref->real_count -= ref->samples[at] && ref->samples[at]->is_real;
+    sample_release(ref->samples[at]);
+    sample_release(ref->answers[at]);
+    ref->samples[at] = sample_retain(inputs);
+    ref->answers[at] = sample_retain(answer);
+    return (uint8_t)at;
+}
+
+/* ---- The samples that are held ---- */
+
+typedef struct gathering {
+    reference *reference;
+    trial *standby;
+    uint32_t wanted;
+} gathering;
+
+/* A sample that the standby cannot answer is left out. */
+static deputy_status add_sample(void *user, sample *inputs, bool *out_goes_on)
+{
+    gathering *k = user;
+    reference *ref = k->reference;
+    trial_fault f;
+    TRY(trials_run(ref->trials, k->standby, inputs, &f));
+    if (f.rejection)
+        return DEPUTY_OK;
+    sample *answer =
+        sample_create(reference_outputs(ref, k->standby, ref->tensor_count), ref->tensor_count);
+    if (!answer)
+        return fail_memory();
+    reference_adopt(ref, inputs, answer, 0);
+    sample_release(answer);
+    *out_goes_on = ref->count < k->wanted;
+    return DEPUTY_OK;
+}
+
+/* Takes the samples over. */
+static deputy_status add_each(gathering *k, sample **samples, uint32_t count, bool only_real)
+{
+    deputy_status status = DEPUTY_OK;
+    for (uint32_t i = 0; i < count; i++) {
+        if (status == DEPUTY_OK && k->reference->count < k->reference->room &&
+            (samples[i]->is_real || !only_real))
+            status = add_sample(k, samples[i], &(bool){true});
+        sample_release(samples[i]);
+    }
     return status;
+}
+
+static deputy_status add_first_samples(gathering *k)
+{
+    reference *ref = k->reference;
+    sample *live[MAX_SAMPLES];
+    TRY(add_each(k, live, sample_set_take(ref->problem->samples, live), true));
+    if (ref->count < k->wanted)
+        TRY(reference_read_folder(ref, add_sample, k));
+    ref->folder_is_held = ref->count < k->wanted;
+    while (ref->real_count < ENOUGH_SAMPLES && ref->count < k->wanted &&
+           ref->last_seed < 2 * (uint64_t)k->wanted) {
+        sample *made = reference_synthesize(ref);
+        TRY(made ? add_each(k, &made, 1, false) : fail_memory());
+    }
+    return ref->count ? DEPUTY_OK : add_sample(k, ref->problem->first, &(bool){true});
 }
 
 static deputy_status answer_again(gathering *k)
 {
     reference *ref = k->reference;
+    sample *held[MAX_SAMPLES];
     uint32_t count = ref->count;
-    ref->count = ref->real_count = 0;
-    deputy_status status = DEPUTY_OK;
     for (uint32_t i = 0; i < count; i++) {
+        held[i] = ref->samples[i];
         sample_release(ref->answers[i]);
-        if (status == DEPUTY_OK)
-            status = add_sample(k, ref->samples[i]);
-        else
-            sample_release(ref->samples[i]);
+        ref->samples[i] = ref->answers[i] = NULL;
     }
-    TRY(status);
-    return ref->count ? DEPUTY_OK : fail(DEPUTY_FAILED, "cpu answers none of the samples");
+    ref->count = ref->real_count = 0;
+    return add_each(k, held, count, false);
 }
 
-static bool is_faint(const reference *ref, uint32_t k)
+static void find_usual_norms(reference *ref)
 {
-    double least_rms = FAINT * reference_rounding(ref, k);
-    difference all = {0};
-    for (uint32_t i = 0; least_rms > 0 && i < ref->count; i++) {
-        const void *answer = ref->answers[i]->buffers[k].data;
-        difference d =
-            difference_between(&ref->problem->gs->graph->tensors[ref->tensors[k]], answer, answer);
-        difference_add(&all, &d);
+    for (uint32_t k = 0; k < ref->criteria->list.count; k++) {
+        const output_part *p = &ref->criteria->list.parts[k];
+        double norms[MAX_SAMPLES];
+        for (uint32_t i = 0; i < ref->count; i++) {
+            const deputy_buffer *answer = &ref->answers[i]->buffers[p->output];
+            norms[i] = sqrt(compare_part(p, answer, answer).measures[MEASURE_WHOLE].scale);
+        }
+        criteria_set_evidence(ref->criteria, k,
+                              (part_evidence){NO_NOISE_FLOOR, median_of(norms, ref->count)});
     }
-    return all.reference_squares < least_rms * least_rms * (double)all.elements;
+}
+
+static deputy_status gather_samples(reference *ref, deputy_status (*add)(gathering *))
+{
+    trials_progress(ref->trials, "answering the samples on cpu");
+    uint32_t affordable = reference_affordable(ref, SAMPLES_NS);
+    gathering k = {ref, .wanted = affordable < ref->room ? affordable : ref->room};
+    TRY(reference_load_standby(ref, false, &k.standby));
+    deputy_status status = add(&k);
+    trials_release(ref->trials, k.standby);
+    TRY(status);
+    if (ref->count == 0)
+        return fail(DEPUTY_FAILED, "cpu answers none of the samples");
+    find_usual_norms(ref);
+    return DEPUTY_OK;
 }
 
 /* Where the samples show a detector nothing, a wrong target may agree with cpu that all is zero.
  * The scores behind those probabilities still tell them apart. */
-static deputy_status add_scores_of_faint_tensors(reference *ref)
+static deputy_status add_scores_of_faint_parts(reference *ref)
 {
     uint32_t answered = ref->tensor_count;
-    for (uint32_t k = 0; k < answered; k++)
-        if (is_faint(ref, k))
-            add_feed(ref, probability_node(ref->problem->gs->graph, ref->tensors[k])->inputs[0]);
-    return ref->tensor_count > answered ? gather_samples(ref, ref->count, answer_again) : DEPUTY_OK;
+    for (uint32_t k = 0; k < ref->criteria->list.count; k++) {
+        const output_part *p = &ref->criteria->list.parts[k];
+        double least = FAINT * sqrt((double)shape_elements(&p->place.shape));
+        if (p->kind == PART_MASK && p->step == 0 &&
+            ref->criteria->tolerances[k].evidence.usual_norm < least)
+            add_feed(ref, p->scores);
+    }
+    if (ref->tensor_count == answered)
+        return DEPUTY_OK;
+    TRY(find_parts(ref));
+    return gather_samples(ref, answer_again);
 }
 
 deputy_status reference_make(reference *ref)
@@ -326,26 +295,26 @@ deputy_status reference_make(reference *ref)
     if (ref->tensors)
         return DEPUTY_OK;
     TRY(choose_tensors(ref));
-    TRY(gather_samples(ref, samples_wanted(ref, SAMPLES_NS), add_first_samples));
-    return add_scores_of_faint_tensors(ref);
+    TRY(gather_samples(ref, add_first_samples));
+    return add_scores_of_faint_parts(ref);
 }
 
-deputy_status reference_widen(reference *ref)
+/* ---- The noise floor ---- */
+
+deputy_status reference_add_to_floor(reference *ref, trial *other, const sample *inputs,
+                                     const sample *answer)
 {
-    uint32_t wanted = samples_wanted(ref, SAMPLES_FOR_CURES_NS);
-    if (ref->count >= wanted || trials_are_late(ref->trials))
+    trial_fault f;
+    TRY(trials_run(ref->trials, other, inputs, &f));
+    if (f.rejection)
         return DEPUTY_OK;
-    ref->floor = NULL;
-    ref->floor_was_tried = false;
-    return gather_samples(ref, wanted, add_synthetic);
-}
-
-void reference_compare(const reference *ref, const trial *r, uint32_t i, difference *table)
-{
-    for (uint32_t k = 0; k < ref->tensor_count; k++)
-        table[i * ref->tensor_count + k] =
-            difference_between(&ref->problem->gs->graph->tensors[ref->tensors[k]], r->outputs[k],
-                               ref->answers[i]->buffers[k].data);
+    const deputy_buffer *got = reference_outputs(ref, other, ref->tensor_count);
+    for (uint32_t k = 0; k < ref->criteria->list.count; k++) {
+        const output_part *p = &ref->criteria->list.parts[k];
+        difference d = compare_part(p, &got[p->output], &answer->buffers[p->output]);
+        acceptance_add(&ref->floor[k], &ref->criteria->tolerances[k], &d);
+    }
+    return DEPUTY_OK;
 }
 
 deputy_status reference_measure_floor(reference *ref)
@@ -354,27 +323,24 @@ deputy_status reference_measure_floor(reference *ref)
         return DEPUTY_OK;
     ref->floor_was_tried = true;
     trials_progress(ref->trials, "measuring the noise floor");
-    difference *floor = POOL_NEW(&ref->pool, difference, ref->count * ref->tensor_count);
-    trial *r = NULL;
-    TRY(floor ? load_standby(ref, true, &r) : fail_memory());
-    /* Some models run only on the standby's kernels. They have no floor. */
-    bool works = r != NULL;
-    deputy_status status = DEPUTY_OK;
-    for (uint32_t i = 0; works && i < ref->count; i++) {
-        trial_fault f;
-        status = trials_run(ref->trials, r, ref->samples[i], &f);
-        works = status == DEPUTY_OK && !f.rejection;
-        if (works)
-            reference_compare(ref, r, i, floor);
-    }
-    ref->floor = works ? floor : NULL;
-    trials_release(ref->trials, r);
+    trial *other = NULL;
+    TRY(reference_load_standby(ref, true, &other));
+    if (!other) /* Some models run only on the standby's kernels. They have no floor. */
+        return DEPUTY_OK;
+    ref->floor = POOL_NEW(&ref->pool, error_tally, ref->criteria->list.count);
+    deputy_status status = ref->floor ? DEPUTY_OK : fail_memory();
+    for (uint32_t i = 0; status == DEPUTY_OK && i < ref->count; i++)
+        status = reference_add_to_floor(ref, other, ref->samples[i], ref->answers[i]);
+    trials_release(ref->trials, other);
     return status;
 }
 
-const sample *reference_sample(const reference *ref, uint32_t i)
+part_evidence reference_evidence(const reference *ref, uint32_t part_number)
 {
-    return i < ref->count ? ref->samples[i] : ref->problem->first;
+    const tolerance *t = &ref->criteria->tolerances[part_number];
+    return (part_evidence){ref->floor ? acceptance_floor(&ref->floor[part_number], t)
+                                      : NO_NOISE_FLOOR,
+                           t->evidence.usual_norm};
 }
 
 void reference_destroy(reference *ref)
@@ -383,5 +349,6 @@ void reference_destroy(reference *ref)
         sample_release(ref->samples[i]);
         sample_release(ref->answers[i]);
     }
+    criteria_destroy(ref->criteria);
     pool_free(&ref->pool);
 }

@@ -3,6 +3,7 @@
 #include "tune/search.h"
 
 #include "base/text.h"
+#include "tune/accept.h"
 #include "tune/race.h"
 #include "tune/solve.h"
 
@@ -230,10 +231,11 @@ static deputy_status choose(const search *s, const shortlist *f, const candidate
 
 /* Unless the plan is right, this narrows the choices. A failure is tried again before anything is
  * blamed for it. */
-static deputy_status judge(const search *s, plan *p, assessment *out, bool *out_is_right)
+static deputy_status judge(const search *s, plan *p, bool is_final, assessment *out,
+                           bool *out_is_right)
 {
     *out_is_right = false;
-    TRY(accuracy_assess(s->accuracy, p, NULL, out));
+    TRY(is_final ? accept_plan(s->accuracy, p, out) : accuracy_assess(s->accuracy, p, NULL, out));
     if (out->score <= 1) {
         bool has_defects = false;
         TRY(blame_hidden_defects(s->blame, p, out, &has_defects));
@@ -256,7 +258,7 @@ static deputy_status cure(const search *s, strategy how)
         plan *p = NULL;
         TRY(solve_plan(s->choices, how, s->choices->allowed, &p));
         assessment a;
-        deputy_status status = judge(s, p, &a, &is_right);
+        deputy_status status = judge(s, p, false, &a, &is_right);
         free(p);
         TRY(status);
     }
@@ -278,7 +280,7 @@ static deputy_status try_round(const search *s, shortlist *f, plan **out)
     trials_progress(s->trials, "checking the winner's answers");
     assessment a;
     bool is_right = false;
-    TRY(judge(s, winner->plan, &a, &is_right));
+    TRY(judge(s, winner->plan, true, &a, &is_right));
     if (is_right)
         return choose(s, f, winner, a.error, out);
     if (winner->strategy.greedy != NO_TARGET &&
@@ -286,8 +288,6 @@ static deputy_status try_round(const search *s, shortlist *f, plan **out)
         f->wrong[f->wrong_count] = describe(s, winner, a.error);
         f->wrong[f->wrong_count++].note = pool_text(&s->summary->pool, a.fault.text);
     }
-    if (a.fault.rejection == REJECTED_INACCURATE)
-        TRY(reference_widen(s->accuracy->reference));
     return cure(s, winner->strategy);
 }
 

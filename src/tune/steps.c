@@ -119,7 +119,8 @@ static deputy_status measure_and_search(steps *s, const search *parts)
     if (any_allowed || problem_pricing_backend(s->problem, CPU) != CPU || s->problem->power_meter)
         TRY(price_all(s, parts->blame));
     TRY(search_run(parts, &result->plan));
-    TRY(accuracy_conclude(parts->accuracy, result->plan, result->budgets, result->summary));
+    TRY(accuracy_conclude(parts->accuracy, result->plan, &result->criteria, result->summary));
+    result->real_samples = parts->accuracy->is_accepted ? ENOUGH_SAMPLES : 0;
     return survey_targets(s, parts->accuracy->reference);
 }
 
@@ -129,11 +130,10 @@ static deputy_status attempt(steps *s)
     tuned_plan *result = s->result;
     tuned_plan_clear(result);
     result->summary = plan_summary_create();
-    result->budgets = calloc(s->problem->gs->graph->view.output_count, sizeof(budget));
-    if (!result->summary || !result->budgets)
+    if (!result->summary)
         return fail_memory();
     reference ref = {.problem = s->problem, .trials = s->trials, .findings = &s->findings};
-    accuracy acc = {s->problem, s->trials, &s->findings, &ref, NULL};
+    accuracy acc = {s->problem, s->trials, &s->findings, &ref, .criteria = NULL};
     search parts = {s->trials,
                     &s->choices,
                     &acc,
@@ -192,8 +192,6 @@ static deputy_status hand_over_slices(steps *s)
 static deputy_status conclude(steps *s)
 {
     tuned_plan *result = s->result;
-    const accuracy_summary *judged = result->summary->region.accuracy;
-    result->real_samples = judged ? judged->real_samples : 0;
     result->standby_ns = s->findings.standby_ns;
     result->provisional = result->summary->region.provisional;
     result->marginal = findings_rest_on(&s->findings, EVIDENCE_MARGINAL);

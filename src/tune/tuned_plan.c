@@ -5,10 +5,10 @@
 void tuned_plan_clear(tuned_plan *tuned)
 {
     plan_summary_release(tuned->summary);
-    free(tuned->budgets);
+    criteria_destroy(tuned->criteria);
     free(tuned->plan);
     tuned->summary = NULL;
-    tuned->budgets = NULL;
+    tuned->criteria = NULL;
     tuned->plan = NULL;
 }
 

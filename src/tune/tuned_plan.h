@@ -2,18 +2,18 @@
 #ifndef DEPUTY_TUNE_TUNED_PLAN_H
 #define DEPUTY_TUNE_TUNED_PLAN_H
 
+#include "check/criteria.h"
 #include "plan/summary.h"
-#include "run/compare.h"
 #include "run/plan.h"
 
 typedef struct tuned_plan {
     grouping *grouping; /* Of the region for these shapes. */
     target_table table;
     plan *plan;
-    budget *budgets; /* For each of the region's outputs. */
+    criteria *criteria; /* For its calls. */
     plan_summary *summary;
     double standby_ns;
-    uint32_t real_samples; /* How many real inputs the plan has been right on. */
+    uint32_t real_samples; /* ENOUGH_SAMPLES once it has passed the acceptance test. */
     bool provisional;      /* Every timing overlapped a call. */
     bool marginal;         /* A target was passed over on thin evidence, so judge again later. */
     bool hurried;          /* Groups left a target untried, for want of time. */
@@ -29,7 +29,7 @@ typedef struct tuned_plan {
     bundle *blobs; /* The plan's slices, as the tuner compiled them. Or NULL. */
 } tuned_plan;
 
-/* Frees the plan, its budgets and its summary, so that others can be put in their place. */
+/* Frees the plan, its criteria and its summary, so that others can be put in their place. */
 void tuned_plan_clear(tuned_plan *tuned);
 void tuned_plan_destroy(tuned_plan *tuned); /* NULL is allowed. */
 

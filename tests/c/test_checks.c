@@ -1,10 +1,11 @@
-/* The executor's pure parts: the buffer plan, scans, comparisons, probation and drift. */
+/* The executor's pure parts: the buffer plan, scans, and drift. */
 #include "testing.h"
 
 #include "base/clock.h"
+#include "base/random.h"
+#include "graph/tensor.h"
 #include "run/drift.h"
 #include "run/layout.h"
-#include "run/probation.h"
 #include "run/scan.h"
 
 #include <math.h>
@@ -53,61 +54,6 @@ static void test_marks_show_an_output_that_is_partly_unwritten(void **state)
     }
 }
 
-static const deputy_tensor pair = {.type = DEPUTY_FLOAT32, .shape = {2, {1, 2}}};
-
-static difference between(float a, float b, float reference_a, float reference_b)
-{
-    return difference_between(&pair, (float[]){a, b}, (float[]){reference_a, reference_b});
-}
-
-static void test_differences(void **state)
-{
-    (void)state;
-    const budget b = {.least_norm = 50};
-    difference scaled = between(6, 8, 3, 4);
-    assert_true(budget_error(&b, &scaled) == 1 && budget_single_error(&b, &scaled) == 0.1);
-    assert_true(difference_cosine(&scaled) == 1 && difference_top1(&scaled) == 1);
-    difference swapped = between(4, 3, 3, 4);
-    assert_true(difference_cosine(&swapped) == 0.96 && difference_top1(&swapped) == 0);
-    difference agreed = between(NAN, INFINITY, NAN, INFINITY);
-    assert_true(budget_error(&b, &agreed) == 0);
-    difference overflowed = between(1, INFINITY, 1, 1e30F);
-    assert_true(isinf(budget_error(&b, &overflowed)));
-}
-
-static verdict judge_error(probation *p, float error, uint64_t input, bool real)
-{
-    difference d = between(1 + error, 0, 1, 0);
-    return probation_judge(p, &d, (hash){input, 1}, real).verdict;
-}
-
-static void test_probation_takes_eight_distinct_real_inputs(void **state)
-{
-    (void)state;
-    const budget b = {.pooled = 0.01, .single = 0.03};
-    pool memory = {0};
-    probation p;
-    probation_init(&p, &memory, &b, 1, 0);
-    for (uint64_t i = 0; i < 20; i++) {
-        assert_int_equal(judge_error(&p, 0, 1, true), WITHIN_BUDGET);
-        assert_int_equal(judge_error(&p, 0, 100 + i, false), WITHIN_BUDGET);
-    }
-    assert_int_equal(judge_error(&p, 0.02F, 2, true), OVER_BUDGET);
-    assert_false(probation_has_seen(&p, (hash){2, 1}));
-    assert_int_equal(judge_error(&p, 0.5F, 3, true), WRONG);
-    for (uint64_t i = 3; i <= 8; i++) {
-        assert_true(p.is_on);
-        assert_int_equal(judge_error(&p, 0, i, true), WITHIN_BUDGET);
-    }
-    assert_false(p.is_on);
-
-    probation_restart(&p);
-    for (uint64_t i = 1; i <= 8; i++)
-        assert_int_equal(judge_error(&p, 0.02F, i, true), i < 8 ? OVER_BUDGET : POOL_IS_OVER);
-    assert_true(p.is_on);
-    pool_free(&memory);
-}
-
 /* The slowdown that 100 calls lead to, if the plan and the standby take so many times as long. */
 static double slowdown(double plan, double standby, int every)
 {
@@ -135,8 +81,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_live_buffers_never_overlap_and_dead_ones_are_reused),
         cmocka_unit_test(test_marks_show_an_output_that_is_partly_unwritten),
-        cmocka_unit_test(test_differences),
-        cmocka_unit_test(test_probation_takes_eight_distinct_real_inputs),
         cmocka_unit_test(test_drift_is_told_from_a_busy_machine_and_from_spikes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

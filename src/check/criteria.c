@@ -1,0 +1,63 @@
+#include "check/criteria.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+static deputy_status fill(criteria *c, const criteria_request *request)
+{
+    TRY(parts_find(request->graph, request->tensors, request->tensor_count, &c->pool, &c->list));
+    pool scratch = {0};
+    const arithmetic *of = arithmetic_trace(request->graph, request->is_narrowed, &scratch);
+    c->tolerances = of ? POOL_NEW(&c->pool, tolerance, c->list.count) : NULL;
+    for (uint32_t i = 0; c->tolerances && i < c->list.count; i++) {
+        const output_part *p = &c->list.parts[i];
+        tolerance_terms terms = request->terms;
+        terms.arithmetic = of[p->source];
+        /* Whatever moved the part to the output may have rounded it, though not as its neighbours
+         * were computed. */
+        int32_t mover = request->graph->producer[request->tensors[p->output]];
+        if (p->step > 0)
+            terms.arithmetic = ARITHMETIC_QUANTIZED;
+        else if (terms.arithmetic == ARITHMETIC_FLOAT32 &&
+                 (arithmetic_of_type(p->tensor) == ARITHMETIC_NARROW ||
+                  (mover != NO_NODE && request->is_narrowed && request->is_narrowed[mover])))
+            terms.arithmetic = ARITHMETIC_NARROW;
+        terms.is_state = p->output < 64 && request->state_outputs >> p->output & 1;
+        c->tolerances[i] = tolerance_make(p, terms, (part_evidence){NO_NOISE_FLOOR, 0});
+    }
+    pool_free(&scratch);
+    return c->tolerances ? DEPUTY_OK : fail_memory();
+}
+
+deputy_status criteria_create(const criteria_request *request, criteria **out)
+{
+    *out = calloc(1, sizeof **out);
+    deputy_status status = *out ? fill(*out, request) : fail_memory();
+    if (status != DEPUTY_OK) {
+        criteria_destroy(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void criteria_destroy(criteria *c)
+{
+    if (c)
+        pool_free(&c->pool);
+    free(c);
+}
+
+void criteria_set_evidence(criteria *c, uint32_t part_number, part_evidence evidence)
+{
+    tolerance *t = &c->tolerances[part_number];
+    *t = tolerance_make(&c->list.parts[part_number], t->terms, evidence);
+}
+
+const char *criteria_label(const criteria *c, uint32_t part_number, char *text, size_t size)
+{
+    const output_part *p = &c->list.parts[part_number];
+    return p->name == p->tensor->name
+               ? text_format(text, size, "\"%s\"", p->name)
+               : text_format(text, size, "\"%s\" in \"%s\"", p->name, p->tensor->name);
+}

@@ -1,0 +1,30 @@
+/* All that one plan's answers are judged by: the parts of its outputs, and a tolerance for each. */
+#ifndef DEPUTY_CHECK_CRITERIA_H
+#define DEPUTY_CHECK_CRITERIA_H
+
+#include "check/tolerance.h"
+
+typedef struct criteria {
+    part_list list;
+    tolerance *tolerances;
+    pool pool;
+} criteria;
+
+typedef struct criteria_request {
+    const graph *graph;     /* It must outlive the criteria. */
+    const int32_t *tensors; /* The judged ones, starting with the graph's outputs. */
+    uint32_t tensor_count;
+    const bool *is_narrowed; /* As for arithmetic_trace. */
+    uint64_t state_outputs;  /* A bit for each output that comes back as an input. */
+    tolerance_terms terms;   /* But for `arithmetic` and `is_state`, which are each part's own. */
+} criteria_request;
+
+/* The tolerances start with no evidence. */
+MUST_CHECK deputy_status criteria_create(const criteria_request *request, criteria **out);
+void criteria_destroy(criteria *c); /* NULL is allowed. */
+void criteria_set_evidence(criteria *c, uint32_t part_number, part_evidence evidence);
+
+/* `"scores" in "y"`, or `"y"` if the part is all of its output. */
+const char *criteria_label(const criteria *c, uint32_t part_number, char *text, size_t size);
+
+#endif

@@ -1,0 +1,74 @@
+#include "check/tolerance.h"
+
+static const double base_budgets[] = {
+    [ARITHMETIC_FLOAT32] = 0.0005,
+    [ARITHMETIC_NARROW] = 0.01,
+    [ARITHMETIC_QUANTIZED] = 0.03,
+};
+
+#define CHOICES_BUDGET 0.03
+#define NEAR_TIES 2 /* So many changed choices prove nothing, however few there are in all. */
+#define OVER_FLOOR 1.3
+#define SINGLE_OVER_FLOOR 2.5
+#define CLEAR_MARGIN 4   /* A margin of so many times the noise is clear of it. */
+#define LEAST_NORM 0.1   /* Of the usual norm. */
+#define LEAST_STEPS 64   /* A quantised part's least norm, so that one step is a small error. */
+#define LEAST_ELEMENTS 8 /* Fewer values may all be near zero by chance. */
+#define NO_ERROR 1e-15   /* The budget of what must be exact, so that errors can be divided by it. \
+                          */
+
+static double base_budget(const output_part *p, const tolerance_terms *terms)
+{
+    if (part_is_discrete(p))
+        return p->kind == PART_EXACT ? 0 : CHOICES_BUDGET;
+    /* Rounding errors are independent, so those of regions in series add up in squares. */
+    return terms->is_state ? base_budgets[ARITHMETIC_FLOAT32]
+                           : base_budgets[terms->arithmetic] * sqrt(terms->share);
+}
+
+tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evidence evidence)
+{
+    tolerance t = {p->kind, terms, evidence, .base = fmax(base_budget(p, &terms), NO_ERROR)};
+    noise_floor floor = p->kind == PART_EXACT ? NO_NOISE_FLOOR : evidence.floor;
+    t.pooled = fmin(fmax(t.base, OVER_FLOOR * floor.pooled), MOST_BUDGET);
+    t.later = fmin(fmax(t.pooled, OVER_FLOOR * floor.upper), MOST_BUDGET);
+    /* A limit has to hold even if the regions' errors all point the same way. */
+    if (!isnan(terms.max_error) && !part_is_discrete(p))
+        t.base = t.pooled = t.later = fmax(terms.max_error * terms.share, NO_ERROR);
+    t.single = fmax(SINGLE_OVER_POOLED * t.later, SINGLE_OVER_FLOOR * floor.worst);
+    t.least_norm = fmax(LEAST_NORM * evidence.usual_norm, LEAST_STEPS * p->step);
+    return t;
+}
+
+difference tolerance_forgive(const tolerance *t, const difference *d)
+{
+    difference rest = *d;
+    ratio *changes = &rest.measures[MEASURE_CHANGES];
+    if (t->kind != PART_EXACT)
+        changes->error = fmax(changes->error - NEAR_TIES, 0);
+    return rest;
+}
+
+/* The quiet channels shrink with the rest, so their scales are raised by the same factor. */
+static double error_above(difference d, double least_norm)
+{
+    double whole = d.measures[MEASURE_WHOLE].scale;
+    double least = least_norm * least_norm;
+    if (whole >= least)
+        return fmax(difference_error(&d), d.lost_margin / CLEAR_MARGIN);
+    for (int m = 0; m < MEASURE_CHANGES; m++)
+        d.measures[m].scale = whole > 0 ? d.measures[m].scale / whole * least : least;
+    return fmax(difference_error(&d), d.lost_margin * sqrt(whole / least) / CLEAR_MARGIN);
+}
+
+double tolerance_single_error(const tolerance *t, const difference *d)
+{
+    return error_above(tolerance_forgive(t, d), t->least_norm);
+}
+
+double tolerance_answer_error(const tolerance *t, const difference *d)
+{
+    bool has_own_scale = t->kind == PART_VALUES && d->elements >= LEAST_ELEMENTS &&
+                         t->terms.arithmetic != ARITHMETIC_QUANTIZED;
+    return error_above(*d, has_own_scale ? 0 : t->least_norm);
+}
