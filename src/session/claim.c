@@ -269,11 +269,22 @@ deputy_status claim_direct(claim *c, int32_t node, direct **out)
     return status;
 }
 
+static double work_left_to_host(const claim *c)
+{
+    double work = 0;
+    for (uint32_t n = 0; n < c->graph->view.node_count; n++)
+        if (!c->listing->nodes[n].region && !c->graph->constant[n])
+            work += (double)c->listing->nodes[n].macs + (double)c->listing->nodes[n].weight_bytes;
+    return work;
+}
+
 void claim_close(claim *c)
 {
     if (!c)
         return;
     slot_table_forget_closed_regions(c->parts->table, c->listing->subgraph);
+    if (c->listing->subgraph == 0)
+        slot_table_set_host_work(c->parts->table, work_left_to_host(c));
     catalog_add(c->parts->catalog, c->listing);
     c->listing = NULL;
     destroy(c);

@@ -38,6 +38,7 @@ typedef struct slot_table {
     const options *options; /* The plans follow these. */
     region_record *regions;
     int regions_made;
+    double host_work; /* Of the main graph's nodes that are in no region. */
     conditions conditions;
     target_table targets; /* These are as the latest job found them. */
     allowance allowance;
@@ -91,6 +92,11 @@ void slot_table_set_progress(slot_table *t, const char *text);
 
 /* A model's call is counted at one region: the first that was called, of those that are open. */
 bool slot_table_leads_calls(slot_table *t, const region_record *r);
+
+/* The `gain_share` of a request to tune the region, reckoned from the nodes' work. */
+double slot_table_gain_share_locked(const slot_table *t, const region_record *r);
+/* Notes what a claim of the main graph has left to the host. */
+void slot_table_set_host_work(slot_table *t, double work);
 
 /* Takes the region over, and numbers it. */
 void slot_table_add_region(slot_table *t, region_record *r);

@@ -11,7 +11,6 @@
 
 #define SURVEY_SAMPLES 3
 #define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
-#define WINDOW_GROUPS 1024
 #define UNIT_GROUPS 3  /* An epilogue and two producers. */
 #define BATCH_UNITS 64 /* Devices limit the inputs and outputs of a slice. */
 
@@ -120,12 +119,8 @@ static void open_next_window(survey *v)
     while (v->exposed_count)
         v->place[v->exposed[--v->exposed_count]] = 0;
     size_t bytes = 0;
-    uint32_t count = 0;
-    for (v->first = v->end; v->end < v->gs->count && bytes < WINDOW_BYTES && count < WINDOW_GROUPS;
-         v->end++) {
-        count += v->chosen[v->end];
+    for (v->first = v->end; v->end < v->gs->count && bytes < WINDOW_BYTES; v->end++)
         bytes += v->chosen[v->end] ? expose_group(v, v->end) : 0;
-    }
 }
 
 static deputy_status copy_answers(survey *v, trial *loaded, sample **out)
