@@ -5,6 +5,7 @@ The device is sim:ideal, which computes as the host does, so every difference is
 """
 
 import argparse
+import contextlib
 import hashlib
 import json
 import multiprocessing
@@ -63,10 +64,8 @@ def steps(engine: Any) -> list[tuple[float, int]]:
 def yardstick(model: Model) -> list[Output]:
     samples, host = model.held_out(), hosts.load(model.path)
     wanted = other = stacked(host, samples)
-    try:
+    with contextlib.suppress(RuntimeError):  # Some ops exist only in the main kernel set.
         other = stacked(hosts.load(model.path, plain_kernels=True), samples)
-    except RuntimeError:
-        pass  # Some ops exist only in the main kernel set.
     budget = 0.03 if peers.is_quantized(model, host.host) else 0.01
     kinds = [answer.dtype.kind for answer in host.run(samples[0])]
     return [
@@ -171,7 +170,7 @@ def rates(rows: dict[str, Row]) -> str:
         "|---|---|---|",
         f"| Faults that were caught, of those that were caught or reached an answer "
         f"| {total['caught']} of {mattered}: {total['caught'] / max(mattered, 1):.1%} | 100% |",
-        f"| Models in which something was blamed without a fault | {len(accused)} of {len(done)} | 0 |",
+        f"| Models with anything blamed without a fault | {len(accused)} of {len(done)} | 0 |",
         "",
         f"| Fault | {' | '.join(outcome.capitalize() for outcome in OUTCOMES)} |",
         "|---" * (1 + len(OUTCOMES)) + "|",
