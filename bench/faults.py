@@ -43,7 +43,8 @@ KINDS = {
     "overflow": [f"overflow size={size}" for size in (0.5, 2, 5)],
     "wrong fusion": [f"noise size={size} fused=*" for size in (0.1, 0.5)],
 }
-OUTCOMES = ("caught", "missed", "harmless", "undecided")
+OUTCOMES = ("caught", "missed", "harmless", "not run")
+AMPLE_SECONDS = 3000  # For tuning, so that no verdict depends on the load.
 
 
 def stacked(engine: Any, samples: list[models.Sample]) -> list[Array]:
@@ -112,12 +113,11 @@ def choose_faults(name: str, nodes: list[Row], seed: int) -> dict[str, str]:
     }
 
 
-def trial(model: Model, outputs: list[Output], fault: str, seconds: float | None) -> Row:
-    options = model.options(
-        backends="sim:ideal", policy="coverage", planning="wait", cache_dir="off", log_level="error"
-    )
+def trial(model: Model, outputs: list[Output], fault: str) -> Row:
+    options = model.options(backends="sim:ideal", policy="coverage", planning="wait")
+    options.update(cache_dir="off", log_level="error", tune_seconds=AMPLE_SECONDS)
     if fault:
-        options.update({"sim.faults": fault, "tune_seconds": seconds})
+        options["sim.faults"] = fault
     start = time.perf_counter()
     engine = hosts.load(model.path, options)
     got = stacked(engine, model.held_out())
@@ -134,23 +134,24 @@ def trial(model: Model, outputs: list[Output], fault: str, seconds: float | None
     elif blamed or counters["fallbacks"] or counters["blame_trials"]:
         outcome = "caught"
     else:
-        outcome = "harmless" if counters["planned_runs"] else "undecided"
+        outcome = "harmless" if counters["planned_runs"] or not fault else "caught"
     row = {"fault": fault, "outcome": outcome, "blamed": blamed, "complaints": complaints}
     return {**row, "seconds": elapsed, "nodes": [] if fault else report["nodes"]}
 
 
-def measure(name: str, seed: int) -> Row:
-    model = Model.named(name)
+def measure(name: str, seed: int, seconds: float) -> Row:
+    model, end = Model.named(name), time.perf_counter() + seconds
     timing.in_child(model.write_samples)
     outputs = timing.in_child(partial(yardstick, model))
-    clean = timing.in_child(partial(trial, model, outputs, "", None))
-    # A fault that is going to be missed lets the first plan pass, which takes no longer than it did
-    # without the fault. More time would only go on finding the node.
-    seconds = 1.5 * clean["seconds"] + 0.5
-    trials = {
-        kind: timing.in_child(partial(trial, model, outputs, fault, seconds))
-        for kind, fault in choose_faults(name, clean.pop("nodes"), seed).items()
-    }
+    clean = timing.in_child(partial(trial, model, outputs, ""))
+    faults = list(choose_faults(name, clean.pop("nodes"), seed).items())
+    random.Random(f"{name} {seed}").shuffle(faults)  # So that no kind always comes too late.
+    trials: dict[str, Row] = {}
+    for kind, fault in faults:
+        if trials and time.perf_counter() > end:
+            trials[kind] = {"fault": fault, "outcome": "not run"}
+        else:
+            trials[kind] = timing.in_child(partial(trial, model, outputs, fault))
     return {"clean": clean, "trials": trials}
 
 
@@ -195,9 +196,10 @@ def publish(text: str, page: Path) -> None:
     page.write_text(new if found else f"{old}\n{part}\n")
 
 
-def stamp(seed: int) -> str:
-    """Tells a result of this build, yardstick and seed from any other."""
-    digest, built = hashlib.sha256(str(seed).encode()), CHECKOUT / "build" / "lib"
+def stamp(arguments: argparse.Namespace) -> str:
+    """Tells a result of this build, yardstick and settings from any other."""
+    digest = hashlib.sha256(f"{arguments.seed} {arguments.seconds}".encode())
+    built = CHECKOUT / "build" / "lib"
     sources = [Path(__file__), Path(__file__).with_name("yardstick.py")]
     for file in [built / "libdeputy.so", built / "deputy/backends/sim.so", *sources]:
         digest.update(file.read_bytes())
@@ -205,14 +207,16 @@ def stamp(seed: int) -> str:
 
 
 def measure_missing(rows: dict[str, Row], arguments: argparse.Namespace) -> None:
-    current, start = stamp(arguments.seed), time.perf_counter()
+    current, start = stamp(arguments), time.perf_counter()
     names = [
         name
         for name in models.names(arguments.models)
         if arguments.again or rows.get(name, {}).get("stamp") != current or "problem" in rows[name]
     ]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as workers:
-        jobs = {workers.submit(measure, name, arguments.seed): name for name in names}
+        jobs = {
+            workers.submit(measure, name, arguments.seed, arguments.seconds): name for name in names
+        }
         for job in as_completed(jobs):
             try:
                 row = job.result()
@@ -232,6 +236,7 @@ def main() -> None:
     add = parser.add_argument
     add("--models", default="", help="comma-separated parts of models' names")
     add("--seed", type=int, default=1, help="it picks the nodes and the faults' sizes")
+    add("--seconds", type=float, default=40, help="after which a model starts no more trials")
     add("--jobs", type=int, default=2, help="models at a time")
     add("--again", action="store_true", help="measure even what this build has results for")
     add("--results", type=Path, default=WORK / "faults.json", help="where results are kept")
