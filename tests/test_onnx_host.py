@@ -85,13 +85,13 @@ def test_a_quantised_op_keeps_its_quantisers_when_it_stays_with_the_host():
     assert kept == ["Conv", "DequantizeLinear", "DequantizeLinear", "QuantizeLinear"]
 
 
-def test_shapes_that_depend_on_values_stay_with_the_host():
+def test_shapes_that_depend_on_values_are_claimed():
     b = Builder()
     found = b.op("Neg", b.op("NonZero", b.op("Relu", b.input([6]))))
     shaped = b.op("Tanh", b.op("Reshape", b.input([6]), b.op("Abs", b.input([2], np.int64))))
     x = np.arange(6, dtype=np.float32)
     calls = [[x - shift, x, np.array(dims)] for shift, dims in [(2, [2, 3]), (9, [6, 1])]]
-    assert left_to_host(check(b.finish(found, shaped), *calls)).keys() == {"NonZero", "Reshape"}
+    assert left_to_host(check(b.finish(found, shaped), *calls)) == {}
 
 
 def test_a_shape_is_computed_in_the_region_that_uses_it():
@@ -112,7 +112,7 @@ def test_a_shape_from_an_earlier_region_is_data():
     model = b.finish(b.op("Expand", b.op("Sin", b.op("ReduceSum", first)), shape))
     calls = [[np.ones((rows, 4), np.float32), np.ones(1, np.float32)] for rows in (2, 5)]
     report = check(model, *calls, options={**CPU, "exclude_ops": "op:Sin"})
-    assert "only a call can tell" in left_to_host(report)["Expand"]
+    assert left_to_host(report).keys() == {"Sin"}
 
 
 def test_random_ops_stay_with_the_host_and_stay_random():
@@ -121,10 +121,12 @@ def test_random_ops_stay_with_the_host_and_stay_random():
     ours = hosts.load(b.finish(b.op("Add", b.input([8]), b.op("Neg", noise))), CPU)
     inputs = ours.random_inputs()
     assert not np.array_equal(ours.run(inputs), ours.run(inputs))
-    assert left_to_host(ours.report()) == {"RandomUniformLike": "its output is random"}
+    kept = left_to_host(ours.report())
+    assert kept.keys() == {"RandomUniformLike"}
+    assert "its output is random" in kept["RandomUniformLike"]
 
 
-def test_control_flow_reads_what_a_region_computed():
+def test_control_flow_reads_what_its_region_computed():
     b = Builder()
     captured = b.op("Tanh", b.input([3]))
 
@@ -135,10 +137,10 @@ def test_control_flow_reads_what_a_region_computed():
     chosen = b.op("If", b.input([], bool), then_branch=branch("Sin"), else_branch=branch("Neg"))
     calls = [[np.ones(3, np.float32), np.array(flag)] for flag in (True, False)]
     report = check(b.finish(b.op("Add", chosen, captured)), *calls)
-    assert left_to_host(report) == {"If": "it is control flow"}
+    assert {node["region"] for node in report["nodes"]} == {0}
 
 
-def test_strings_sequences_odd_types_and_high_ranks_stay_with_the_host():
+def test_strings_sequences_odd_types_and_high_ranks_never_leave_a_region():
     b = Builder(opset=21)
     x = b.op("Tanh", b.input([2]))
     text = b.op("Cast", x, to=TensorProto.STRING)
@@ -146,10 +148,10 @@ def test_strings_sequences_odd_types_and_high_ranks_stay_with_the_host():
     narrow = b.op("Cast", b.op("Cast", x, to=TensorProto.FLOAT8E4M3FN), to=TensorProto.FLOAT)
     deep = b.op("Sin", b.op("Reshape", x, np.array([1] * 8 + [2])))
     report = check(b.finish(text, b.op("Neg", item), b.op("Cos", narrow), deep))
-    claimed = {node["op"] for node in report["nodes"] if node["target"] != "host"}
-    assert claimed == {"Tanh", "Neg", "Cos"}
+    kept = sorted(node["op"] for node in report["nodes"] if node["target"] == "host")
+    assert kept == ["Cast", "Reshape", "Sin"]
     reasons = " ".join(node["reason"]["text"] for node in report["nodes"])
-    assert all(word in reasons for word in ["strings", "sequence", "element type 17", "rank 9"])
+    assert all(word in reasons for word in ["strings", "belongs with", "rank 9"])
 
 
 def test_a_local_function_is_claimed_once_the_host_has_inlined_it():

@@ -37,7 +37,7 @@ STALE = [[1, WIDTH], [3, WIDTH], [7, 7], [WIDTH], [], [1, "rows", WIDTH], ["rows
 
 
 class Program:
-    """A model from `x` and `state` to `next` and one inner tensor, all of them [rows, WIDTH]."""
+    """A model from `x` and `state` to `next`, all [rows, WIDTH], and to some of an inner tensor."""
 
     def __init__(self, seed):
         self.b = Builder(opset=18, seed=seed)
@@ -87,6 +87,43 @@ class Program:
         shared = self.weight(WIDTH)
         return self.b.op("If", "flag", then_branch=body("Add"), else_branch=body("Mul"))
 
+    def body(self, op, inputs, *operands):
+        """One node, whose result is the last output. A loop's also gives its condition back."""
+        at = f"body_after_{len(self.b.nodes)}"
+        names = [f"{at}_{name}" for name in inputs]
+        ports = [helper.make_tensor_value_info(name, kind, None if kind == TensorProto.FLOAT else []) for name, kind in zip(names, inputs.values(), strict=True)]
+        nodes = [helper.make_node(op, [names[-1], *operands], [at])]
+        results = [helper.make_tensor_value_info(at, TensorProto.FLOAT, None)]
+        if "go" in inputs:
+            nodes.append(helper.make_node("Identity", [f"{at}_go"], [f"{at}_again"]))
+            results.insert(0, helper.make_tensor_value_info(f"{at}_again", TensorProto.BOOL, []))
+        return helper.make_graph(nodes, at, ports, results)
+
+    def repeat(self, x, other):
+        inputs = {"turn": TensorProto.INT64, "go": TensorProto.BOOL, "carried": TensorProto.FLOAT}
+        trips = self.pick([np.int64(2), self.b.op("Cast", "flag", to=TensorProto.INT64)])
+        return self.b.op("Loop", trips, None, x, body=self.body("Sub", inputs, other))
+
+    def scan(self, x):
+        body = self.body("Mul", {"row": TensorProto.FLOAT}, self.weight(WIDTH))
+        return self.b.op("Scan", x, body=body, num_scan_inputs=1)
+
+    def select(self, x):
+        """Some values, whose count depends on `x` or on `flag`, and on no rounding."""
+        op = self.b.op
+        flat, mask = (op("Reshape", each, np.array([-1])) for each in (x, op("Greater", "x", np.float32(0))))
+        count = op("ReduceSum", op("Cast", mask, to=TensorProto.INT64))
+        few = op("Add", op("Cast", "flag", to=TensorProto.INT64), np.array([2]))
+        ways = [
+            lambda: op("Compress", flat, mask),
+            lambda: op("Gather", flat, op("NonZero", mask)),
+            lambda: op("Slice", flat, np.array([0]), count),
+            lambda: op("Slice", flat, np.array([0]), few),
+            lambda: op("Gather", flat, op("Range", np.int64(0), op("Squeeze", count), np.int64(3))),
+            lambda: op("Unique", op("Floor", op("Mul", "x", np.float32(4)))),
+        ]
+        return self.pick(ways)()
+
     def add_step(self, x, other):
         op, weight = self.b.op, self.weight
         steps = [
@@ -97,10 +134,16 @@ class Program:
             lambda: op("Relu", op("Add", op("MatMul", x, weight(WIDTH, WIDTH)), weight(WIDTH))),
             lambda: op("Gemm", x, weight(WIDTH, WIDTH), weight(WIDTH), transB=1),
             lambda: op("Gelu", x, domain="com.microsoft"),
-            lambda: op("Reshape", x, "shape"),  # The host keeps it, and cannot infer its shape.
+            lambda: op("Reshape", x, "shape"),  # The host cannot infer its shape.
             lambda: op("Reshape", x, "shape"),
             lambda: self.convolve(x),
             lambda: self.branch(x),
+            lambda: self.repeat(x, other),
+            lambda: self.scan(x),
+            lambda: op("Mul", x, op("ReduceSum", op("Tanh", self.select(other)), keepdims=0)),
+            lambda: op("SequenceAt", op("SequenceConstruct", other, x), np.int64(self.pick([0, 1]))),
+            lambda: op("Cast", op("Cast", x, to=TensorProto.STRING), to=TensorProto.FLOAT),
+            lambda: op("Reshape", op("Reshape", x, np.array([1] * 7 + [-1, WIDTH])), np.array([-1, WIDTH])),
         ]
         return self.pick(steps)()
 
@@ -119,8 +162,9 @@ class Program:
         # Every other node feeds this one, so the host alone may write it over an input.
         last = b.op("Tanh", values[-1], name="last")
         shown = self.pick(values[2:])
-        model = b.finish(self.declare(last, 0.3), self.declare(shown, 0.3))
-        model.graph.value_info.extend(self.declare(v, 0.3) for v in values[2:] if v != shown)
+        second = self.select(shown) if self.chance(0.3) else shown
+        model = b.finish(self.declare(last, 0.3), self.declare(second, 0.3))
+        model.graph.value_info.extend(self.declare(v, 0.3) for v in values[2:] if v != second)
         return model
 
     def configure(self, settings):
@@ -189,7 +233,7 @@ def check(seed, options):
             np.testing.assert_allclose(got, right, atol=1e-3, strict=True, err_msg=str(program))
     report = report_of(ours)
     # A real engine's rounding may rightly be refused, but the simulated one is exact.
-    assert options is OPENVINO or faults_of(ours) == set(), report["events"]
+    assert options is OPENVINO or faults_of(ours) <= {"other_shape"}, report["events"]
     return report["counters"]["planned_runs"]
 
 

@@ -198,7 +198,7 @@ static deputy_status finish(const request *q, invocation *inv, marshalled *p, re
         self.blob = inv->blob;
         out->blob_bytes = inv->blob_bytes;
         return invocation_check(inv);
-    } else if (q->op == INVOKE_SHAPES) {
+    } else if (q->op == INVOKE_SHAPES || q->op == INVOKE_RUN) {
         placed_buffer *outputs = (placed_buffer *)address_of(q->buffers) + q->input_count;
         for (uint32_t i = 0; i < q->output_count; i++)
             outputs[i].shape = inv->call->outputs[i].shape;

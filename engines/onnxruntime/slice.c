@@ -196,7 +196,8 @@ static deputy_status make_zeros(const ort_slice *s, int32_t t, const deputy_shap
 
 static bool writes_in_place(const ort_slice *s, const deputy_call *call, uint32_t output)
 {
-    return call->outputs[output].data && !s->passed_through[output];
+    const deputy_buffer *buffer = &call->outputs[output];
+    return buffer->data && buffer->shape.rank != DEPUTY_OPEN && !s->passed_through[output];
 }
 
 static deputy_status copy_out(const ort_slice *s, const OrtValue *value, deputy_call *call,
@@ -207,6 +208,12 @@ static deputy_status copy_out(const ort_slice *s, const OrtValue *value, deputy_
     TRY(ort_read_value(s->engine, value, &result));
     if (!to->data && call->allocate)
         TRY(call->allocate(call, output, &result.shape));
+    if (to->shape.rank == DEPUTY_OPEN) { /* The caller sees from the shape if it has fitted. */
+        to->shape = result.shape;
+        if (to->data && result.bytes && result.bytes <= to->bytes)
+            memcpy(to->data, result.data, result.bytes);
+        return DEPUTY_OK;
+    }
     if (result.bytes == 0)
         return DEPUTY_OK;
     if (!to->data || to->bytes != result.bytes)

@@ -132,7 +132,7 @@ deputy_status invocation_check(invocation *inv)
         return check_shapes(inv);
     case INVOKE_RUN:
         mend_int(&inv->call->device_ns, LONGEST_NS);
-        return DEPUTY_OK;
+        return check_shapes(inv);
     default:
         return DEPUTY_OK;
     }

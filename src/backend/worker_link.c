@@ -190,8 +190,10 @@ static deputy_status collect(worker_link *link, invocation *inv, const reply *an
                inv->result_bytes);
     const placed_buffer *outputs =
         (const placed_buffer *)link->scratch_map->data + inv->input_count;
-    for (uint32_t i = 0; inv->op == INVOKE_SHAPES && i < inv->output_count; i++)
-        inv->call->outputs[i].shape = outputs[i].shape;
+    for (uint32_t i = 0; i < inv->output_count; i++)
+        if (inv->op == INVOKE_SHAPES ||
+            (inv->op == INVOKE_RUN && inv->call->outputs[i].shape.rank == DEPUTY_OPEN))
+            inv->call->outputs[i].shape = outputs[i].shape;
     if (inv->call)
         inv->call->device_ns = answer->device_ns;
     inv->compiled = answer->compiled;

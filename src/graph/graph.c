@@ -206,6 +206,19 @@ size_t graph_output_bytes(const deputy_graph *view)
     return sum_bytes(view, view->outputs, view->output_count, false);
 }
 
+bool node_input_decides_shape(const deputy_node *node, uint32_t i)
+{
+    return node->flags & NODE_SIZED_BY_DATA || (i < 32 && node->shape_inputs >> i & 1);
+}
+
+bool graph_varies(const deputy_graph *view)
+{
+    for (uint32_t n = 0; n < view->node_count; n++)
+        if (view->nodes[n].flags & NODE_VARIES)
+            return true;
+    return false;
+}
+
 void graph_find_shape_inputs(const deputy_graph *view, bool *deciding)
 {
     for (uint32_t n = view->node_count; n-- > 0;) {
@@ -214,9 +227,9 @@ void graph_find_shape_inputs(const deputy_graph *view, bool *deciding)
         for (uint32_t i = 0; i < node->output_count; i++)
             passes_on |= node->outputs[i] != DEPUTY_NO_TENSOR && deciding[node->outputs[i]];
         passes_on &= !(node->flags & DEPUTY_NODE_READS_SHAPE);
-        for (uint32_t i = 0; i < node->input_count; i++)
+        for (uint32_t i = 0; i < node->input_count && !(node->flags & NODE_VARIES); i++)
             if (node->inputs[i] != DEPUTY_NO_TENSOR &&
-                (passes_on || (i < 32 && node->shape_inputs & 1U << i)))
+                (passes_on || node_input_decides_shape(node, i)))
                 deciding[node->inputs[i]] = true;
     }
 }

@@ -12,6 +12,17 @@
 #define MAX_NODES 1000000
 #define NO_NODE (-1)
 
+/* Flags beside deputy_node_flags, which only Deputy reads. */
+enum {
+    /* The shapes of a region's inputs do not decide those of the node's outputs, or one of its
+     * values is no plain tensor. Only cpu takes such a node. */
+    NODE_VARIES = 1 << 16,
+    NODE_SIZED_BY_DATA =
+        1 << 17, /* The values of every input decide its shapes, as NonZero's do. */
+};
+
+enum { RELEASED_TO_HOST = -1, RELEASED_AS_COPY = -2 };
+
 typedef struct graph {
     deputy_graph view; /* First, so that a view of ours leads back to its graph. */
     /* The view's arrays, for whoever creates the graph to fill in. */
@@ -33,6 +44,10 @@ typedef struct graph {
      * model declares, or NULL. Use graph_declared_position to find a tensor in it. */
     struct graph *declared;
     const int32_t *declared_tensor;
+
+    /* A host sets this in a model that release 0.1 cut into other regions: each node's region then,
+     * in the order in which they ran, or a RELEASED_ value. Bundles of that release need it. */
+    const int32_t *released_region;
 
     atomic_int references;
 } graph;
@@ -92,7 +107,9 @@ const char *node_label(const deputy_graph *view, const deputy_node *node);
 size_t node_weight_bytes(const deputy_graph *view, const deputy_node *node);
 size_t graph_input_bytes(const deputy_graph *view);
 size_t graph_output_bytes(const deputy_graph *view);
-/* Marks, in a zeroed array, each tensor whose values decide some shape. */
+bool node_input_decides_shape(const deputy_node *node, uint32_t i);
+bool graph_varies(const deputy_graph *view); /* One of its nodes has NODE_VARIES. */
+/* Marks, in a zeroed array, each tensor whose values decide a shape that does not vary. */
 void graph_find_shape_inputs(const deputy_graph *view, bool *deciding);
 bool graph_has_open_shapes(const deputy_graph *view);
 bool graph_is_quantized(const deputy_graph *view);

@@ -114,6 +114,7 @@ static void fill_group(builder *b, int32_t number)
     for (uint32_t k = 0; k < out->node_count; k++) { /* The list grows as copies are found. */
         const deputy_node *node = &view->nodes[b->nodes[k]];
         out->weight_bytes += node_weight_bytes(view, node);
+        out->varies |= node->flags & NODE_VARIES;
         for (uint32_t i = 0; i < node->input_count; i++)
             if (node->inputs[i] != DEPUTY_NO_TENSOR)
                 list_input(b, number, out, node->inputs[i]);
@@ -175,6 +176,13 @@ void grouping_destroy(grouping *gs)
     free(gs);
 }
 
+bool grouping_assumes_shape(const grouping *gs, int32_t t)
+{
+    int32_t n = gs->graph->producer[t];
+    return n != NO_NODE && !gs->copied[n] && gs->graph->nodes[n].flags & NODE_VARIES &&
+           !shape_is_open(&gs->graph->tensors[t].shape);
+}
+
 deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t count,
                              const int32_t *wanted, size_t wanted_count, graph **out)
 {
@@ -208,7 +216,8 @@ deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t c
             int32_t t = g->outputs[k];
             /* Engines refuse a model without outputs, which a slice of dead nodes would be. */
             bool last_chance = i + 1 == count && k + 1 == g->output_count && !part.output_count;
-            if (read_inside[t] < (int32_t)gs->readers[t] || last_chance)
+            if (read_inside[t] < (int32_t)gs->readers[t] || last_chance ||
+                grouping_assumes_shape(gs, t))
                 outputs[part.output_count++] = t;
         }
     }

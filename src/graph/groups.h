@@ -15,6 +15,7 @@ typedef struct group {
     int64_t macs;
     size_t weight_bytes;
     size_t activation_bytes;
+    bool varies; /* One of its nodes has NODE_VARIES. */
 } group;
 
 typedef struct grouping {
@@ -34,6 +35,10 @@ void grouping_destroy(grouping *gs);
  * that it computes. */
 MUST_CHECK deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t count,
                                         const int32_t *wanted, size_t wanted_count, graph **out);
+
+/* The tensor has a fixed shape that a call may contradict. Each slice that computes it has it as an
+ * output, so that the shape can be checked. */
+bool grouping_assumes_shape(const grouping *gs, int32_t t);
 
 static inline const deputy_node *group_node(const grouping *gs, uint32_t g)
 {

@@ -15,7 +15,7 @@ typedef struct shaping {
     int32_t *asked; /* The tensors that the engine is asked about next. */
     deputy_buffer *answers;
     uint32_t asked_count;
-    bool *folded; /* For each node. */
+    bool *folded, *varies; /* For each node. */
     pool pool;
 } shaping;
 
@@ -43,7 +43,7 @@ static deputy_status learn_shapes(shaping *s)
         /* An engine would no longer treat weights as constant if they were outputs. */
         bool is_weight = from != NO_NODE && g->constant[from] && g->tensors[t].shape.rank > 0 &&
                          !shape_is_open(&g->tensors[t].shape);
-        if (from != NO_NODE && !is_weight)
+        if (from != NO_NODE && !is_weight && g->tensors[t].type != DEPUTY_TYPE_OTHER)
             s->asked[s->asked_count++] = (int32_t)t;
     }
     TRY(ask(s, s->context->find_shapes));
@@ -51,11 +51,13 @@ static deputy_status learn_shapes(shaping *s)
         s->shaped->tensors[s->asked[i]].shape = s->answers[i].shape;
     for (uint32_t i = 0; i < g->view.input_count; i++)
         s->shaped->tensors[g->inputs[i]].shape = s->context->inputs[i].shape;
+    TRY(varying_open_tensors(g, s->context->evidence, s->shaped->tensors, s->varies));
     for (uint32_t t = 0; t < g->view.tensor_count; t++) {
         deputy_tensor *tensor = &s->shaped->tensors[t];
+        bool may_be_open = g->producer[t] != NO_NODE && s->varies[g->producer[t]];
         if (!tensor->data)
             tensor->bytes = shape_bytes(tensor->type, &tensor->shape);
-        if (shape_is_open(&tensor->shape) || tensor->bytes > MAX_TENSOR_BYTES)
+        if ((shape_is_open(&tensor->shape) && !may_be_open) || tensor->bytes > MAX_TENSOR_BYTES)
             return fail(DEPUTY_UNSUPPORTED, "tensor \"%s\" has no fixed shape within 4 GiB",
                         tensor->name);
     }
@@ -119,7 +121,7 @@ static deputy_status fold_shape_arithmetic(shaping *s)
         marks[g->outputs[i]] |= IS_OUTPUT;
     s->asked_count = 0;
     for (uint32_t n = 0; n < g->view.node_count; n++) {
-        s->folded[n] = can_fold(s, n, marks);
+        s->folded[n] = !s->varies[n] && can_fold(s, n, marks);
         for (uint32_t i = 0; s->folded[n] && i < g->nodes[n].output_count; i++) {
             int32_t t = g->nodes[n].outputs[i];
             if (t == DEPUTY_NO_TENSOR)
@@ -158,7 +160,9 @@ static deputy_status keep_unfolded_nodes(const shaping *s, graph_builder *out)
     for (int32_t n = 0; n < (int32_t)g->view.node_count; n++) {
         if (s->folded[n])
             continue;
-        graph_builder_keep_node(out, &g->nodes[n], n);
+        deputy_node node = g->nodes[n];
+        node.flags |= s->varies[n] ? NODE_VARIES : 0;
+        graph_builder_keep_node(out, &node, n);
         *origins++ = n;
     }
     return DEPUTY_OK;
@@ -170,6 +174,7 @@ static deputy_status shape(shaping *s, graph_builder *out)
     s->answers = POOL_NEW(&s->pool, deputy_buffer, view->tensor_count);
     s->asked = POOL_NEW(&s->pool, int32_t, view->tensor_count);
     s->folded = POOL_NEW(&s->pool, bool, view->node_count);
+    s->varies = POOL_NEW(&s->pool, bool, view->node_count);
     if (s->pool.failed)
         return fail_memory();
     TRY(graph_builder_open(out, s->region));

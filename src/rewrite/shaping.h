@@ -1,9 +1,10 @@
-/* The first pass: a region for one set of input shapes. Every tensor gets a fixed shape, and the
- * arithmetic on shapes becomes constants. Slices are cut from the result. */
+/* The first pass: a region for one set of input shapes. Every tensor gets a fixed shape, unless
+ * it varies, and the arithmetic on shapes becomes constants. Slices are cut from the result. */
 #ifndef DEPUTY_REWRITE_SHAPING_H
 #define DEPUTY_REWRITE_SHAPING_H
 
 #include "rewrite/variant.h"
+#include "rewrite/varying.h"
 
 /* Only an engine can tell the inner shapes, since those that a model declares are mere hints. */
 typedef struct shaping_context {
@@ -14,6 +15,7 @@ typedef struct shaping_context {
                                  deputy_buffer *outputs);
     deputy_status (*find_values)(struct shaping_context *self, graph *probe,
                                  deputy_buffer *outputs);
+    varying_evidence evidence;
 } shaping_context;
 
 /* It takes a shaping_context. Its graph keeps the region's tensors at their positions, and has its

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define CALLS_BETWEEN_WATCHES 64
+#define LEAST_MISFITS 3
+#define CALLS_FOR_A_MISFIT 10
 
 typedef struct planned_call {
     executor *executor;
@@ -116,19 +118,32 @@ static bool earn_spot_check(planned_call *p)
     return is_due && s && spot_offer(s, p->call);
 }
 
+/* After a comparison the host has made the outputs in the standby's shapes, for good. */
+static bool can_deliver(const planned_call *p)
+{
+    const runner *r = p->executor->runner;
+    for (uint32_t i = 0; p->outcome->compared && i < r->output_count; i++) {
+        deputy_buffer answer = lane_buffer(r, p->lane, r->outputs[i]);
+        if (shape_is_open(&r->crossings[r->outputs[i]].tensor->shape) &&
+            !shape_equal(&answer.shape, &p->call->outputs[i].shape))
+            return false;
+    }
+    return true;
+}
+
 static deputy_status deliver(planned_call *p)
 {
     const runner *r = p->executor->runner;
     for (uint32_t i = 0; i < r->output_count; i++) {
         const deputy_tensor *tensor = r->crossings[r->outputs[i]].tensor;
-        const void *answer = p->lane->address[r->outputs[i]];
+        deputy_buffer answer = lane_buffer(r, p->lane, r->outputs[i]);
         deputy_buffer *output = &p->call->outputs[i];
         if (!output->data && p->call->allocate && !p->outcome->compared)
-            TRY(p->call->allocate(p->call, i, &tensor->shape));
-        if (output->bytes < tensor->bytes || (!output->data && tensor->bytes))
+            TRY(p->call->allocate(p->call, i, &answer.shape));
+        if (output->bytes < answer.bytes || (!output->data && answer.bytes))
             return fail(DEPUTY_INVALID, "the buffer for \"%s\" is too small", tensor->name);
-        if (output->data != answer && tensor->bytes)
-            memcpy(output->data, answer, tensor->bytes);
+        if (output->data != answer.data && answer.bytes)
+            memcpy(output->data, answer.data, answer.bytes);
     }
     return DEPUTY_OK;
 }
@@ -181,7 +196,7 @@ static deputy_status finish_call(planned_call *p, compiled *standby)
         learn_from_comparison(p, agrees);
     }
     account(p);
-    if (!agrees)
+    if (!agrees || !can_deliver(p))
         return DEPUTY_OK;
     TRY(deliver(p));
     p->outcome->planned = true;
@@ -205,12 +220,33 @@ static deputy_status compile_once(executor *e, fault *out_fault)
     return status;
 }
 
+/* Says whether the run may have stopped at a shape that was assumed, which is no backend's fault.
+ */
+static bool note_misfits(executor *e, const lane *l)
+{
+    const runner *r = e->runner;
+    bool any = false;
+    for (uint32_t c = 0; c < r->crossing_count; c++) {
+        if (l->misfits[c])
+            e->has_misfitted[r->crossings[c].tensor - r->grouping->graph->tensors] = true;
+        any |= l->misfits[c];
+    }
+    return any;
+}
+
+/* A rare shape is cheaper on the standby than a plan that leaves all after it to cpu. */
+static bool misfits_are_common(executor *e)
+{
+    int64_t count = ++e->misfit_calls;
+    return count >= LEAST_MISFITS && count * CALLS_FOR_A_MISFIT > e->good_calls;
+}
+
 deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, outcome *out)
 {
     *out = (outcome){.slice = NO_SLICE};
     planned_call p = {.executor = e, .call = call, .outcome = out, .standby_ns = NAN};
     fault m = {NO_SLICE, "no_memory"};
-    bool has_bad_index = false;
+    bool has_bad_index = false, has_misfit = false;
     deputy_status status = compile_once(e, &m);
     if (status == DEPUTY_OK)
         status = runner_enter(e->runner, &p.lane);
@@ -220,6 +256,7 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
         status = runner_run(e->runner, p.lane, call->inputs, call->outputs, &m);
         deputy_status answered = status == DEPUTY_OK ? finish_call(&p, standby) : DEPUTY_OK;
         has_bad_index = p.lane->has_bad_index;
+        has_misfit = status != DEPUTY_OK && note_misfits(e, p.lane);
         runner_leave(e->runner, p.lane);
         if (status == DEPUTY_OK)
             return answered;
@@ -231,10 +268,13 @@ deputy_status executor_run(executor *e, compiled *standby, deputy_call *call, ou
     /* If the standby fails too then the input is at fault, such as an index out of range. */
     deputy_status answered = compiled_run(standby, call, NO_LIMIT, NULL);
     if (answered == DEPUTY_OK)
-        journal_fallback(e->journal, m.kind, target_of(e, m.slice), "%s; answered from cpu", cause);
+        journal_fallback(e->journal, has_misfit ? "other_shape" : m.kind, target_of(e, m.slice),
+                         "%s; answered from cpu", cause);
     if (executor_lost_worker(status) ||
-        (status != DEPUTY_BUSY && !has_bad_index && answered == DEPUTY_OK))
+        (status != DEPUTY_BUSY && !has_bad_index && !has_misfit && answered == DEPUTY_OK))
         *out = (outcome){.fault = FAULT_FAILED, .slice = m.slice, .status = status};
+    if (has_misfit && answered == DEPUTY_OK && misfits_are_common(e))
+        out->varying = e->has_misfitted;
     out->fell_back = answered == DEPUTY_OK;
     return answered;
 }

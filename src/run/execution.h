@@ -22,6 +22,8 @@ struct executor {
     bool spot_has_failed;
     atomic_bool is_compiled;
     _Atomic int64_t good_calls;
+    _Atomic int64_t misfit_calls;   /* A tensor did not have the shape that was assumed. */
+    atomic_bool *has_misfitted;     /* For each tensor. */
     atomic_bool has_gone_unchecked; /* Until a call has, no worker is started for spot checks. */
 
     pthread_mutex_t lock;

@@ -27,6 +27,7 @@ static deputy_status set_up(executor *e, const environment *env, const executor_
     e->differences =
         POOL_NEW(&e->pool, difference, (size_t)(MAX_LANES + 1) * e->criteria->list.count);
     e->envelopes = envelopes_create(r, &e->pool);
+    e->has_misfitted = POOL_NEW(&e->pool, atomic_bool, r->grouping->graph->view.tensor_count);
     e->copied = POOL_NEW(&e->pool, bool, r->crossing_count);
     probation_init(&e->probation, &e->pool, e->criteria, request->is_accepted);
     if (e->pool.failed)

@@ -29,6 +29,9 @@ typedef struct outcome {
     double error; /* If it was compared. */
     bool probation_ended;
     bool needs_watching; /* executor_watch has something to do. */
+    /* NULL, or for each tensor: its shape so often differs from the plan's that the region should
+     * be planned without counting on it. It lasts as long as the executor. */
+    const atomic_bool *varying;
 } outcome;
 
 /* Calls no engine in this process unless `isolation` is none. */

@@ -1,7 +1,8 @@
-/* Runs a runner's slices in one lane. Nothing is allocated once the lane exists. */
+/* Runs a runner's slices in one lane. Once the lane exists, only open tensors allocate. */
 #include "backend/queue.h"
 #include "run/runner.h"
 #include "run/scan.h"
+#include "run/varying.h"
 
 #include <string.h>
 
@@ -11,7 +12,9 @@ static deputy_status furnish(runner *r, lane *l)
         l->address = POOL_NEW(&r->pool, void *, r->crossing_count);
         l->levels = POOL_NEW(&r->pool, tensor_level, r->crossing_count);
         l->times = POOL_NEW(&r->pool, step_time, r->step_count);
-        if (l->address && l->levels && l->times)
+        l->open_tensors = POOL_NEW(&r->pool, open_tensor, r->crossing_count);
+        l->misfits = POOL_NEW(&r->pool, bool, r->crossing_count);
+        if (l->address && l->levels && l->times && l->open_tensors && l->misfits)
             l->buffers = POOL_NEW(&r->pool, deputy_buffer, r->crossing_count);
     }
     return l->buffers ? shared_memory_create(r->bytes, false, &l->memory) : fail_memory();
@@ -45,7 +48,7 @@ void runner_leave(runner *r, lane *l)
 
 static bool can_use_in_place(const runner *r, const crossing *c, const deputy_buffer *buffer)
 {
-    if (!buffer->data || buffer->bytes < c->tensor->bytes)
+    if (!buffer->data || buffer->bytes < c->tensor->bytes || shape_is_open(&c->tensor->shape))
         return false;
     return !c->remote || ((uintptr_t)buffer->data % r->alignment == 0 &&
                           shared_memory_find(buffer->data, c->tensor->bytes));
@@ -69,6 +72,7 @@ static void bind(runner *r, lane *l, const deputy_buffer *inputs, const deputy_b
                                        : outputs && c->output >= 0 ? &outputs[c->output]
                                                                    : NULL;
         bool in_place = callers && can_use_in_place(r, c, callers);
+        l->misfits[i] = false;
         l->address[i] = in_place ? callers->data : lane_home(r, l, i);
         if (!callers || c->input < 0)
             continue;
@@ -82,10 +86,9 @@ deputy_call lane_call(const runner *r, lane *l, uint32_t slice)
 {
     const step *st = &r->steps[slice];
     uint32_t input_count = st->graph->view.input_count;
-    for (uint32_t i = 0; i < input_count + st->graph->view.output_count; i++) {
-        const deputy_tensor *tensor = r->crossings[st->crossings[i]].tensor;
-        l->buffers[i] = (deputy_buffer){l->address[st->crossings[i]], tensor->bytes, tensor->shape};
-    }
+    for (uint32_t i = 0; i < input_count + st->graph->view.output_count; i++)
+        l->buffers[i] = i < input_count ? lane_buffer(r, l, st->crossings[i])
+                                        : varying_room(r, l, st->crossings[i]);
     return (deputy_call){.inputs = l->buffers,
                          .outputs = l->buffers + input_count,
                          .host_run = l->application ? l->application->host_run : NULL,
@@ -156,7 +159,9 @@ static deputy_status run_step(runner *r, lane *l, uint32_t s, timeout limit, fau
         !device_queue_enter(queue, &(queue_ticket){st->expected_ns, st->rest_ns, r->standby_ns}))
         return fail(DEPUTY_BUSY, "its queue would have made the call late");
     int64_t start = clock_now();
-    deputy_status status = compiled_run(st->slice.compiled, &call, limit, &time->engine_ns);
+    deputy_status status = st->varies
+                               ? varying_run(r, l, st, &call, limit, &time->engine_ns)
+                               : compiled_run(st->slice.compiled, &call, limit, &time->engine_ns);
     if (queue)
         device_queue_leave(queue);
     out_fault->kind = status == DEPUTY_OK ? "unwritten" : status_name(status);

@@ -54,9 +54,11 @@ static deputy_status find_values(shaping_context *self, graph *probe, deputy_buf
 }
 
 deputy_status region_shape(const environment *env, backend *cpu, graph *region,
-                           const sample *inputs, graph **out)
+                           const sample *inputs, varying_evidence evidence, graph **out)
 {
-    engine e = {{.find_shapes = find_shapes, .find_values = find_values}, .env = env, .cpu = cpu};
+    engine e = {{.evidence = evidence, .find_shapes = find_shapes, .find_values = find_values},
+                .env = env,
+                .cpu = cpu};
     variant shaped = variant_of(region);
     deputy_buffer *shared = NULL;
     shared_memory *memory = NULL;

@@ -1,7 +1,10 @@
 /* Builds a runner. lane.c runs it. */
 #include "run/runner.h"
 
+#include "run/varying.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #define NO_CROSSING UINT32_MAX
 
@@ -14,7 +17,8 @@ static uint32_t add_crossing(runner *r, uint32_t *crossing_of, int32_t t, int pr
 {
     const deputy_tensor *tensor = &r->grouping->graph->tensors[t];
     uint32_t first = producer == NO_SLICE ? 0 : (uint32_t)producer;
-    r->crossings[r->crossing_count] = (crossing){tensor, -1, -1, producer, false, false};
+    r->crossings[r->crossing_count] =
+        (crossing){tensor, -1, -1, producer, .is_assumed = grouping_assumes_shape(r->grouping, t)};
     r->live_ranges[r->crossing_count] = (live_range){tensor->bytes, first, first, 0};
     return crossing_of[t] = r->crossing_count++;
 }
@@ -26,6 +30,7 @@ static deputy_status connect_step(runner *r, uint32_t *crossing_of, uint32_t s)
     st->crossings = POOL_NEW(&r->pool, uint32_t, view->input_count + view->output_count);
     if (!st->crossings)
         return fail_memory();
+    st->varies = graph_varies(view);
     for (uint32_t i = 0; i < view->input_count + view->output_count; i++) {
         bool is_input = i < view->input_count;
         int32_t own = is_input ? view->inputs[i] : view->outputs[i - view->input_count];
@@ -84,6 +89,23 @@ static deputy_status cut_step(runner *r, const runner_request *request, uint32_t
                           request->outputs, request->output_count, &st->graph);
 }
 
+/* A shape that was assumed may have been folded into an earlier slice, so it is checked before the
+ * region's outputs count, even if its slice comes after them. */
+static uint32_t slices_that_must_run(const runner_request *request)
+{
+    const grouping *gs = request->grouping;
+    const plan *p = request->plan;
+    if (request->output_count < gs->graph->view.output_count ||
+        memcmp(request->outputs, gs->graph->outputs,
+               gs->graph->view.output_count * sizeof(int32_t)) != 0)
+        return 0;
+    for (uint32_t s = p->slice_count; s > 0; s--)
+        for (uint32_t i = 0; i < p->slices[s - 1].count; i++)
+            if (gs->groups[p->order[p->slices[s - 1].first + i]].varies)
+                return s;
+    return 0;
+}
+
 static deputy_status connect_steps(runner *r, const runner_request *request, uint32_t *crossing_of,
                                    fault *out_fault)
 {
@@ -95,7 +117,9 @@ static deputy_status connect_steps(runner *r, const runner_request *request, uin
             r->crossings[add_crossing(r, crossing_of, view->inputs[i], NO_SLICE)].input = (int)i;
 
     uint32_t found = 0;
-    for (uint32_t s = 0; s < request->plan->slice_count && found < r->output_count; s++) {
+    uint32_t least = slices_that_must_run(request);
+    for (uint32_t s = 0; s < request->plan->slice_count && (found < r->output_count || s < least);
+         s++) {
         deputy_status status = cut_step(r, request, s);
         if (status != DEPUTY_OK) {
             *out_fault =
@@ -193,6 +217,7 @@ void runner_release_remote(runner *r)
 {
     release_steps(r, false);
     for (int i = 0; i < MAX_LANES; i++) {
+        varying_free(r, &r->lanes[i]);
         shared_memory_free(r->lanes[i].memory);
         r->lanes[i].memory = NULL;
     }

@@ -16,11 +16,12 @@
 /* A tensor that enters the region, leaves it, or crosses a cut. */
 typedef struct crossing {
     const deputy_tensor *tensor;
-    int input;    /* Which of the region's it is, or -1. */
-    int output;   /* Which of the runner's it is, or -1. */
-    int producer; /* A slice, or NO_SLICE. */
-    bool foreign; /* A target other than cpu reads or writes it. */
-    bool remote;  /* So it must be in shared memory: it is foreign, or cpu is in a worker. */
+    int input;       /* Which of the region's it is, or -1. */
+    int output;      /* Which of the runner's it is, or -1. */
+    int producer;    /* A slice, or NO_SLICE. */
+    bool foreign;    /* A target other than cpu reads or writes it. */
+    bool remote;     /* So it must be in shared memory: it is foreign, or cpu is in a worker. */
+    bool is_assumed; /* As grouping_assumes_shape. */
 } crossing;
 
 typedef struct step {
@@ -31,6 +32,7 @@ typedef struct step {
     uint32_t *crossings;        /* The graph's inputs, then its outputs. */
     index_limits *index_checks; /* Each one's `tensor` is a position among the graph's inputs. */
     uint32_t index_check_count;
+    bool varies; /* As graph_varies. */
     int64_t timeout_ns;
     int64_t expected_ns, rest_ns;
 } step;
@@ -41,11 +43,19 @@ typedef struct step_time {
     int64_t device_ns;
 } step_time;
 
+/* A crossing whose shape is open, as of the latest run. */
+typedef struct open_tensor {
+    shared_memory *memory;
+    deputy_shape shape;
+} open_tensor;
+
 typedef struct lane {
     shared_memory *memory;
-    void **address;       /* For each crossing, in the latest run. */
-    tensor_level *levels; /* For each foreign crossing, in the latest run. */
-    int64_t scan_ns;      /* What those levels and the checks of indices took. */
+    void **address;            /* For each crossing, in the latest run. */
+    tensor_level *levels;      /* For each foreign crossing, in the latest run. */
+    int64_t scan_ns;           /* What those levels and the checks of indices took. */
+    open_tensor *open_tensors; /* For each crossing. */
+    bool *misfits;             /* For each crossing: the run stopped, perhaps for its shape. */
     step_time *times;
     deputy_buffer *buffers;
     const deputy_call
@@ -110,6 +120,19 @@ MUST_CHECK deputy_status runner_warm_up(runner *r, lane *l, uint32_t slice, faul
 
 /* The slice's buffers as of the latest run in this lane, valid until the lane is next used. */
 deputy_call lane_call(const runner *r, lane *l, uint32_t slice);
+
+/* A crossing's data, size and shape in the latest run. An open one is empty before the first. */
+static inline deputy_buffer lane_buffer(const runner *r, const lane *l, uint32_t c)
+{
+    const deputy_tensor *tensor = r->crossings[c].tensor;
+    const open_tensor *own = &l->open_tensors[c];
+    if (own->memory)
+        return (deputy_buffer){own->memory->data, shape_bytes(tensor->type, &own->shape),
+                               own->shape};
+    return (deputy_buffer){l->address[c], tensor->bytes,
+                           tensor->shape.rank == DEPUTY_OPEN ? (deputy_shape){.rank = 1}
+                                                             : tensor->shape};
+}
 
 static inline void *lane_home(const runner *r, const lane *l, uint32_t c)
 {

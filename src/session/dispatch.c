@@ -144,6 +144,8 @@ static void act_on_outcome_locked(visit *v)
         recovery_after_fault_locked(v->table, v->record, what);
         return;
     }
+    if (what->varying)
+        region_record_note_varying(v->region, what->varying);
     if (what->planned)
         recovery_after_good_call_locked(v->table, v->record, what->compared);
     if (what->probation_ended)

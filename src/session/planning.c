@@ -114,6 +114,7 @@ static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan *
     tuning_request request = {
         .mode = mode,
         .region = j->record->region->graph,
+        .seen_varying = j->record->seen_varying,
         .samples = &j->record->samples,
         .takes_model_inputs = j->record->region->takes_model_inputs,
         .passes_over_bundle =

@@ -5,6 +5,7 @@
 #include "report/limits.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define NODE_OVERHEAD 1000 /* So that a region of small or open shapes still gets a share. */
 
@@ -27,7 +28,8 @@ deputy_status region_record_create(backend *cpu, graph *g, int threads, region_r
     if (!r)
         return fail_memory();
     r->decides_shapes = calloc(g->view.tensor_count + 1, sizeof *r->decides_shapes);
-    deputy_status status = r->decides_shapes ? backend_compile(cpu, &(slice_request){g, 0, threads},
+    r->seen_varying = calloc(g->view.tensor_count + 1, sizeof *r->seen_varying);
+    deputy_status status = r->decides_shapes && r->seen_varying ? backend_compile(cpu, &(slice_request){g, 0, threads},
                                                                NO_LIMIT, &r->standby)
                                              : fail_memory();
     if (status != DEPUTY_OK) {
@@ -49,13 +51,14 @@ void region_record_destroy(region_record *r)
     graph_release(r->graph);
     region_snapshot_release(r->final_snapshot);
     free(r->decides_shapes);
+    free(r->seen_varying);
     free(r->sightings);
     free(r);
 }
 
 hash region_record_shapes_key(const region_record *r, const deputy_buffer *inputs)
 {
-    hash h = HASH_START;
+    hash h = hash_int(HASH_START, r->seen_varying_count);
     for (uint32_t i = 0; i < r->graph->view.input_count; i++) {
         const deputy_shape *shape = &inputs[i].shape;
         h = hash_bytes(h, shape->dims,
@@ -66,11 +69,22 @@ hash region_record_shapes_key(const region_record *r, const deputy_buffer *input
     return h;
 }
 
+void region_record_note_varying(region_record *r, const atomic_bool *tensors)
+{
+    for (uint32_t t = 0; t < r->graph->view.tensor_count; t++) {
+        if (tensors[t] && !r->seen_varying[t]) {
+            r->seen_varying[t] = true;
+            r->seen_varying_count++;
+        }
+    }
+}
+
 slot_record *region_record_add_slot(region_record *r, const options *o, hash shapes)
 {
-    slot_record *added = calloc(1, sizeof *added);
+    slot_record *added = calloc(1, sizeof *added + r->graph->view.tensor_count);
     if (!added)
         return NULL;
+    added->seen_varying = memcpy(added + 1, r->seen_varying, r->graph->view.tensor_count);
     added->region = r;
     added->shapes = shapes;
     added->is_extra = r->calls > 1 || r->had_other_shapes;

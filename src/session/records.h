@@ -20,6 +20,7 @@ typedef struct slot_record {
     /* These need no lock. */
     struct region_record *region;
     hash shapes;
+    bool *seen_varying; /* The region's, as it was when the record was made. */
     sample_set samples;
     atomic_bool cancelled;
     bool is_extra;            /* The region has had other shapes, so its tuning must be paid for. */
@@ -64,6 +65,8 @@ typedef struct region_record {
     uint64_t calls;
     slot_record *slots; /* The one that was called last comes first. */
     sightings *sightings;
+    bool *seen_varying; /* For each tensor: calls with the same shapes have given it several. */
+    _Atomic uint32_t seen_varying_count;
     loaded_plan *retired; /* These wait for a calling thread to free their cpu slices. */
     region_snapshot *final_snapshot;
 } region_record;
@@ -76,6 +79,9 @@ void region_record_destroy(region_record *r);
 
 /* Covers the inputs' shapes, and the values of those that decide other shapes. It needs no lock. */
 hash region_record_shapes_key(const region_record *r, const deputy_buffer *inputs);
+
+/* Adds to `seen_varying`. If that is news, every set of shapes gets a new key, and so a new plan. */
+void region_record_note_varying(region_record *r, const atomic_bool *tensors);
 
 /* Counts a call, and gives the record for its shapes. That is made if the shapes have earned one
  * and their tuning can be paid for, and is NULL otherwise. A record that had to make room is left

@@ -136,6 +136,7 @@ static deputy_status start_runner(trials *t, const trial_request *request, real_
     TRY(runner_enter(own->runner, &l));
     own->base.slice_count = own->runner->step_count;
     own->base.slices = POOL_NEW(&own->pool, struct trial_slice, own->runner->step_count);
+    own->base.shapes = POOL_NEW(&own->pool, deputy_shape, request->output_count);
     own->base.outputs = POOL_NEW(&own->pool, const void *, request->output_count);
     return own->pool.failed ? fail_memory() : DEPUTY_OK;
 }
@@ -182,8 +183,10 @@ static deputy_status finish_run(real_trial *own, deputy_status status, const fau
         own->base.slices[s].wall_ns = r->lanes[0].times[s].wall_ns;
         own->base.slices[s].engine_ns = r->lanes[0].times[s].engine_ns;
     }
-    for (uint32_t i = 0; i < r->output_count; i++)
+    for (uint32_t i = 0; i < r->output_count; i++) {
         own->base.outputs[i] = r->lanes[0].address[r->outputs[i]];
+        own->base.shapes[i] = lane_buffer(r, r->lanes, r->outputs[i]).shape;
+    }
     return DEPUTY_OK;
 }
 

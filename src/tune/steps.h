@@ -14,6 +14,7 @@ typedef enum tune_mode {
 typedef struct tuning_request {
     tune_mode mode;
     graph *region;
+    const bool *seen_varying; /* As in varying_evidence. */
     sample_set *samples;     /* It holds at least one, and more may arrive meanwhile. */
     bool takes_model_inputs; /* Whether the `samples` folder applies to this region. */
     bool passes_over_bundle; /* The bundle's plan was made for other aims than the present ones. */

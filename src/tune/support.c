@@ -22,6 +22,10 @@ typedef struct inquiry {
 static const char *hardware_objection(const grouping *gs, const deputy_capabilities *about,
                                       const group *g, char *text, size_t size)
 {
+    if (g->varies)
+        return text_format(text, size,
+                           "only cpu takes control flow, shapes that depend on values, and values "
+                           "that are not plain tensors");
     if (about->memory_bytes && g->weight_bytes + g->activation_bytes > about->memory_bytes)
         return text_format(text, size, "it needs %zu bytes, and the device has %llu",
                            g->weight_bytes + g->activation_bytes,

@@ -39,6 +39,7 @@ typedef struct trial {
         int64_t wall_ns, engine_ns; /* In the latest run, with and without the hand-over. */
     } * slices;
     const void **outputs; /* Of the latest run. They are valid until the next. */
+    deputy_shape *shapes; /* Theirs. Only an open tensor's tells anything new. */
 } trial;
 
 /* Some groups as a slice of their own, to be run on inputs that the caller has. */

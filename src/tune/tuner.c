@@ -27,7 +27,7 @@ static deputy_status prepare(const environment *env, const tuning_request *reque
     backend *cpu = NULL;
     graph *shaped = NULL;
     TRY(target_backend(request->backends, env, &result->table.targets[CPU], &cpu));
-    TRY(region_shape(env, cpu, request->region, first, &shaped));
+    TRY(region_shape(env, cpu, request->region, first, (varying_evidence){.seen = request->seen_varying}, &shaped));
     deputy_status status = grouping_create(shaped, &result->grouping);
     graph_release(shaped);
     TRY(status);

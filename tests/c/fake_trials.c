@@ -68,7 +68,7 @@ static deputy_status load(trials *t, const trial_request *request, trial **out, 
     }
     fake_trial *own = calloc(1, sizeof *own);
     assert_non_null(own);
-    own->base = (trial){0, own->slices, own->outputs};
+    own->base = (trial){.slices = own->slices, .outputs = own->outputs};
     own->plan = plan_copy(p);
     uint32_t wanted = 0;
     for (uint32_t i = 0; i < request->output_count; i++) {

@@ -17,6 +17,7 @@
 #define TRAITS(bits) .meaning.traits = (bits)
 #define ROLES(name) .meaning.roles = (&(name))
 #define SHAPED_BY(inputs) .meaning.shape_inputs = (inputs)
+#define SIZED_BY_DATA .is_sized_by_data = true
 #define SCALES(input, output) TRAITS(INTEGER), .input_scale = IN(input), .output_scale = IN(output)
 
 enum {
@@ -42,9 +43,9 @@ static const op_roles scaled_pair = {0, 2, 3, NONE, NONE, NONE};
 static const op_roles scaled_list = {2, OP_ALL_INPUTS, 3, NONE, NONE, NONE};
 static const op_roles scaled_choice = {1, 2, 3, NONE, NONE, NONE};
 
-static const char varying[] = "the shape of its output depends on its input's values";
-static const char chance[] = "its output is random";
-static const char stateful[] = "it may update a cache in place";
+static const char chance[] = "its output is random, so a second run could not check it";
+static const char stateful[] =
+    "it may update a cache in place, which a region would have to copy in each call";
 static const char precompiled[] = "it is another provider's compiled model";
 
 /* These have the name of a standard op, and other inputs. */
@@ -186,7 +187,7 @@ static const onnx_op ops[] = {
     OP(ArgMin, ARG_MIN),
     OP(TopK, TOP_K, SHAPED_BY(IN(1))),
     OP(Hardmax, OTHER, TRAITS(DEPUTY_OP_SELECTS)),
-    OP(NonMaxSuppression, OTHER, TRAITS(DEPUTY_OP_SELECTS), .refusal = varying),
+    OP(NonMaxSuppression, OTHER, TRAITS(DEPUTY_OP_SELECTS), SIZED_BY_DATA),
 
     OP(Shape, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE)),
     OP(Size, OTHER, TRAITS(DEPUTY_OP_READS_SHAPE)),
@@ -231,19 +232,21 @@ static const onnx_op ops[] = {
     OP(RelativePositionBias, OTHER, SHAPED_BY(INS(1, 2))),
     OP(STFT, OTHER, SHAPED_BY(IN(1) | IN(3))),
 
-    HOST_OP("Compress", varying),
-    HOST_OP("DynamicTimeWarping", varying),
-    HOST_OP("ImageDecoder", varying),
-    HOST_OP("NonZero", varying),
-    HOST_OP("RemovePadding", varying),
-    HOST_OP("Unique", varying),
+    OP(Compress, OTHER, SIZED_BY_DATA),
+    OP(DynamicTimeWarping, OTHER, SIZED_BY_DATA),
+    OP(ImageDecoder, OTHER, SIZED_BY_DATA),
+    OP(NonZero, OTHER, SIZED_BY_DATA),
+    OP(RemovePadding, OTHER, SIZED_BY_DATA),
+    OP(Unique, OTHER, SIZED_BY_DATA),
+
     HOST_OP("Bernoulli", chance),
     HOST_OP("BiasDropout", chance),
     HOST_OP("Bitmask*", chance),
     HOST_OP("Multinomial", chance),
     HOST_OP("Random*", chance),
     HOST_OP("DecoderMasked*", stateful),
-    HOST_OP("GroupQueryAttention", stateful),
+    OP(GroupQueryAttention, OTHER, SHAPED_BY(IN(6)), .refusal = stateful,
+       .refused_with = INS(3, 4)),
     HOST_OP("PagedAttention", stateful),
     HOST_OP("SparseAttention", stateful),
     HOST_OP("TensorScatter", stateful),
@@ -251,10 +254,14 @@ static const onnx_op ops[] = {
     HOST_OP("Snpe", precompiled),
 };
 
+const char *const onnx_domains[] = {"", ONNX_CONTRIBUTED_DOMAIN, "ai.onnx.ml"};
+
 bool onnx_knows_domain(const char *domain)
 {
-    return !domain[0] || strcmp(domain, ONNX_CONTRIBUTED_DOMAIN) == 0 ||
-           strcmp(domain, "ai.onnx.ml") == 0;
+    for (size_t i = 0; i < ONNX_DOMAIN_COUNT; i++)
+        if (strcmp(domain, onnx_domains[i]) == 0)
+            return true;
+    return false;
 }
 
 static const onnx_op *find(const onnx_op *rows, size_t count, const char *name)

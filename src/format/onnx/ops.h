@@ -5,16 +5,20 @@
 #include "format/op_table.h"
 
 #define ONNX_CONTRIBUTED_DOMAIN "com.microsoft"
+#define ONNX_DOMAIN_COUNT 3
 
 typedef struct onnx_op {
     const char *name; /* One that ends in '*' is a prefix. */
     op_meaning meaning;
     /* Bit i: input i is the scale of the first input, or of the output. A zero point follows it. */
     uint32_t input_scale, output_scale;
-    const char *refusal; /* Why the op must stay with the host, or NULL. */
+    const char *refusal;   /* Why the op must stay with the host, or NULL. */
+    uint32_t refused_with; /* If it is not 0, the refusal holds only with one of these inputs. */
+    bool is_sized_by_data; /* As NODE_SIZED_BY_DATA. */
 } onnx_op;
 
-/* Whether ONNX Runtime has the kernels of this domain without an application's help. */
+/* The domains whose kernels ONNX Runtime has without an application's help. */
+extern const char *const onnx_domains[ONNX_DOMAIN_COUNT];
 bool onnx_knows_domain(const char *domain);
 /* Gives NULL for an op that is not in the table. */
 const onnx_op *onnx_find_op(const deputy_node *node);

@@ -1,5 +1,7 @@
 /* A graph as an ONNX model. The messages borrow the graph's data until they are packed. */
+#include "format/onnx/body.h"
 #include "format/onnx/onnx.h"
+#include "format/onnx/ops.h"
 #include "graph/graph.h"
 
 #include <inttypes.h>
@@ -31,6 +33,7 @@ typedef struct writer {
     const deputy_graph *view;
     bool keeps_names;
     const deputy_location *locations; /* Or NULL. */
+    const int32_t *captured; /* NULL unless the graph is a body. */
     pool pool;
     char **names; /* For each tensor. */
     Onnx__ModelProto model;
@@ -139,6 +142,8 @@ static deputy_status describe(writer *w, int32_t t, Onnx__ValueInfoProto *out)
     onnx__type_proto__init(&d->type);
     onnx__type_proto__tensor__init(&d->tensor);
     out->name = w->names[t];
+    if (tensor->type == DEPUTY_TYPE_OTHER && w->captured)
+        return DEPUTY_OK;
     out->type = &d->type;
     d->type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
     d->type.tensor_type = &d->tensor;
@@ -157,6 +162,18 @@ static void assign_role(role *roles, const int32_t *list, uint32_t count, role r
             roles[list[i]] = r;
 }
 
+static bool is_captured(const writer *w, uint32_t t)
+{
+    return w->captured && w->captured[t] >= 0;
+}
+
+static char *name_tensor(writer *w, uint32_t t)
+{
+    if (is_captured(w, t))
+        return pool_format(&w->pool, "%c%d", CAPTURED_PREFIX, w->captured[t]);
+    return w->keeps_names ? (char *)w->view->tensors[t].name : pool_format(&w->pool, "t%u", t);
+}
+
 static deputy_status write_tensors(writer *w)
 {
     const deputy_graph *view = w->view;
@@ -168,8 +185,7 @@ static deputy_status write_tensors(writer *w)
     g->input = NEW_MESSAGES(&w->pool, value_info_proto, view->input_count);
     g->output = NEW_MESSAGES(&w->pool, value_info_proto, view->output_count);
     for (uint32_t t = 0; w->names && t < view->tensor_count; t++)
-        w->names[t] =
-            w->keeps_names ? (char *)view->tensors[t].name : pool_format(&w->pool, "t%u", t);
+        w->names[t] = name_tensor(w, t);
     if (!w->names || w->pool.failed)
         return fail_memory();
 
@@ -181,9 +197,10 @@ static deputy_status write_tensors(writer *w)
             roles[view->outputs[i]] = ROLE_BOUNDARY;
 
     for (uint32_t t = 0; t < view->tensor_count; t++) {
-        if (roles[t] == ROLE_INNER)
+        if (roles[t] == ROLE_INNER && view->tensors[t].type != DEPUTY_TYPE_OTHER)
             TRY(describe(w, (int32_t)t, g->value_info[g->n_value_info++]));
-        else if (roles[t] == ROLE_LOOSE && (view->tensors[t].data || view->tensors[t].bytes))
+        else if (roles[t] == ROLE_LOOSE && !is_captured(w, t) &&
+                 (view->tensors[t].data || view->tensors[t].bytes))
             TRY(add_initializer(w, t));
     }
     for (; g->n_input < view->input_count; g->n_input++)
@@ -322,6 +339,17 @@ static deputy_status import_opset(writer *w, const char *domain, int64_t version
     return DEPUTY_OK;
 }
 
+static deputy_status import_opsets_of_bodies(writer *w, const deputy_node *node)
+{
+    const deputy_attribute *opsets = node_attribute(node, ONNX_BODY_OPSETS);
+    for (size_t i = 0; opsets && i < opsets->count && i < ONNX_DOMAIN_COUNT; i++) {
+        int64_t version = ((const int64_t *)opsets->values)[i];
+        if (version)
+            TRY(import_opset(w, onnx_domains[i], version, true));
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status write_node(writer *w, uint32_t n, Onnx__NodeProto *out)
 {
     const deputy_node *node = &w->view->nodes[n];
@@ -332,12 +360,20 @@ static deputy_status write_node(writer *w, uint32_t n, Onnx__NodeProto *out)
     out->input = names_of(w, node->inputs, node->input_count);
     out->n_output = node->output_count;
     out->output = names_of(w, node->outputs, node->output_count);
-    out->n_attribute = node->attribute_count;
     out->attribute = NEW_MESSAGES(&w->pool, attribute_proto, node->attribute_count);
     if (w->pool.failed)
         return fail_memory();
-    for (uint32_t i = 0; i < node->attribute_count; i++)
-        TRY(write_attribute(w, &node->attributes[i], out->attribute[i]));
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        if (strncmp(node->attributes[i].name, ONNX_OWN_PREFIX, strlen(ONNX_OWN_PREFIX)) == 0)
+            continue;
+        Onnx__AttributeProto *attribute = out->attribute[out->n_attribute++];
+        TRY(write_attribute(w, &node->attributes[i], attribute));
+        if (attribute->g)
+            onnx_body_rename(&w->pool, out, attribute->g);
+    }
+    size_t captured = (size_t)node_int(node, ONNX_CAPTURED, 0);
+    out->n_input -= captured < out->n_input ? captured : out->n_input;
+    TRY(import_opsets_of_bodies(w, node));
     return import_opset(w, node->domain, node->version, true);
 }
 
@@ -348,7 +384,8 @@ static deputy_status build_model(writer *w)
     w->model.ir_version = IR_VERSION;
     w->model.producer_name = "deputy";
     w->model.graph = &w->graph;
-    w->model.opset_import = NEW_MESSAGES(&w->pool, operator_set_id_proto, node_count + 1);
+    w->model.opset_import =
+        NEW_MESSAGES(&w->pool, operator_set_id_proto, node_count + ONNX_DOMAIN_COUNT);
     w->graph.name = "slice";
     w->graph.node = NEW_MESSAGES(&w->pool, node_proto, node_count);
     TRY(write_tensors(w));
@@ -379,6 +416,23 @@ static deputy_status write_graph(writer w, void **out_model, size_t *out_bytes)
     deputy_status status = build_model(&w);
     if (status == DEPUTY_OK)
         status = pack_model(&w.model, out_model, out_bytes);
+    pool_free(&w.pool);
+    return status;
+}
+
+deputy_status onnx_body_attribute(pool *p, const deputy_graph *body, const int32_t *captured,
+                                  deputy_attribute *out)
+{
+    writer w = {.view = body,
+                .captured = captured,
+                .model = ONNX__MODEL_PROTO__INIT,
+                .graph = ONNX__GRAPH_PROTO__INIT};
+    Onnx__AttributeProto proto = ONNX__ATTRIBUTE_PROTO__INIT;
+    proto.type = ATTRIBUTE_TYPE(GRAPH);
+    proto.g = &w.graph;
+    deputy_status status = build_model(&w);
+    if (status == DEPUTY_OK)
+        status = pack_attribute(p, &proto, out);
     pool_free(&w.pool);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "hosts/litert/split.h"
 
 #include "format/tflite/sparse.h"
+#include "hosts/litert/released_split.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -317,6 +318,8 @@ deputy_status split_claim(TfLiteContext *context, const imported *in, split_sett
     for (int32_t n = 0; n < (int32_t)g->view.node_count && status == DEPUTY_OK; n++)
         if (in->host_lacks[n] && !claim_wants(c, n))
             add_direct(&s, n);
+    if (status == DEPUTY_OK)
+        status = released_split_note(c, in->graph);
     if (status == DEPUTY_OK)
         refuse_unread_constants(&s);
     else

@@ -1,6 +1,7 @@
 #include "hosts/onnxruntime/attributes.h"
 
 #include "format/onnx/onnx.h"
+#include "graph/graph.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,29 +78,36 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const deputy_attribute *)a)->name, ((const deputy_attribute *)b)->name);
 }
 
-deputy_status attributes_import(const ort_engine *e, const OrtNode *host_node, pool *p,
+deputy_status attributes_import(const ort_engine *e, const OrtNode *host_node,
+                                const deputy_attribute *more, size_t more_count, pool *p,
                                 deputy_node *node)
 {
     size_t count = 0;
     TRY(ORT_CALL(e, Node_GetNumAttributes, host_node, &count));
     const OrtOpAttr **from = POOL_NEW(p, const OrtOpAttr *, count);
-    deputy_attribute *attributes = POOL_NEW(p, deputy_attribute, count);
+    deputy_attribute *attributes = POOL_NEW(p, deputy_attribute, count + more_count);
     if (p->failed)
         return fail_memory();
     TRY(ORT_CALL(e, Node_GetAttributes, host_node, from, count));
+    size_t kept = 0;
+    for (; kept < more_count; kept++)
+        attributes[kept] = more[kept];
     for (size_t i = 0; i < count; i++) {
         const char *name = NULL;
         TRY(ORT_CALL(e, OpAttr_GetName, from[i], &name));
-        attributes[i].name = pool_text(p, name);
-        deputy_status status =
-            p->failed ? fail_memory() : read_attribute(e, from[i], p, &attributes[i]);
+        if (node_attribute(
+                &(deputy_node){.attributes = more, .attribute_count = (uint32_t)more_count}, name))
+            continue;
+        deputy_attribute *own = &attributes[kept++];
+        own->name = pool_text(p, name);
+        deputy_status status = p->failed ? fail_memory() : read_attribute(e, from[i], p, own);
         if (status != DEPUTY_OK)
             return status_context(status == DEPUTY_NO_MEMORY ? status : DEPUTY_UNSUPPORTED,
                                   "attribute \"%s\" cannot be written out", name);
     }
     /* The host's order is a hash table's, and a graph's hash must not depend on it. */
-    qsort(attributes, count, sizeof *attributes, compare_names);
+    qsort(attributes, kept, sizeof *attributes, compare_names);
     node->attributes = attributes;
-    node->attribute_count = (uint32_t)count;
+    node->attribute_count = (uint32_t)kept;
     return DEPUTY_OK;
 }

@@ -2,7 +2,7 @@
 
 #include "format/op_info.h"
 #include "graph/weights.h"
-#include "hosts/onnxruntime/attributes.h"
+#include "hosts/onnxruntime/bodies.h"
 #include "hosts/onnxruntime/ops.h"
 
 #include <string.h>
@@ -30,7 +30,10 @@ typedef struct importer {
     node_values *values;
     value_list inputs, outputs;
     const char **tensor_refusals; /* For each tensor: why it cannot be in a region, or NULL. */
+    bool is_body; /* It is written out at once, so it borrows the host's constants. */
 } importer;
+
+static body_importer import_body;
 
 /* The host gives every list through two calls. */
 #define READ_LIST(im, from, count_call, list_call, out_items, out_count)                           \
@@ -118,6 +121,18 @@ static deputy_status apply_override(const weight_override *override, deputy_tens
     return DEPUTY_OK;
 }
 
+/* Only the engine meets such a value, so it may be of any type and rank. */
+static bool is_inner(const importer *im, const OrtValueInfo *value)
+{
+    bool is_weight = true, is_input = true, has_default = true, is_output = true;
+    const ort_engine *e = im->engine;
+    return ORT_CALL(e, ValueInfo_IsConstantInitializer, value, &is_weight) == DEPUTY_OK &&
+           ORT_CALL(e, ValueInfo_IsRequiredGraphInput, value, &is_input) == DEPUTY_OK &&
+           ORT_CALL(e, ValueInfo_IsOptionalGraphInput, value, &has_default) == DEPUTY_OK &&
+           ORT_CALL(e, ValueInfo_IsGraphOutput, value, &is_output) == DEPUTY_OK && !is_weight &&
+           !has_default && (im->is_body || !(is_input || is_output));
+}
+
 static deputy_status find_tensor(importer *im, const OrtValueInfo *value, int32_t *out)
 {
     const char *name = "";
@@ -134,6 +149,10 @@ static deputy_status find_tensor(importer *im, const OrtValueInfo *value, int32_
     *tensor = (deputy_tensor){
         .name = pool_text(&g->pool, name), .index = *out, .shape.rank = DEPUTY_OPEN};
     deputy_status status = read_type(im, value, tensor);
+    if (status == DEPUTY_UNSUPPORTED && is_inner(im, value)) {
+        *tensor = (deputy_tensor){.name = tensor->name, .index = *out, .shape.rank = DEPUTY_OPEN};
+        return remember(im->tensors, name, *out);
+    }
     if (status == DEPUTY_OK)
         status = borrow_constant(im, value, tensor);
     if (status == DEPUTY_OK && im->overrides)
@@ -217,20 +236,28 @@ static deputy_status connect_node(importer *im, const node_values *values, deput
     return find_tensors(im, &values->outputs, outputs);
 }
 
+/* A value of DEPUTY_TYPE_OTHER cannot cross a cut, so its node is copied to each of its readers. */
+static void mark_other_types(const graph *g, deputy_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
+        int32_t t = tensor_at(node, i);
+        if (t != DEPUTY_NO_TENSOR && g->tensors[t].type == DEPUTY_TYPE_OTHER)
+            node->flags |= NODE_VARIES | (i < node->input_count ? 0 : DEPUTY_NODE_JOINS_CONSUMER);
+    }
+}
+
 /* Returns DEPUTY_UNSUPPORTED, with the reason, for a node that must stay with the host. */
 static deputy_status check_node(importer *im, const OrtNode *from, deputy_node *node)
 {
     graph *g = im->out->graph;
     const char *provider = NULL;
-    size_t bodies = 0;
     TRY(ORT_CALL(im->engine, Node_GetEpName, from, &provider));
     if (provider && provider[0])
         return fail(DEPUTY_UNSUPPORTED, "%s has taken it", provider);
-    TRY(ORT_CALL(im->engine, Node_GetNumSubgraphs, from, &bodies));
-    if (bodies)
-        return fail(DEPUTY_UNSUPPORTED, "it is control flow");
-    TRY(attributes_import(im->engine, from, &g->pool, node));
+    bodies_owner owner = {im->engine, im->settings, from, g, node, import_body};
+    TRY(bodies_import(&owner));
     const char *refusal = ops_describe(g, node);
+    mark_other_types(g, node);
     for (const char *const *domain = im->settings->custom_domains; !refusal && *domain; domain++)
         if (strcmp(*domain, node->domain) == 0)
             refusal = "the application has kernels of its own in this op's domain";
@@ -325,21 +352,23 @@ static deputy_status import_all(importer *im)
     for (size_t n = 0; n < im->node_count; n++)
         TRY(import_node(im, n));
     TRY(find_tensors(im, &im->outputs, g->outputs));
-    TRY(keep_constants(im));
+    if (!im->is_body)
+        TRY(keep_constants(im));
     TRY(graph_finish(g));
     ops_join_activations(g);
     return DEPUTY_OK;
 }
 
-deputy_status import_graph(const ort_engine *e, const host_settings *settings,
-                           const OrtGraph *host_graph, const weight_override *overrides,
-                           imported *out)
+static deputy_status import_any(const ort_engine *e, const host_settings *settings,
+                                const OrtGraph *host_graph, const weight_override *overrides,
+                                bool is_body, imported *out)
 {
     *out = (imported){0};
     importer im = {.engine = e,
                    .settings = settings,
                    .host_graph = host_graph,
                    .overrides = overrides,
+                   .is_body = is_body,
                    .out = out,
                    .tensors = json_object(),
                    .symbols = json_object(),
@@ -354,4 +383,17 @@ deputy_status import_graph(const ort_engine *e, const host_settings *settings,
         *out = (imported){0};
     }
     return status;
+}
+
+static deputy_status import_body(const ort_engine *e, const host_settings *settings,
+                                 const OrtGraph *host_graph, imported *out)
+{
+    return import_any(e, settings, host_graph, NULL, true, out);
+}
+
+deputy_status import_graph(const ort_engine *e, const host_settings *settings,
+                           const OrtGraph *host_graph, const weight_override *overrides,
+                           imported *out)
+{
+    return import_any(e, settings, host_graph, overrides, false, out);
 }

@@ -1,5 +1,6 @@
 #include "hosts/onnxruntime/kernel.h"
 
+#include "graph/graph.h"
 #include "hosts/onnxruntime/errors.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ struct kernel {
     /* A call with the declared input shapes has borne out those of the outputs, so such calls may
      * make their outputs beforehand. Until then a declared shape is only a hint. */
     atomic_bool shapes_hold;
+    bool varies;    /* Values decide some of its shapes, so no call bears them out for another. */
     size_t slots[]; /* The fused node's number for each input of the region, then each output. */
 };
 
@@ -63,7 +65,8 @@ static deputy_status call_region(kernel *k, OrtKernelContext *context, deputy_bu
         TRY(ort_read_value(k->engine, value, &buffers[i]));
     }
     runs_describe_call(k->runs, &call);
-    bool as_declared = has_declared_shapes(view, view->inputs, view->input_count, call.inputs);
+    bool as_declared =
+        !k->varies && has_declared_shapes(view, view->inputs, view->input_count, call.inputs);
     bool trusted = as_declared && k->shapes_hold;
     for (uint32_t i = 0; i < view->output_count; i++) {
         const deputy_shape *shape = &view->tensors[view->outputs[i]].shape;
@@ -118,6 +121,7 @@ deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, regio
     k->engine = e;
     k->runs = active;
     k->region = r;
+    k->varies = graph_varies(view);
     *list = k;
     return DEPUTY_OK;
 }

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define MOST_TRIPS 1e6
+
 static double value_at(const deputy_tensor *tensor, size_t i)
 {
     double value = 0;
@@ -49,13 +51,33 @@ static bool may_train(const graph *g, const deputy_node *node)
     return training && !(training->data && training->bytes && value_at(training, 0) == 0);
 }
 
+/* Exporters write a `while` as a Loop with no count of trips, or with a vast one. */
+static bool may_never_end(const graph *g, const deputy_node *node)
+{
+    if (strcmp(node->op, "Loop") != 0)
+        return false;
+    const deputy_tensor *trips = node_input(&g->view, node, 0);
+    return !trips || (trips->data && trips->bytes && value_at(trips, 0) > MOST_TRIPS);
+}
+
+static bool has_any_input(const graph *g, const deputy_node *node, uint32_t inputs)
+{
+    for (int32_t i = 0; i < 32; i++)
+        if (inputs >> i & 1 && node_input(&g->view, node, i))
+            return true;
+    return false;
+}
+
 const char *ops_describe(graph *g, deputy_node *node)
 {
     op_annotate(&g->view, node);
     if (!onnx_knows_domain(node->domain))
         return "only the host's session has the kernels and functions of its domain";
     if (may_train(g, node))
-        return "its output is random";
+        return "its output is random, so a second run could not check it";
+    if (may_never_end(g, node))
+        return "only its values end it, so a trial input or a backend's rounding could make it "
+               "endless";
     const onnx_op *op = onnx_find_op(node);
     if (!op)
         return NULL;
@@ -63,7 +85,8 @@ const char *ops_describe(graph *g, deputy_node *node)
         quantize(g, node, node->inputs[0], op->input_scale);
     if (op->output_scale && node->output_count)
         quantize(g, node, node->outputs[0], op->output_scale);
-    return op->refusal;
+    node->flags |= op->is_sized_by_data ? NODE_SIZED_BY_DATA : 0;
+    return !op->refused_with || has_any_input(g, node, op->refused_with) ? op->refusal : NULL;
 }
 
 static deputy_node *first_producer(const graph *g, const deputy_node *node)

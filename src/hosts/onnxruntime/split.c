@@ -2,29 +2,36 @@
  * nodes of one stage are a region: no path leaves it and comes back, and no split has fewer. */
 #include "hosts/onnxruntime/split.h"
 
+#include "base/text.h"
+#include "format/onnx/ops.h"
+
 #include <string.h>
 
 #define UNREAD INT32_MAX
 
 typedef struct splitter {
     claim *claim;
-    const graph *graph;
+    graph *graph;
     int32_t *stage;
     int32_t *latest; /* The last stage that the node's readers allow it, or UNREAD. */
     bool *feeds_us;  /* A wanted node reads it. */
     bool *is_output; /* It writes an output of the graph. */
     bool *foreseen;  /* Its values follow from shapes and constants. */
+    bool *was_left; /* Unless it is NULL, release 0.1's split is made, and refusals go here. */
     bool refused;    /* In this round. */
 } splitter;
 
 static bool wants(const splitter *s, int32_t n)
 {
-    return claim_wants(s->claim, n);
+    return claim_wants(s->claim, n) && !(s->was_left && s->was_left[n]);
 }
 
 static void refuse(splitter *s, int32_t n, const char *reason)
 {
-    claim_refuse(s->claim, n, reason);
+    if (s->was_left)
+        s->was_left[n] = true;
+    else
+        claim_refuse(s->claim, n, reason);
     s->refused = true;
 }
 
@@ -38,17 +45,12 @@ static bool is_fixed(const graph *g, const deputy_node *node, uint32_t input)
     return node->inputs[input] == DEPUTY_NO_TENSOR || g->tensors[node->inputs[input]].data;
 }
 
-static bool decides_shape(const deputy_node *node, uint32_t input)
-{
-    return input < 32 && node->shape_inputs >> input & 1;
-}
-
 /* With `apart`, only what is computed in the node's own region is foreseen: a plan is chosen by
- * the shapes of a region's inputs, so their values must decide no shape. */
+ * the shapes of a region's inputs, so any shape that their values decide varies. */
 static void foresee(splitter *s, int32_t n, bool apart)
 {
     const graph *g = s->graph;
-    const deputy_node *node = &g->nodes[n];
+    deputy_node *node = &g->nodes[n];
     bool all = true;
     for (uint32_t i = 0; i < node->input_count && wants(s, n); i++) {
         int32_t from = source(g, node, i);
@@ -57,9 +59,12 @@ static void foresee(splitter *s, int32_t n, bool apart)
              (!apart || s->stage[from] == s->stage[n] || g->constant[from])))
             continue;
         all = false;
-        if (decides_shape(node, i))
-            refuse(s, n, "the shape of its output depends on values that only a call can tell");
+        if (node_input_decides_shape(node, i) && s->was_left)
+            refuse(s, n, NULL);
+        else if (node_input_decides_shape(node, i))
+            node->flags |= NODE_VARIES;
     }
+    all &= !(node->flags & NODE_VARIES);
     s->foreseen[n] = wants(s, n) && (all || node->flags & DEPUTY_NODE_READS_SHAPE);
 }
 
@@ -104,6 +109,28 @@ static void place_late(splitter *s, int32_t n)
     }
 }
 
+/* A string, a sequence or the like may pass only between the nodes of one region. */
+static void keep_other_types_inside(splitter *s, int32_t n)
+{
+    const graph *g = s->graph;
+    const deputy_node *node = &g->nodes[n];
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const deputy_tensor *input = node_input(&g->view, node, (int32_t)i);
+        int32_t from = source(g, node, i);
+        if (!input || input->type != DEPUTY_TYPE_OTHER || from == NO_NODE ||
+            (wants(s, n) && wants(s, from) && s->stage[n] == s->stage[from]))
+            continue;
+        char reason[MESSAGE_SIZE];
+        text_format(reason, sizeof reason,
+                    "\"%s\" is no plain tensor, and would have to enter or leave a region",
+                    input->name);
+        if (wants(s, n))
+            refuse(s, n, reason);
+        if (wants(s, from))
+            refuse(s, from, reason);
+    }
+}
+
 /* Each round that changes anything refuses a node, so it ends. */
 static void settle(splitter *s)
 {
@@ -115,6 +142,8 @@ static void settle(splitter *s)
         s->refused = false; /* A forward pass has taken its own refusals into account. */
         for (int32_t n = count - 1; n >= 0; n--)
             place_late(s, n);
+        for (int32_t n = 0, settled = !s->refused; settled && n < count; n++)
+            keep_other_types_inside(s, n);
         for (int32_t n = 0, settled = !s->refused; settled && n < count; n++)
             foresee(s, n, true);
     } while (s->refused);
@@ -135,7 +164,27 @@ static int32_t number_regions(splitter *s, int32_t *out_regions)
     return count;
 }
 
-deputy_status split_nodes(claim *c, const graph *g, int32_t *out_regions, int32_t *out_count)
+/* Release 0.1 left to the host whatever varies, and every op that might update a cache. */
+static deputy_status note_released_regions(splitter *s, pool *p)
+{
+    graph *g = s->graph;
+    bool differs = false;
+    s->was_left = POOL_NEW(p, bool, g->view.node_count);
+    for (int32_t n = 0; s->was_left && n < (int32_t)g->view.node_count; n++) {
+        const onnx_op *op = onnx_find_op(&g->nodes[n]);
+        s->was_left[n] = g->nodes[n].flags & (NODE_VARIES | NODE_SIZED_BY_DATA) || (op && op->refusal);
+        differs |= s->was_left[n] && claim_wants(s->claim, n);
+    }
+    int32_t *regions = differs ? POOL_NEW(&g->pool, int32_t, g->view.node_count) : NULL;
+    if (regions) {
+        settle(s);
+        number_regions(s, regions);
+    }
+    g->released_region = regions;
+    return p->failed || g->pool.failed ? fail_memory() : DEPUTY_OK;
+}
+
+deputy_status split_nodes(claim *c, graph *g, int32_t *out_regions, int32_t *out_count)
 {
     pool p = {0};
     uint32_t count = g->view.node_count;
@@ -153,6 +202,7 @@ deputy_status split_nodes(claim *c, const graph *g, int32_t *out_regions, int32_
                 s.is_output[g->producer[g->outputs[i]]] = true;
         settle(&s);
         *out_count = number_regions(&s, out_regions);
+        status = note_released_regions(&s, &p);
     }
     pool_free(&p);
     return status;
@@ -177,7 +227,9 @@ static void mark_tensors(const graph *g, const int32_t *regions, int32_t which, 
             if (t == DEPUTY_NO_TENSOR)
                 continue;
             varies |= may_vary[t] || shape_is_open(&g->tensors[t].shape) ||
-                      (regions[n] == NO_REGION && decides_shape(node, i) && !is_fixed(g, node, i));
+                      node->flags & NODE_VARIES ||
+                      (regions[n] == NO_REGION && node_input_decides_shape(node, i) &&
+                       !is_fixed(g, node, i));
             crosses[t] |= (regions[n] == which) != (region_of(g, regions, t) == which);
         }
         for (uint32_t i = 0; i < node->output_count; i++)

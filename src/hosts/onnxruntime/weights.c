@@ -161,7 +161,8 @@ static void choose_use(const supply *s, int32_t t, weight_override *out)
                 continue;
             deputy_op_info info = op_describe(view, node);
             out->is_input &= is_arithmetic(&info);
-            is_table |= info.kind == DEPUTY_OP_GATHER && i == info.data;
+            is_table |= (info.kind == DEPUTY_OP_GATHER && i == info.data) ||
+                        node_attribute(node, ONNX_CAPTURED);
         }
     }
     if (!out->is_input && (is_table || !s->settings->packs_weights))
