@@ -91,7 +91,10 @@ class Program:
         """One node, whose result is the last output. A loop's also gives its condition back."""
         at = f"body_after_{len(self.b.nodes)}"
         names = [f"{at}_{name}" for name in inputs]
-        ports = [helper.make_tensor_value_info(name, kind, None if kind == TensorProto.FLOAT else []) for name, kind in zip(names, inputs.values(), strict=True)]
+        ports = [
+            helper.make_tensor_value_info(name, kind, None if kind == TensorProto.FLOAT else [])
+            for name, kind in zip(names, inputs.values(), strict=True)
+        ]
         nodes = [helper.make_node(op, [names[-1], *operands], [at])]
         results = [helper.make_tensor_value_info(at, TensorProto.FLOAT, None)]
         if "go" in inputs:
@@ -111,7 +114,9 @@ class Program:
     def select(self, x):
         """Some values, whose count depends on `x` or on `flag`, and on no rounding."""
         op = self.b.op
-        flat, mask = (op("Reshape", each, np.array([-1])) for each in (x, op("Greater", "x", np.float32(0))))
+        flat, mask = (
+            op("Reshape", each, np.array([-1])) for each in (x, op("Greater", "x", np.float32(0)))
+        )
         count = op("ReduceSum", op("Cast", mask, to=TensorProto.INT64))
         few = op("Add", op("Cast", "flag", to=TensorProto.INT64), np.array([2]))
         ways = [
@@ -141,9 +146,13 @@ class Program:
             lambda: self.repeat(x, other),
             lambda: self.scan(x),
             lambda: op("Mul", x, op("ReduceSum", op("Tanh", self.select(other)), keepdims=0)),
-            lambda: op("SequenceAt", op("SequenceConstruct", other, x), np.int64(self.pick([0, 1]))),
+            lambda: op(
+                "SequenceAt", op("SequenceConstruct", other, x), np.int64(self.pick([0, 1]))
+            ),
             lambda: op("Cast", op("Cast", x, to=TensorProto.STRING), to=TensorProto.FLOAT),
-            lambda: op("Reshape", op("Reshape", x, np.array([1] * 7 + [-1, WIDTH])), np.array([-1, WIDTH])),
+            lambda: op(
+                "Reshape", op("Reshape", x, np.array([1] * 7 + [-1, WIDTH])), np.array([-1, WIDTH])
+            ),
         ]
         return self.pick(steps)()
 

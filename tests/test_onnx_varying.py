@@ -7,7 +7,17 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from onnx_hosts import CPU, OPENVINO, SIM, create, faults_of, left_to_host, ops_off_cpu, report_of, supply
+from onnx_hosts import (
+    CPU,
+    OPENVINO,
+    SIM,
+    create,
+    faults_of,
+    left_to_host,
+    ops_off_cpu,
+    report_of,
+    supply,
+)
 from onnx_models import Builder
 
 node = helper.make_node
@@ -26,7 +36,11 @@ def body(nodes, inputs=(), outputs=None, **weights):
 
 def loop_body(nodes, **weights):
     """From `carried` to the output of the last node."""
-    inputs = [value("i", TensorProto.INT64, []), value("go", TensorProto.BOOL, []), value("carried")]
+    inputs = [
+        value("i", TensorProto.INT64, []),
+        value("go", TensorProto.BOOL, []),
+        value("carried"),
+    ]
     outputs = [value("again", TensorProto.BOOL, []), value(nodes[-1].output[0])]
     return body([node("Identity", ["go"], ["again"]), *nodes], inputs, outputs, **weights)
 
@@ -53,12 +67,16 @@ def floats(random, *shape):
 def assert_one_planned_region(session, calls=24):
     report = report_of(session)
     assert {each["region"] for each in report["nodes"]} == {0}, left_to_host(session)
-    assert {each["target"] == "cpu" for each in report["nodes"] if each["op"] == "MatMul"} == {False}
+    assert {each["target"] == "cpu" for each in report["nodes"] if each["op"] == "MatMul"} == {
+        False
+    }
     assert faults_of(session) == set(), report["events"]
     assert report["counters"]["planned_runs"] >= calls - 2, report["events"]
 
 
-@pytest.mark.parametrize("options", [SIM, OPENVINO, {**SIM, "isolation": "none"}], ids=["sim", "openvino", "in-process"])
+@pytest.mark.parametrize(
+    "options", [SIM, OPENVINO, {**SIM, "isolation": "none"}], ids=["sim", "openvino", "in-process"]
+)
 def test_the_layers_between_ifs_leave_cpu(options):
     b = Builder()
     x, flag = b.input([2, 8], name="x"), b.input([], bool, "flag")
@@ -68,7 +86,11 @@ def test_the_layers_between_ifs_leave_cpu(options):
         then = body([node("Add", [x, shared], [f"then{k}"])])
         otherwise = body([node("Mul", [x, f"own{k}"], [f"else{k}"])], **own)
         x = b.op("If", flag, then_branch=then, else_branch=otherwise)
-    ours = serve(b.finish(x), lambda i, r: {"x": floats(r, 2, 8), "flag": np.array(i % 3 == 0)}, options=options)
+    ours = serve(
+        b.finish(x),
+        lambda i, r: {"x": floats(r, 2, 8), "flag": np.array(i % 3 == 0)},
+        options=options,
+    )
     assert_one_planned_region(ours)
 
 
@@ -76,21 +98,37 @@ def test_nested_bodies_read_every_scope_around_them_and_keep_their_own_names():
     b = Builder()
     x, flag = dense(b, b.input([2, 8], name="x")), b.input([], bool, "flag")
     # These are names that the writer gives, and `x` hides the model's input.
-    then = body([node("Add", ["t0", x], ["c0"]), node("Gelu", ["c0"], ["t1"], domain="com.microsoft")])
+    then = body(
+        [node("Add", ["t0", x], ["c0"]), node("Gelu", ["c0"], ["t1"], domain="com.microsoft")]
+    )
     otherwise = body([node("Mul", ["t0", "x"], ["c1"])], x=b.weights(8))
-    turn = [node("Tanh", ["carried"], ["t0"]), node("If", [flag], ["c2"], then_branch=then, else_branch=otherwise)]
+    turn = [
+        node("Tanh", ["carried"], ["t0"]),
+        node("If", [flag], ["c2"], then_branch=then, else_branch=otherwise),
+    ]
     looped = b.op("Loop", b.input([], np.int64, "trips"), None, x, body=loop_body(turn))
     model = b.finish(dense(b, looped))
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    ours = serve(model, lambda i, r: {"x": floats(r, 2, 8), "flag": np.array(i % 2 == 0), "trips": np.array(i % 4)})
+    ours = serve(
+        model,
+        lambda i, r: {"x": floats(r, 2, 8), "flag": np.array(i % 2 == 0), "trips": np.array(i % 4)},
+    )
     assert_one_planned_region(ours)
 
 
 def test_a_scan():
     b = Builder()
     step = body([node("Add", ["total", "row"], ["sum"])], [value("total"), value("row")])
-    summed = b.op("Scan", np.zeros(8, np.float32), dense(b, b.input([5, 8], name="x")), body=step, num_scan_inputs=1)
-    assert_one_planned_region(serve(b.finish(dense(b, summed)), lambda _, r: {"x": floats(r, 5, 8)}))
+    summed = b.op(
+        "Scan",
+        np.zeros(8, np.float32),
+        dense(b, b.input([5, 8], name="x")),
+        body=step,
+        num_scan_inputs=1,
+    )
+    assert_one_planned_region(
+        serve(b.finish(dense(b, summed)), lambda _, r: {"x": floats(r, 5, 8)})
+    )
 
 
 def pick_boxes(b, x):
@@ -119,7 +157,9 @@ TAILS = {
     "Unique": lambda b, x: b.op("Unique", b.op("Floor", b.op("Mul", x, np.float32(4)))),
     "Slice": lambda b, x: b.op("Abs", b.op("Slice", flat(b, x), np.array([0]), count(b, x))),
     "Range": lambda b, x: b.op("Range", np.int64(0), b.op("Squeeze", count(b, x)), np.int64(1)),
-    "ConstantOfShape": lambda b, x: b.op("ConstantOfShape", b.op("Shape", b.op("NonZero", b.op("Relu", x)))),
+    "ConstantOfShape": lambda b, x: b.op(
+        "ConstantOfShape", b.op("Shape", b.op("NonZero", b.op("Relu", x)))
+    ),
 }
 
 
@@ -134,9 +174,13 @@ def test_an_output_changes_size_with_each_call_and_the_network_before_it_leaves_
 
 def test_an_output_outgrows_its_memory():
     b = Builder()
-    model = b.finish(b.op("NonZero", b.op("Relu", b.op("Add", dense(b, b.input([4096, 8], name="x")), "lift"))))
+    model = b.finish(
+        b.op("NonZero", b.op("Relu", b.op("Add", dense(b, b.input([4096, 8], name="x")), "lift")))
+    )
     model.graph.input.append(value("lift", shape=[]))
-    ours = serve(model, lambda i, r: {"x": floats(r, 4096, 8), "lift": np.array(i - 8, np.float32)}, 16)
+    ours = serve(
+        model, lambda i, r: {"x": floats(r, 4096, 8), "lift": np.array(i - 8, np.float32)}, 16
+    )
     assert_one_planned_region(ours, 16)
 
 
@@ -186,9 +230,15 @@ def test_strings_sequences_odd_types_and_high_ranks_pass_between_cpu_nodes():
     b = Builder(opset=21)
     x = dense(b, b.input([2, 8], name="x"))
     items = b.op("SequenceConstruct", x, b.op("Neg", x))
-    x = b.op("Mul", b.op("SequenceAt", items, np.int64(1)), dense(b, b.op("SequenceAt", items, np.int64(0))))
+    x = b.op(
+        "Mul",
+        b.op("SequenceAt", items, np.int64(1)),
+        dense(b, b.op("SequenceAt", items, np.int64(0))),
+    )
     x = b.op("Cast", b.op("Cast", x, to=TensorProto.STRING), to=TensorProto.FLOAT)
-    x = b.op("Reshape", b.op("Sin", b.op("Reshape", x, np.array([1] * 7 + [2, 8]))), np.array([2, 8]))
+    x = b.op(
+        "Reshape", b.op("Sin", b.op("Reshape", x, np.array([1] * 7 + [2, 8]))), np.array([2, 8])
+    )
     narrow = b.op("Cast", b.op("Cast", "x", to=TensorProto.FLOAT8E4M3FN), to=TensorProto.FLOAT)
     model = b.finish(dense(b, b.op("Add", x, narrow)))
     assert_one_planned_region(serve(model, lambda _, r: {"x": floats(r, 2, 8)}))
@@ -198,11 +248,21 @@ def branching(then_nodes, **weights):
     b = Builder()
     b.input([2], name="x")
     otherwise = body([node("Neg", ["x"], ["negated"])])
-    return b.finish(b.op("If", b.input([], bool, "flag"), then_branch=body(then_nodes, **weights), else_branch=otherwise))
+    return b.finish(
+        b.op(
+            "If",
+            b.input([], bool, "flag"),
+            then_branch=body(then_nodes, **weights),
+            else_branch=otherwise,
+        )
+    )
 
 
 def test_a_body_with_many_weights_stays_with_the_host():
-    nodes = [node("Cast", ["x"], ["at"], to=TensorProto.INT64), node("Gather", ["table", "at"], ["y"])]
+    nodes = [
+        node("Cast", ["x"], ["at"], to=TensorProto.INT64),
+        node("Gather", ["table", "at"], ["y"]),
+    ]
     ours = create(branching(nodes, table=np.ones(3 << 20, np.float32)), **CPU)
     assert "MiB of weights" in left_to_host(ours)["If"]
 

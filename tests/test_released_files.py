@@ -40,6 +40,7 @@ def by_node(report, field):
 
 def assert_same_plan(report, name):
     assert {region.get("origin") for region in report["regions"]} == {"bundle"}, report["events"]
+    assert len(report["regions"]) == 1 or "exclude_ops" in CASES[name]["options"]
     assert by_node(report, "target") == by_node(released_report(name), "target")
     assert report["counters"]["planned_runs"] > 0
     assert report["counters"]["compiles"] == 0 < report["counters"]["loads"]

@@ -50,7 +50,7 @@ static void take_outputs_home(const runner *r, lane *l)
     for (uint32_t i = 0; i < r->output_count; i++) {
         uint32_t c = r->outputs[i];
         void *home = lane_home(r, l, c);
-        if (l->address[c] != home)
+        if (l->address[c] != home && !shape_is_open(&r->crossings[c].tensor->shape))
             l->address[c] = memcpy(home, l->address[c], r->crossings[c].tensor->bytes);
     }
 }
@@ -68,8 +68,7 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
     difference *differences = e->differences + (p->lane - r->lanes) * list->count;
     for (uint32_t k = 0; k < list->count; k++) {
         const output_part *of = &list->parts[k];
-        deputy_buffer got = {p->lane->address[r->outputs[of->output]], of->tensor->bytes,
-                             of->tensor->shape};
+        deputy_buffer got = lane_buffer(r, p->lane, r->outputs[of->output]);
         differences[k] = compare_part(of, &got, &p->call->outputs[of->output]);
     }
     judgement j = executor_judge(e, differences, p->call->inputs, p->digest, p->outcome);

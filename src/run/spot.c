@@ -75,12 +75,30 @@ static void fill(sample *room, const deputy_buffer *buffers)
             memcpy(room->buffers[i].data, buffers[i].data, room->buffers[i].bytes);
 }
 
+/* Outputs whose shapes are open need new room each time. */
+static bool keep_outputs(spot *s, const deputy_buffer *outputs)
+{
+    if (!graph_has_open_shapes(&s->standby->grouping->graph->view)) {
+        fill(s->outputs, outputs);
+        return true;
+    }
+    sample *kept = sample_create(outputs, s->outputs->count);
+    if (kept) {
+        sample_release(s->outputs);
+        s->outputs = kept;
+    }
+    return kept;
+}
+
 bool spot_offer(spot *s, const deputy_call *call)
 {
     if (!atomic_compare_exchange_strong(&s->state, &(int){EMPTY}, FILLING))
         return false;
     fill(s->inputs, call->inputs);
-    fill(s->outputs, call->outputs);
+    if (!keep_outputs(s, call->outputs)) {
+        s->state = EMPTY;
+        return false;
+    }
     s->state = WAITING;
     return true;
 }
@@ -105,8 +123,7 @@ deputy_status spot_check(spot *s, const part_list *list, difference *out)
     deputy_status status = runner_run(r, l, s->inputs->buffers, NULL, &ignored);
     for (uint32_t k = 0; status == DEPUTY_OK && k < list->count; k++) {
         const output_part *p = &list->parts[k];
-        deputy_buffer wanted = {l->address[r->outputs[p->output]], p->tensor->bytes,
-                                p->tensor->shape};
+        deputy_buffer wanted = lane_buffer(r, l, r->outputs[p->output]);
         out[k] = compare_part(p, &s->outputs->buffers[p->output], &wanted);
     }
     runner_leave(r, l);

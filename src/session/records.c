@@ -29,9 +29,10 @@ deputy_status region_record_create(backend *cpu, graph *g, int threads, region_r
         return fail_memory();
     r->decides_shapes = calloc(g->view.tensor_count + 1, sizeof *r->decides_shapes);
     r->seen_varying = calloc(g->view.tensor_count + 1, sizeof *r->seen_varying);
-    deputy_status status = r->decides_shapes && r->seen_varying ? backend_compile(cpu, &(slice_request){g, 0, threads},
-                                                               NO_LIMIT, &r->standby)
-                                             : fail_memory();
+    deputy_status status =
+        r->decides_shapes && r->seen_varying
+            ? backend_compile(cpu, &(slice_request){g, 0, threads}, NO_LIMIT, &r->standby)
+            : fail_memory();
     if (status != DEPUTY_OK) {
         region_record_destroy(r);
         return status;

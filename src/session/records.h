@@ -80,7 +80,8 @@ void region_record_destroy(region_record *r);
 /* Covers the inputs' shapes, and the values of those that decide other shapes. It needs no lock. */
 hash region_record_shapes_key(const region_record *r, const deputy_buffer *inputs);
 
-/* Adds to `seen_varying`. If that is news, every set of shapes gets a new key, and so a new plan. */
+/* Adds to `seen_varying`. If that is news, every set of shapes gets a new key, and so a new plan.
+ */
 void region_record_note_varying(region_record *r, const atomic_bool *tensors);
 
 /* Counts a call, and gives the record for its shapes. That is made if the shapes have earned one

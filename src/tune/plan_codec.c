@@ -2,14 +2,15 @@
 
 #include "store/plan_entry.h"
 #include "tune/plan_criteria.h"
+#include "tune/released_plans.h"
 #include "tune/summarize.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define NOWHERE UINT32_MAX
-#define OLD_FLOOR_DOUBT 1.5 /* In place of the confidence bound that release 0.1.0 did not store.  \
-                             */
+#define NOWHERE NOT_IN_REGION
+/* In place of the confidence bound that release 0.1.0 did not store. */
+#define OLD_FLOOR_DOUBT 1.5
 
 /* ---- Keys that hold wherever regions are cut ---- */
 
@@ -123,7 +124,9 @@ typedef struct decoding {
     struct place {
         const stored_slice *slice; /* Or NULL, if no plan names the node. */
         const node_summary *said;
-        uint32_t rank; /* The slice's number, counted over all the plans. */
+        /* 1 + twice the slice's number, counted over all the plans. The even ranks between them are
+         * for nodes that no plan names. */
+        uint32_t rank;
         int target;
     } * places;                      /* For each of the region's nodes. */
     const accuracy_summary **judged; /* For each output, by the plan that computes it. */
@@ -165,7 +168,7 @@ static deputy_status place_nodes(decoding *d, const stored_plan *stored, const u
             uint32_t position = positions ? positions[*n] : *n;
             if (position != NOWHERE)
                 d->places[position] =
-                    (struct place){s, &stored->summary->nodes[*n], d->slice_count, on};
+                    (struct place){s, &stored->summary->nodes[*n], 2 * d->slice_count + 1, on};
         }
         d->slice_count++;
     }
@@ -190,6 +193,8 @@ static struct place place_group(const decoding *d, const struct place *earlier, 
         if (source != NO_GROUP && (uint32_t)source < g && earlier[source].rank > place.rank)
             place.rank = earlier[source].rank;
     }
+    place.rank += !place.slice && place.rank % 2;
+    place.target = about->varies ? CPU : place.target;
     return place;
 }
 
@@ -203,18 +208,20 @@ static deputy_status make_slices(const decoding *d, plan *p, bool *out_is_intact
     for (uint32_t g = 0; g < count; g++)
         places[g] = place_group(d, places, g);
     *out_is_intact = d->whole.slices_count == d->slice_count;
-    for (uint32_t rank = 0; rank < d->slice_count || rank == 0; rank++) {
+    for (uint32_t rank = 0; rank <= 2 * d->slice_count; rank++) {
         uint32_t first = p->group_count;
         for (uint32_t g = 0; g < count; g++) {
             if (places[g].rank != rank)
                 continue;
-            plan_append(p, (int32_t)g, places[g].target, *out_is_intact && p->group_count == first);
+            /* A backend's slice keeps its bounds, so that what was compiled for it still fits. */
+            bool cuts = p->group_count == first && (*out_is_intact || places[g].target != CPU);
+            plan_append(p, (int32_t)g, places[g].target, cuts);
             *out_is_intact =
-                *out_is_intact && places[g].slice == &d->whole.slices[rank] &&
+                *out_is_intact && rank % 2 && places[g].slice == &d->whole.slices[rank / 2] &&
                 strcmp(places[g].slice->target,
                        problem_target_name(d->choices->problem, places[g].target)) == 0;
         }
-        *out_is_intact &= p->slice_count == rank + 1;
+        *out_is_intact &= p->slice_count == (rank + 1) / 2;
     }
     free(places);
     return DEPUTY_OK;
@@ -386,9 +393,38 @@ static deputy_status join_parts(decoding *d, const bundle *b)
                : DEPUTY_OK;
 }
 
+static bool position_is_listed(const released_plan *piece, int32_t node)
+{
+    for (uint32_t n = 0; n < piece->node_count; n++)
+        if (piece->positions[n] == (uint32_t)node)
+            return true;
+    return false;
+}
+
+/* What release 0.1 left to the host is in none of its plans, and goes to cpu. */
+static deputy_status join_released(decoding *d, const released_plan *list)
+{
+    const graph *region = d->choices->problem->region;
+    for (; list; list = list->next) {
+        stored_plan piece;
+        TRY(plan_entry_read(list->text, list->bytes, &d->summary->pool, &piece));
+        if (piece.summary->nodes_count != list->node_count)
+            return fail(DEPUTY_INVALID, "its nodes are not this model's");
+        for (uint32_t i = 0; i < region->view.output_count; i++)
+            if (position_is_listed(list, region->producer[region->outputs[i]]))
+                d->judged[i] = piece.summary->region.accuracy;
+        d->whole.standby_ns += piece.standby_ns;
+        TRY(place_nodes(d, &piece, list->positions));
+    }
+    return DEPUTY_OK;
+}
+
 deputy_status plan_codec_join(choices *ch, const bundle *b, tuned_plan *out)
 {
     decoding d;
     deputy_status status = begin(&d, ch);
-    return end(&d, status == DEPUTY_OK ? join_parts(&d, b) : status, out);
+    const released_plan *released = ch->problem->released_plans;
+    if (status == DEPUTY_OK)
+        status = released ? join_released(&d, released) : join_parts(&d, b);
+    return end(&d, status, out);
 }

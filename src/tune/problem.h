@@ -20,7 +20,9 @@ typedef struct tuning_problem {
     double time_share, memory_share; /* This region's parts of the session's limits. */
     double error_share;              /* Its part of the accuracy budget; 0 stands for all of it. */
     uint64_t state_outputs;          /* A bit for each output that comes back as an input. */
-    const char *power_meter;         /* The name of the machine's power sensor, or NULL. */
+    const struct released_plan
+        *released_plans;     /* The bundle's, for parts of the region; or NULL. */
+    const char *power_meter; /* The name of the machine's power sensor, or NULL. */
 } tuning_problem;
 
 static inline const char *problem_target_name(const tuning_problem *p, int target_number)

@@ -7,8 +7,9 @@
 
 #include <stdlib.h>
 
-#define SAMPLES_NS (300 * MILLISECOND) /* More than the least are held only while they are cheap.  \
-                                        */
+#define SAMPLES_NS                                                                                 \
+    (300 * MILLISECOND) /* More than the least are held only while they are cheap.                 \
+                         */
 #define SAMPLES_BYTES (64 << 20)
 /* Probabilities with a smaller root mean square are lost in the rounding of a sigmoid. */
 #define FAINT 0.0005
@@ -50,7 +51,10 @@ const deputy_buffer *reference_outputs(const reference *ref, const trial *loaded
 {
     for (uint32_t i = 0; i < count; i++) {
         const deputy_tensor *tensor = &ref->problem->gs->graph->tensors[ref->tensors[i]];
-        ref->buffers[i] = (deputy_buffer){(void *)loaded->outputs[i], tensor->bytes, tensor->shape};
+        const deputy_shape *shape =
+            shape_is_open(&tensor->shape) ? &loaded->shapes[i] : &tensor->shape;
+        ref->buffers[i] =
+            (deputy_buffer){(void *)loaded->outputs[i], shape_bytes(tensor->type, shape), *shape};
     }
     return ref->buffers;
 }

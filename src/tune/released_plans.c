@@ -2,6 +2,7 @@
 
 #include "format/tflite/sparse.h"
 #include "run/region_shape.h"
+#include "store/plan_entry.h"
 
 #include <string.h>
 
@@ -15,10 +16,11 @@ typedef struct finder {
     bool *copied;                   /* For each of the model's nodes. */
     stored_plan *plans;
     uint32_t plan_count;
+    bool lacks_one; /* An old region has no plan for these shapes. */
     pool scratch;
 } finder;
 
-bool released_plans_may_apply(const bundle *b, const graph *region)
+static bool may_apply(const bundle *b, const graph *region)
 {
     const void *text = NULL;
     size_t bytes = 0;
@@ -40,7 +42,8 @@ static deputy_status read_plans(finder *f)
     while (bundle_get_nth(f->env->bundle, ENTRY_PLAN, f->plan_count, &text, &bytes))
         f->plan_count++;
     f->plans = POOL_NEW(&f->scratch, stored_plan, f->plan_count);
-    for (uint32_t i = 0; f->plans && bundle_get_nth(f->env->bundle, ENTRY_PLAN, i, &text, &bytes); i++)
+    for (uint32_t i = 0; f->plans && bundle_get_nth(f->env->bundle, ENTRY_PLAN, i, &text, &bytes);
+         i++)
         TRY(plan_entry_read(text, bytes, &f->scratch, &f->plans[i]));
     return f->plans ? DEPUTY_OK : fail_memory();
 }
@@ -101,7 +104,8 @@ static deputy_status cut_out(const finder *f, int32_t which, pool *p, graph **ou
     TRY(graph_extract(f->model, &part, out));
     /* Release 0.1 lacked this attribute, which is always a node's last. */
     for (uint32_t n = 0; n < (*out)->view.node_count; n++)
-        (*out)->nodes[n].attribute_count -= node_attribute(&(*out)->nodes[n], TFLITE_DENSIFIED_INPUTS) != NULL;
+        (*out)->nodes[n].attribute_count -=
+            node_attribute(&(*out)->nodes[n], TFLITE_DENSIFIED_INPUTS) != NULL;
     return DEPUTY_OK;
 }
 
@@ -126,10 +130,13 @@ static deputy_status hash_shaped(const finder *f, graph *old, const deputy_shape
 {
     deputy_buffer *inputs = POOL_NEW(p, deputy_buffer, old->view.input_count);
     for (uint32_t i = 0; inputs && i < old->view.input_count; i++)
-        inputs[i] = (deputy_buffer){NULL, shape_bytes(old->tensors[old->inputs[i]].type, &shapes[i]), shapes[i]};
+        inputs[i] = (deputy_buffer){
+            NULL, shape_bytes(old->tensors[old->inputs[i]].type, &shapes[i]), shapes[i]};
     sample *zeros = inputs ? sample_create(inputs, old->view.input_count) : NULL;
     graph *shaped = NULL;
-    deputy_status status = zeros ? region_shape(f->env, f->cpu, old, zeros, (varying_evidence){0}, &shaped) : fail_memory();
+    deputy_status status =
+        zeros ? region_shape(f->env, f->cpu, old, zeros, (varying_evidence){0}, &shaped)
+              : fail_memory();
     if (status == DEPUTY_OK)
         *out = graph_hash(&shaped->view);
     graph_release(shaped);
@@ -144,7 +151,8 @@ static deputy_status find_entry(const finder *f, graph *old, pool *p, released_p
     for (uint32_t i = 0; i < f->plan_count && !out->text; i++) {
         const plan_summary *said = f->plans[i].summary;
         if (!may_be_for(f, old, said) ||
-            (tried && memcmp(tried, said->region.shapes, old->view.input_count * sizeof *tried) == 0))
+            (tried &&
+             memcmp(tried, said->region.shapes, old->view.input_count * sizeof *tried) == 0))
             continue;
         tried = said->region.shapes;
         hash key;
@@ -157,7 +165,7 @@ static deputy_status find_entry(const finder *f, graph *old, pool *p, released_p
     return DEPUTY_OK;
 }
 
-static deputy_status find_one(const finder *f, int32_t which, pool *memory, released_plan **out)
+static deputy_status find_one(finder *f, int32_t which, pool *memory, released_plan **out)
 {
     pool p = {0};
     graph *old = NULL;
@@ -165,6 +173,7 @@ static deputy_status find_one(const finder *f, int32_t which, pool *memory, rele
     deputy_status status = cut_out(f, which, &p, &old);
     if (status == DEPUTY_OK && old)
         status = find_entry(f, old, &p, &found);
+    f->lacks_one |= old && !found.text;
     if (old && found.text) {
         found.node_count = old->view.node_count;
         uint32_t *positions = POOL_NEW(memory, uint32_t, found.node_count);
@@ -178,8 +187,8 @@ static deputy_status find_one(const finder *f, int32_t which, pool *memory, rele
     return memory->failed ? fail_memory() : status;
 }
 
-deputy_status released_plans_find(const environment *env, backend *cpu, const graph *shaped,
-                                  pool *memory, released_plan **out)
+static deputy_status find_all(const environment *env, backend *cpu, const graph *shaped,
+                              pool *memory, released_plan **out, bool *out_lacks_one)
 {
     *out = NULL;
     finder f = {.env = env, .cpu = cpu, .model = shaped->declared->parent, .shaped = shaped};
@@ -193,6 +202,28 @@ deputy_status released_plans_find(const environment *env, backend *cpu, const gr
         status = find_one(&f, which, memory, out);
         out = *out ? &(*out)->next : out;
     }
+    *out_lacks_one = f.lacks_one;
     pool_free(&f.scratch);
     return status;
+}
+
+/* The old plans count on every shape that they were made with, even on a NonZero's. They are taken
+ * at their word if this call has those very shapes, which keeps all their slices as they were. */
+deputy_status released_plans_shape(const environment *env, backend *cpu, graph *region,
+                                   const sample *inputs, const bool *seen_varying, pool *memory,
+                                   released_plan **out_plans, graph **out)
+{
+    *out_plans = NULL;
+    bool applies = may_apply(env->bundle, region);
+    for (varying_evidence evidence = {seen_varying, applies};; evidence.is_only_evidence = false) {
+        TRY(region_shape(env, cpu, region, inputs, evidence, out));
+        bool lacks_one = false;
+        deputy_status status =
+            applies ? find_all(env, cpu, *out, memory, out_plans, &lacks_one) : DEPUTY_OK;
+        if (status == DEPUTY_OK && !(lacks_one && evidence.is_only_evidence))
+            return DEPUTY_OK;
+        graph_release(*out);
+        *out = NULL;
+        TRY(status);
+    }
 }

@@ -4,7 +4,7 @@
 #define DEPUTY_TUNE_RELEASED_PLANS_H
 
 #include "run/environment.h"
-#include "store/plan_entry.h"
+#include "run/sample.h"
 
 #define NOT_IN_REGION UINT32_MAX
 
@@ -16,11 +16,10 @@ typedef struct released_plan {
     struct released_plan *next; /* That of a region which ran later. */
 } released_plan;
 
-/* Whether the bundle is one of release 0.1, which cut this region's model differently. */
-bool released_plans_may_apply(const bundle *b, const graph *region);
-/* Those that fit the shaped region's shapes, from the pool. There may be none. */
-MUST_CHECK deputy_status released_plans_find(const environment *env, backend *cpu,
-                                             const graph *shaped, pool *memory,
-                                             released_plan **out);
+/* As region_shape. `*out_plans` is NULL unless the bundle is of release 0.1, which cut the model
+ * differently. It then has, from the pool, the plans that fit these shapes. */
+MUST_CHECK deputy_status released_plans_shape(const environment *env, backend *cpu, graph *region,
+                                              const sample *inputs, const bool *seen_varying,
+                                              pool *memory, released_plan **out_plans, graph **out);
 
 #endif

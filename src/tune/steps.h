@@ -15,11 +15,11 @@ typedef struct tuning_request {
     tune_mode mode;
     graph *region;
     const bool *seen_varying; /* As in varying_evidence. */
-    sample_set *samples;     /* It holds at least one, and more may arrive meanwhile. */
-    bool takes_model_inputs; /* Whether the `samples` folder applies to this region. */
-    bool passes_over_bundle; /* The bundle's plan was made for other aims than the present ones. */
-    double share;            /* This region's part of the session's work, and so of its time. */
-    double memory_share;     /* Its part of the session's memory; 0 stands for `share`. */
+    sample_set *samples;      /* It holds at least one, and more may arrive meanwhile. */
+    bool takes_model_inputs;  /* Whether the `samples` folder applies to this region. */
+    bool passes_over_bundle;  /* The bundle's plan was made for other aims than the present ones. */
+    double share;             /* This region's part of the session's work, and so of its time. */
+    double memory_share;      /* Its part of the session's memory; 0 stands for `share`. */
     /* The share of the model's call that this region takes, together with the other regions that
      * may yet gain from a plan. 0 stands for 1. */
     double gain_share;

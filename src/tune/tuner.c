@@ -1,8 +1,8 @@
 /* Opens the backends and shapes the region, so that steps.c can tune it on real trials. */
 #include "tune/tuner.h"
 
-#include "run/region_shape.h"
 #include "tune/real_trials.h"
+#include "tune/released_plans.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,8 @@ static sample *first_sample(sample_set *set)
 }
 
 static deputy_status prepare(const environment *env, const tuning_request *request,
-                             const sample *first, tuned_plan *result)
+                             const sample *first, pool *memory, released_plan **out_released,
+                             tuned_plan *result)
 {
     const deputy_graph *view = &request->region->view;
     request->progress(request->user, "opening the backends");
@@ -27,7 +28,8 @@ static deputy_status prepare(const environment *env, const tuning_request *reque
     backend *cpu = NULL;
     graph *shaped = NULL;
     TRY(target_backend(request->backends, env, &result->table.targets[CPU], &cpu));
-    TRY(region_shape(env, cpu, request->region, first, (varying_evidence){.seen = request->seen_varying}, &shaped));
+    TRY(released_plans_shape(env, cpu, request->region, first, request->seen_varying, memory,
+                             out_released, &shaped));
     deputy_status status = grouping_create(shaped, &result->grouping);
     graph_release(shaped);
     TRY(status);
@@ -37,15 +39,17 @@ static deputy_status prepare(const environment *env, const tuning_request *reque
 }
 
 static deputy_status find_plan(const environment *env, const tuning_request *request, sample *first,
-                               int64_t start, tuned_plan *result)
+                               int64_t start, pool *memory, tuned_plan *result)
 {
-    TRY(prepare(env, request, first, result));
+    released_plan *released = NULL;
+    TRY(prepare(env, request, first, memory, &released, result));
     tuning_problem problem = {
         .options = env->options,
         .journal = env->journal,
         .region = request->region,
         .gs = result->grouping,
         .table = &result->table,
+        .released_plans = released,
         .first = first,
         .samples = request->samples,
         .takes_model_inputs = request->takes_model_inputs,
@@ -64,9 +68,11 @@ deputy_status tuner_run(const environment *env, const tuning_request *request, t
 {
     int64_t start = clock_now();
     tuned_plan *result = calloc(1, sizeof *result);
+    pool memory = {0};
     sample *first = first_sample(request->samples);
     deputy_status status =
-        result && first ? find_plan(env, request, first, start, result) : fail_memory();
+        result && first ? find_plan(env, request, first, start, &memory, result) : fail_memory();
+    pool_free(&memory);
     journal_span(env->journal, &(span){"tuner", "tune", "tune", start, clock_now(), 0, false});
     sample_release(first);
     if (status != DEPUTY_OK)

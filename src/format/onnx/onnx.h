@@ -15,7 +15,8 @@
 
 /* Attributes of Deputy's own, which a node with bodies has. They are not written out. */
 #define ONNX_OWN_PREFIX "deputy."
-#define ONNX_CAPTURED ONNX_OWN_PREFIX "captured"  /* How many of its inputs only its bodies read.  \
+#define ONNX_CAPTURED                                                                              \
+    ONNX_OWN_PREFIX "captured"                    /* How many of its inputs only its bodies read.  \
                                                    */
 #define ONNX_BODY_OPSETS ONNX_OWN_PREFIX "opsets" /* The opset of each of onnx_domains, or 0. */
 

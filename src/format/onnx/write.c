@@ -33,7 +33,7 @@ typedef struct writer {
     const deputy_graph *view;
     bool keeps_names;
     const deputy_location *locations; /* Or NULL. */
-    const int32_t *captured; /* NULL unless the graph is a body. */
+    const int32_t *captured;          /* NULL unless the graph is a body. */
     pool pool;
     char **names; /* For each tensor. */
     Onnx__ModelProto model;

@@ -17,7 +17,7 @@ typedef struct splitter {
     bool *feeds_us;  /* A wanted node reads it. */
     bool *is_output; /* It writes an output of the graph. */
     bool *foreseen;  /* Its values follow from shapes and constants. */
-    bool *was_left; /* Unless it is NULL, release 0.1's split is made, and refusals go here. */
+    bool *was_left;  /* Unless it is NULL, release 0.1's split is made, and refusals go here. */
     bool refused;    /* In this round. */
 } splitter;
 
@@ -172,7 +172,8 @@ static deputy_status note_released_regions(splitter *s, pool *p)
     s->was_left = POOL_NEW(p, bool, g->view.node_count);
     for (int32_t n = 0; s->was_left && n < (int32_t)g->view.node_count; n++) {
         const onnx_op *op = onnx_find_op(&g->nodes[n]);
-        s->was_left[n] = g->nodes[n].flags & (NODE_VARIES | NODE_SIZED_BY_DATA) || (op && op->refusal);
+        s->was_left[n] =
+            g->nodes[n].flags & (NODE_VARIES | NODE_SIZED_BY_DATA) || (op && op->refusal);
         differs |= s->was_left[n] && claim_wants(s->claim, n);
     }
     int32_t *regions = differs ? POOL_NEW(&g->pool, int32_t, g->view.node_count) : NULL;
