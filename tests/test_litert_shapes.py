@@ -63,7 +63,7 @@ def pooling():
 
 def test_an_empty_batch_that_xnnpack_refuses_is_answered():
     ours, alone = Interpreted(pooling(), CPU), Interpreted(pooling(), **NO_XNNPACK)
-    for batch in (0, 2, 0, 1):
+    for batch in (0, 2, 0, 1) * 8:
         inputs = [np.random.default_rng(0).normal(size=(batch, 5, 5, 4)).astype("float32")]
         assert hosts.worst_error(ours.run(inputs), alone.run(inputs)) == 0
 

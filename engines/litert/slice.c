@@ -256,10 +256,27 @@ static deputy_status write_for(litert_slice *slice, const deputy_buffer *inputs)
     return status;
 }
 
+static bool has_empty_input(const deputy_graph *graph, const deputy_buffer *inputs)
+{
+    for (uint32_t i = 0; inputs && i < graph->input_count; i++)
+        for (int32_t d = 0; d < inputs[i].shape.rank; d++)
+            if (inputs[i].shape.dims[d] == 0)
+                return true;
+    return false;
+}
+
+/* XNNPACK skips an op whose input is empty, and leaves the sizes of its output uninitialised. */
+static bool avoids_xnnpack(litert_slice *slice, const deputy_buffer *inputs)
+{
+    return has_empty_input(slice->graph, inputs) &&
+           fall_back(slice, litert_fail(slice->library, DEPUTY_UNSUPPORTED, "an input is empty"),
+                     NULL) == DEPUTY_OK;
+}
+
 static deputy_status build(litert_slice *slice, const deputy_buffer *inputs)
 {
     deputy_status status = write_for(slice, inputs);
-    if (status == DEPUTY_OK) {
+    if (status == DEPUTY_OK && !avoids_xnnpack(slice, inputs)) {
         status = load(slice, slice->settings.kernels, &slice->model);
         if (status != DEPUTY_OK)
             status = fall_back(slice, status, NULL);
@@ -355,7 +372,7 @@ void litert_slice_release(void *compiled)
 /* XNNPACK resolves axes when it compiles, so a new rank needs a new compilation. */
 static bool can_resize(const litert_slice *slice, const deputy_buffer *inputs)
 {
-    if (slice->has_fallen_back)
+    if (slice->has_fallen_back || has_empty_input(slice->graph, inputs))
         return false;
     for (uint32_t i = 0; is_on_xnnpack(slice) && i < slice->graph->input_count; i++)
         if (litert_input(slice->model, i)->dims->size != inputs[i].shape.rank)
