@@ -149,6 +149,52 @@ def test_integers_must_be_exact():
     assert trial.on_cpu() == [0]
 
 
+def test_a_wrong_fusion_costs_only_the_nodes_that_end_it():
+    b = onnx_models.Builder()
+    x = b.input([1, 4, 8, 8])
+    for _ in range(4):
+        x = b.op("Relu", b.op("Conv", x, b.weights(4, 4, 1, 1)))
+    trial = Trial(b.finish(x), "scale size=0.01 op=Relu fused=Conv", policy="coverage").call(10)
+    assert trial.on_cpu() == [1, 3, 5, 7]
+    assert "fused" in trial.reasons[1]["text"]
+    assert trial.counters["blame_trials"] == 0
+
+
+def test_a_wrong_fusion_that_own_errors_cannot_show_is_isolated():
+    b = onnx_models.Builder()
+    x = b.input([1, 64])
+    for op in ["Sin", "Asinh", "Sin", "Atan", "Erf", "Sin"]:
+        x = b.op(op, x)
+    trial = Trial(b.finish(x), "noise op=Erf fused=Atan", policy="coverage").call(10)
+    assert trial.on_cpu() == [4]
+    assert "from 3 (Atan)" in trial.reasons[4]["text"]
+
+
+def test_one_warning_tells_of_every_miscalculated_node_and_losses_get_none():
+    def warnings(fault):
+        trial = Trial(chain(), fault, policy="coverage", tolerance=5e-4).call()
+        assert trial.on_cpu()
+        return [e["text"] for e in trial.events("inaccurate") if e["level"] == "warning"]
+
+    (text,) = warnings("noise op=CONV_2D")
+    assert "5 nodes" in text
+    assert warnings("scale size=0.0003 op=CONV_2D") == []
+
+
+def test_a_gain_in_a_small_part_of_the_model_is_no_reason_to_change_answers():
+    def trial(host_channels):
+        m = Builder()
+        small, large = m.input((1, 32, 32, 32)), m.input((1, 32, 32, host_channels))
+        model = m.finish(m.conv(m.conv(small, 32), 32), m.conv(large, host_channels))
+        options = {**GENERIC, "exclude_ops": "index:2", "cache_dir": "off"}
+        return Trial(model, **options, **{"sim.launch_us": 1}).call()
+
+    assert trial(8).on_cpu() == []
+    outweighed = trial(256)
+    assert outweighed.on_cpu() == [0, 1]
+    assert outweighed.reasons[0]["code"] == "small_gain"
+
+
 def test_a_quantised_group_moves_whole():
     trial = Trial(onnx_models.quantized_convnet(), "refuse name=Conv_7", policy="coverage")
     nodes = trial.call().report["nodes"]

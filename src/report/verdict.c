@@ -56,6 +56,7 @@ static const struct reason {
 } reasons[] = {
     {"faster", "fastest here", false},
     {"less_energy", "least energy here", false},
+    {"small_gain", "the model would gain too little by moving it", false},
     {"hand_over", "moving it would cost more in hand-overs than it saves", false},
     {"coverage", "policy=coverage", false},
     {"policy", "the policy asks for it", false},

@@ -100,6 +100,7 @@ static void fill_request(const job *j, tuning_request *request)
     }
     request->share = r->size.work / all.work;
     request->memory_share = r->size.bytes / all.bytes;
+    request->gain_share = slot_table_gain_share_locked(j->table, r);
     request->steering = recovery_steering_locked(j->table);
     size_t groups = record->avoided.groups ? record->tuned->grouping->count : 0;
     if (groups && (request->steering.avoided = malloc(groups)))

@@ -53,9 +53,8 @@ static bool is_failure(const trial_fault *f)
 /* How much error reaches the outputs depends on the inputs, so synthetic ones do not settle it. */
 static evidence evidence_of(const blame *bl, const trial_fault *f)
 {
-    return is_failure(f) || bl->accuracy->reference->real_count >= ENOUGH_SAMPLES
-               ? EVIDENCE_FIRM
-               : EVIDENCE_MARGINAL;
+    bool is_settled = is_failure(f) || bl->accuracy->reference->real_count >= ENOUGH_SAMPLES;
+    return is_settled ? EVIDENCE_FIRM : EVIDENCE_MARGINAL;
 }
 
 static const char *plural(uint32_t count)
@@ -65,9 +64,11 @@ static const char *plural(uint32_t count)
 
 /* ---- Losses ---- */
 
+/* The noise floor shows what the model makes of the least difference in rounding. */
 static bool losses_explain(const blame *bl, const plan *p, const assessment *failed)
 {
-    return failed->error <= LOSS_GAIN * bl->loss_gain * sqrt(solve_loss(bl->choices, p));
+    double loss = solve_loss(bl->choices, p);
+    return loss > 0 && failed->error <= LOSS_GAIN * fmax(bl->loss_gain * sqrt(loss), failed->floor);
 }
 
 /* Lowers the limit on the sum of the losses, and lets the planner choose which to give up. Errors
@@ -248,7 +249,7 @@ deputy_status blame_plan(blame *bl, const plan *p, const assessment *failed)
                            &has_defects));
         if (has_defects)
             return DEPUTY_OK;
-        if (solve_loss(bl->choices, p) > 0 && losses_explain(bl, p, failed))
+        if (losses_explain(bl, p, failed))
             return cut_losses(bl, p, failed);
     }
     bool *suspects = calloc(p->group_count, sizeof *suspects);
@@ -261,7 +262,7 @@ deputy_status blame_hidden_defects(blame *bl, const plan *p, const assessment *p
                                    bool *out_found)
 {
     *out_found = false;
-    if (passed->score < NOTICEABLE)
+    if (passed->score < NOTICEABLE && !passed->needs_audit)
         return DEPUTY_OK;
     return defects_reject(bl->accuracy->reference, bl->findings, p, &passed->telling, bl->measured,
                           out_found);

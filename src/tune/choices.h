@@ -16,7 +16,8 @@ typedef struct choices {
     uint32_t banned;   /* A bit for each backend that has faulted at every recent start. */
     uint32_t to_retry; /* A bit for each backend that is left out of this tuning only. */
     const char *causes[MAX_BACKENDS]; /* Why each of those is left out, or NULL. */
-    bool is_steered; /* The choices answer to passing conditions, so no plan may be stored. */
+    bool is_steered;       /* The choices answer to passing conditions, so no plan may be stored. */
+    bool gains_too_little; /* The standby was chosen, although some plan was a little better. */
     /* choices_update sets these two, for each group. */
     uint32_t *allowed; /* A bit for each target. */
     compulsion *compulsions;

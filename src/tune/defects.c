@@ -52,16 +52,16 @@ static const char *describe_defect(const audit *a, uint32_t g, char *out, size_t
     const deputy_tensor *last = &gs->graph->tensors[about->outputs[about->output_count - 1]];
     double step = defect_allowance(gs, g, last, DEPUTY_PRECISION_FLOAT32, 0).step;
     bool is_own = is_defect(a, c->excess, c->own.relative);
-    const char *when = is_own ? "given the same inputs" : "when fused with the node before it";
+    const char *when = is_own ? "on the same inputs as cpu" : "when fused with the node before it";
     double error = is_own ? c->own.relative : c->fused_error;
     if (isinf(is_own ? c->excess : c->fused_excess) && isinf(error))
         return text_format(out, size, "%s, it disagrees with cpu on NaN or infinity", when);
     if (is_own && step > 0)
-        return text_format(out, size, "%s, it is up to %.0f quantisation steps from cpu", when,
+        return text_format(out, size, "%s, its error reaches %.0f quantisation steps", when,
                            c->own.max_abs / step);
     if (is_own && (!type_is_float(last->type) || isinf(error)))
-        return text_format(out, size, "%s, it is up to %.3g from cpu", when, c->own.max_abs);
-    return text_format(out, size, "%s, it is %.3g%% from cpu", when, 100 * error);
+        return text_format(out, size, "%s, its error reaches %.3g", when, c->own.max_abs);
+    return text_format(out, size, "%s, its error is %.3g%%", when, 100 * error);
 }
 
 static double worst_excess(const audit *a, uint32_t g)

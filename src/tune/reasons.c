@@ -39,6 +39,12 @@ static node_reason reason_by_cost(const choices *ch, uint32_t g, int here, int r
     bool by_energy =
         cost_of(ch, g, here) != here_ms * MILLISECOND && ch->steering->policy == POLICY_ENERGY;
     bool is_cheaper = cost_of(ch, g, here) <= cost_of(ch, g, rival);
+    if (!is_cheaper && ch->gains_too_little)
+        return make_reason(memory, "small_gain",
+                           text_format(text, sizeof text,
+                                       "%.3g ms here, %.3g ms on %s, but no plan makes the model's "
+                                       "call clearly faster, by 5%% or more",
+                                       here_ms, rival_ms, problem_target_name(ch->problem, rival)));
     const options *o = ch->problem->options;
     bool limited = !isnan(o->max_memory_mb) || !isnan(o->max_power_mw) ||
                    (by_energy && !isnan(o->max_latency_ms));

@@ -222,6 +222,11 @@ static deputy_status choose(const search *s, const shortlist *f, const candidate
         candidate_summary *described = &region->candidates[region->candidates_count++];
         *described = describe(s, c, c == winner ? error : plan_is_standby(c->plan) ? 0 : NAN);
         described->chosen = c == winner;
+        s->choices->gains_too_little |=
+            plan_is_standby(winner->plan) && s->choices->steering->policy == POLICY_FASTEST &&
+            c->is_eligible && c->was_raced &&
+            solve_miss(s->choices, c->plan) <= solve_miss(s->choices, winner->plan) &&
+            solve_score(s->choices, c->plan) < solve_score(s->choices, winner->plan);
     }
     for (uint32_t i = 0; i < f->wrong_count; i++)
         region->candidates[region->candidates_count++] = f->wrong[i];
@@ -249,20 +254,34 @@ static deputy_status judge(const search *s, plan *p, bool is_final, assessment *
                : blame_if_repeated(s->blame, p, &out->fault);
 }
 
-/* Makes the plan again and again, without what is to blame, until it is right. */
-static deputy_status cure(const search *s, strategy how)
+/* Makes the plan again and again, without what is to blame, until it is right or no longer
+ * looks better than `rival`, which may be NULL. */
+static deputy_status cure(const search *s, strategy how, const plan *rival)
 {
     for (bool is_right = false; !is_right;) {
         s->checkpoint(s->user);
         choices_update(s->choices);
         plan *p = NULL;
         TRY(solve_plan(s->choices, how, s->choices->allowed, &p));
+        if (rival && solve_miss(s->choices, rival) <= solve_miss(s->choices, p) &&
+            solve_score(s->choices, rival) < solve_score(s->choices, p)) {
+            free(p);
+            break;
+        }
         assessment a;
         deputy_status status = judge(s, p, false, &a, &is_right);
         free(p);
         TRY(status);
     }
     return DEPUTY_OK;
+}
+
+static bool keeps_to_findings(const search *s, const plan *p)
+{
+    for (uint32_t g = 0; g < p->group_count; g++)
+        if (!findings_allow(s->choices->findings, g, p->target[g]))
+            return false;
+    return true;
 }
 
 /* Leaves `*out` alone unless the round's winner is right. */
@@ -288,7 +307,11 @@ static deputy_status try_round(const search *s, shortlist *f, plan **out)
         f->wrong[f->wrong_count] = describe(s, winner, a.error);
         f->wrong[f->wrong_count++].note = pool_text(&s->summary->pool, a.fault.text);
     }
-    return cure(s, winner->strategy);
+    winner->is_eligible = false;
+    for (candidate *c = f->candidates; c < f->candidates + f->count; c++)
+        c->is_eligible &= keeps_to_findings(s, c->plan);
+    const candidate *rival = best_of(s, f, races ? was_raced : NULL);
+    return cure(s, winner->strategy, rival ? rival->plan : NULL);
 }
 
 deputy_status search_run(const search *s, plan **out)
