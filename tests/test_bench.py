@@ -2,9 +2,10 @@
 
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from bench import summary
+from bench import faults, summary, yardstick
 
 ENVIRONMENT = {"processor": "a processor", "features": "avx2", "openvino": "1"}
 
@@ -51,3 +52,28 @@ def test_publishing_replaces_only_its_own_part(before, tmp_path):
     text = page.read_text()
     assert (text.count("new \\1"), text.count("old"), text.lower().count("kept.")) == (1, 0, 2)
     assert "a<b" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
+
+
+def test_the_yardstick_sees_small_parts_and_decisions_but_not_rounding():
+    random = np.random.default_rng(0)
+    wanted = random.uniform(0, 1, (8, 1, 6, 200)) * np.array([640] * 4 + [1] * 2)[:, None]
+    output = yardstick.Output(wanted, wanted, step=0, budget=0.01)
+    assert not output.complaints(wanted * 1.001)
+    no_scores = wanted * np.array([1] * 4 + [0] * 2)[:, None]
+    assert "the channels near" in output.complaints(no_scores)[0]
+
+    logits = random.normal(0, 1, (8, 1, 100000))
+    logits[:, 0, :2] = 9, 8
+    swapped = logits.copy()
+    swapped[0, 0, :2] = 8, 9
+    output = yardstick.Output(logits, logits, step=0, budget=0.01)
+    assert output.complaints(swapped) == ["1 top classes change"]
+
+
+def test_a_fault_is_placed_at_nodes_that_feed_only_a_part_of_the_answer():
+    def node(op, inputs, output):
+        return {"op": op, "inputs": inputs, "outputs": [output], "weight_bytes": 0}
+
+    nodes = [node("Relu", ["x"], "trunk"), node("Tanh", ["trunk"], "boxes")]
+    nodes += [node("Sigmoid", ["trunk"], "scores"), node("Concat", ["boxes", "scores"], "y")]
+    assert faults.side_nodes(nodes)[:2] == nodes[1:3]

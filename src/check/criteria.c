@@ -1,6 +1,7 @@
 #include "check/criteria.h"
 
 #include "base/text.h"
+#include "check/feedback.h"
 
 #include <stdlib.h>
 
@@ -23,7 +24,8 @@ static deputy_status fill(criteria *c, const criteria_request *request)
                  (arithmetic_of_type(p->tensor) == ARITHMETIC_NARROW ||
                   (mover != NO_NODE && request->is_narrowed && request->is_narrowed[mover])))
             terms.arithmetic = ARITHMETIC_NARROW;
-        terms.is_state = p->output < 64 && request->state_outputs >> p->output & 1;
+        terms.is_state = p->output < request->graph->view.output_count &&
+                         request->state_outputs & feedback_bit(p->output);
         c->tolerances[i] = tolerance_make(p, terms, (part_evidence){NO_NOISE_FLOOR, 0});
     }
     pool_free(&scratch);
@@ -60,4 +62,16 @@ const char *criteria_label(const criteria *c, uint32_t part_number, char *text, 
     return p->name == p->tensor->name
                ? text_format(text, size, "\"%s\"", p->name)
                : text_format(text, size, "\"%s\" in \"%s\"", p->name, p->tensor->name);
+}
+
+void criteria_add_levels(criteria *c, const tensor_level *levels, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (levels[i].has_non_finite)
+            return;
+    if (!c->envelopes && (c->envelopes = POOL_NEW(&c->pool, envelope, count)))
+        for (; c->envelope_count < count; c->envelope_count++)
+            c->envelopes[c->envelope_count] = envelope_empty();
+    for (uint32_t i = 0; count == c->envelope_count && i < count; i++)
+        envelope_widen(&c->envelopes[i], &levels[i]);
 }

@@ -2,11 +2,16 @@
 #ifndef DEPUTY_CHECK_CRITERIA_H
 #define DEPUTY_CHECK_CRITERIA_H
 
+#include "check/envelope.h"
 #include "check/tolerance.h"
 
 typedef struct criteria {
     part_list list;
     tolerance *tolerances;
+    /* For each tensor at a slice's edge, the values that tuning has checked. They tell something of
+     * the inputs, so they are never stored, and a stored plan has none. */
+    envelope *envelopes;
+    uint32_t envelope_count;
     pool pool;
 } criteria;
 
@@ -23,6 +28,8 @@ typedef struct criteria_request {
 MUST_CHECK deputy_status criteria_create(const criteria_request *request, criteria **out);
 void criteria_destroy(criteria *c); /* NULL is allowed. */
 void criteria_set_evidence(criteria *c, uint32_t part_number, part_evidence evidence);
+/* Takes the levels of a run that was within budget. When out of memory it leaves them out. */
+void criteria_add_levels(criteria *c, const tensor_level *levels, uint32_t count);
 
 /* `"scores" in "y"`, or `"y"` if the part is all of its output. */
 const char *criteria_label(const criteria *c, uint32_t part_number, char *text, size_t size);

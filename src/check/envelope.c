@@ -7,8 +7,8 @@
 #define INWARD_SLACK 16
 #define BANDS 64
 
-static const bounds nothing = {INFINITY, -INFINITY};
-static const bounds everything = {-INFINITY, INFINITY};
+static const envelope_range nothing = {INFINITY, -INFINITY};
+static const envelope_range everything = {-INFINITY, INFINITY};
 
 envelope envelope_empty(void)
 {
@@ -25,21 +25,21 @@ static uint64_t band_of(double spread)
 }
 
 /* The step of a coarse scale that has the value: `least` is in it, and `most` is not. */
-static bounds step_around(double value)
+static envelope_range step_around(double value)
 {
     if (fabs(value) < 0x1p-1000)
-        return (bounds){fmin(value, 0), 0x1p-1000};
+        return (envelope_range){fmin(value, 0), 0x1p-1000};
     double step = ldexp(1.0 / STEPS_PER_OCTAVE, ilogb(value));
     double least = floor(value / step) * step;
-    return (bounds){least, least + step};
+    return (envelope_range){least, least + step};
 }
 
-static bool contains(bounds b, double least, double most)
+static bool contains(envelope_range b, double least, double most)
 {
     return least >= b.least && most < b.most;
 }
 
-static bool contains_spread(bounds b, double spread)
+static bool contains_spread(envelope_range b, double spread)
 {
     return spread == 0 || contains(b, spread, spread);
 }
@@ -50,7 +50,7 @@ bool envelope_holds(const envelope *e, const tensor_level *l)
            contains_spread(e->spreads, l->spread) && e->bands & band_of(l->spread);
 }
 
-static void extend(bounds *b, double least, double most, bounds limits)
+static void extend(envelope_range *b, double least, double most, envelope_range limits)
 {
     b->least = fmin(b->least, fmax(least, limits.least));
     b->most = fmax(b->most, fmin(most, limits.most));
@@ -74,7 +74,7 @@ bool envelope_widen(envelope *e, const tensor_level *l)
     }
     extend(&e->values, step_around(l->least > 0 ? l->least / INWARD_SLACK : l->least).least,
            step_around(l->most < 0 ? l->most / INWARD_SLACK : l->most).most, e->value_limits);
-    bounds spreads = step_around(l->spread);
+    envelope_range spreads = step_around(l->spread);
     if (l->spread > 0)
         extend(&e->spreads, spreads.least, spreads.most, e->spread_limits);
     e->bands |= band_of(l->spread);
@@ -83,7 +83,7 @@ bool envelope_widen(envelope *e, const tensor_level *l)
 }
 
 /* The fault may begin anywhere between what has passed and what has failed. */
-static void limit(bounds *limits, bounds checked, double least, double most)
+static void limit(envelope_range *limits, envelope_range checked, double least, double most)
 {
     if (checked.least > checked.most)
         return;

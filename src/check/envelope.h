@@ -5,17 +5,17 @@
 
 #include "check/level.h"
 
-typedef struct bounds {
+typedef struct envelope_range {
     double least, most;
-} bounds;
+} envelope_range;
 
 typedef struct envelope {
-    bounds values, spreads;
+    envelope_range values, spreads;
     /* A bit for each band of spreads, since silence and speech say nothing of what lies between. */
     uint64_t bands;
     /* Calls have failed beyond these two and in those bands, so the envelope does not grow there.
      */
-    bounds value_limits, spread_limits;
+    envelope_range value_limits, spread_limits;
     uint64_t barred_bands;
     uint32_t passes_beyond_limits; /* In a row. */
     bool has_non_finite;

@@ -23,6 +23,12 @@ typedef struct feedback {
     bool is_possible; /* Some output could fit some input. */
 } feedback;
 
+/* Sets of outputs are kept in 64 bits. The last bit stands for all the outputs from there on. */
+static inline uint64_t feedback_bit(uint32_t output)
+{
+    return UINT64_C(1) << (output < 63 ? output : 63);
+}
+
 /* Borrows the graph, whose shapes may be open. Fails through the pool. */
 void feedback_init(feedback *f, pool *memory, const deputy_graph *view);
 

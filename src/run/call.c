@@ -99,7 +99,7 @@ static void learn_from_comparison(planned_call *p, bool agrees)
     pace_spend(&e->pace, (end - p->now) * e->runner->env.threads, end);
     e->is_proven |= agrees;
     if (agrees)
-        envelopes_widen(e->envelopes, e->runner, p->lane->levels);
+        p->outcome->envelope_grew = envelopes_widen(e->envelopes, e->runner, p->lane->levels);
     else if (!e->probation.is_on)
         envelopes_bar(e->envelopes, e->runner, p->lane->levels);
     pthread_mutex_unlock(&e->lock);
@@ -189,6 +189,9 @@ static deputy_status finish_call(planned_call *p, compiled *standby)
 {
     executor *e = p->executor;
     p->now = clock_now();
+    /* The scans came between the slices, and are shown as one span. */
+    journal_span(e->journal, &(span){"checks", "scan", "scan", p->start,
+                                     p->start + p->lane->scan_ns, 0, false});
     bool agrees = true;
     if (must_compare(p)) {
         TRY(compare(p, standby, &agrees));

@@ -26,7 +26,11 @@ static deputy_status set_up(executor *e, const environment *env, const executor_
     runner *r = e->runner;
     e->differences =
         POOL_NEW(&e->pool, difference, (size_t)(MAX_LANES + 1) * e->criteria->list.count);
-    e->envelopes = envelopes_create(r, &e->pool);
+    /* Only real samples count, and a plan that has been accepted has had no others. */
+    const criteria *c = request->criteria;
+    e->envelopes = request->is_accepted && c->envelope_count == r->crossing_count
+                       ? pool_copy(&e->pool, c->envelopes, c->envelope_count * sizeof(envelope))
+                       : envelopes_create(r, &e->pool);
     e->has_misfitted = POOL_NEW(&e->pool, atomic_bool, r->grouping->graph->view.tensor_count);
     e->copied = POOL_NEW(&e->pool, bool, r->crossing_count);
     probation_init(&e->probation, &e->pool, e->criteria, request->is_accepted);

@@ -26,7 +26,8 @@ typedef struct outcome {
     bool compared;        /* The inputs were checked, and are worth keeping while on probation. */
     bool planned;         /* The plan's answer was given. */
     bool fell_back;
-    double error; /* If it was compared. */
+    double error;       /* If it was compared. */
+    bool envelope_grew; /* It passed, at levels that no checked call had reached. */
     bool probation_ended;
     bool needs_watching; /* executor_watch has something to do. */
     /* NULL, or for each tensor: its shape so often differs from the plan's that the region should

@@ -67,12 +67,26 @@ static bool must_wait_locked(const visit *v)
     return slot_has_job(s) && (s->holds_calls || v->table->options->isolation == ISOLATION_NONE);
 }
 
+/* The plan goes back on probation if it was accepted under a looser budget than state gets. */
+static void mark_state_locked(visit *v)
+{
+    uint64_t found = v->region->state.outputs;
+    if (found == v->loaded->state_outputs)
+        return;
+    v->loaded->state_outputs = found;
+    for (uint32_t o = 0; o < v->region->graph->view.output_count; o++)
+        if (found & feedback_bit(o))
+            executor_mark_state(v->loaded->executor, o);
+    slot_table_follow_probation_locked(v->table, v->record);
+}
+
 static deputy_status choose_plan_locked(visit *v)
 {
     slot_record *record = v->record;
     if (slot_plan_answers(&record->slot) && v->table->options->policy != POLICY_CPU) {
         v->loaded = record->loaded;
         v->loaded->users++;
+        mark_state_locked(v);
     }
     v->collects = record->slot.state == SLOT_TUNING || record->slot.state == SLOT_PROBATION ||
                   (record->tuned && record->tuned->marginal);
@@ -206,11 +220,14 @@ deputy_status dispatch_call(jobs *j, region_record *r, deputy_call *call, call_t
     dispatch_greet_options(j->session);
     visit v = {
         .jobs = j, .table = j->session->table, .region = r, .call = call, .is_settled = true};
+    bool looks_for_state = state_finder_begin(&r->state, call->inputs);
     deputy_status status = arrive(&v);
     int64_t start = out || v.is_timed ? clock_now() : 0;
     if (status == DEPUTY_OK)
         status = answer(&v);
     v.ns = start ? clock_now() - start : 0;
+    if (looks_for_state)
+        state_finder_end(&r->state, status == DEPUTY_OK ? call->outputs : NULL);
     atomic_fetch_add_explicit(&v.table->called_ns, v.ns, memory_order_relaxed);
     if (out) {
         bool is_usual = v.is_settled && !v.outcome.compared && !v.outcome.fell_back;

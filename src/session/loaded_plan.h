@@ -17,6 +17,7 @@ typedef struct loaded_plan {
     struct loaded_plan *next;
     int users;
     bool needs_watching;
+    uint64_t state_outputs; /* The executor has been told of these. */
 } loaded_plan;
 
 /* `*out` is NULL if the plan is the standby's, or cannot run here. The plan must outlast the use of

@@ -33,6 +33,8 @@ deputy_status region_record_create(backend *cpu, graph *g, int threads, region_r
         r->decides_shapes && r->seen_varying
             ? backend_compile(cpu, &(slice_request){g, 0, threads}, NO_LIMIT, &r->standby)
             : fail_memory();
+    if (status == DEPUTY_OK)
+        status = state_finder_init(&r->state, &g->view);
     if (status != DEPUTY_OK) {
         region_record_destroy(r);
         return status;
@@ -51,6 +53,7 @@ void region_record_destroy(region_record *r)
     compiled_release(r->standby);
     graph_release(r->graph);
     region_snapshot_release(r->final_snapshot);
+    state_finder_destroy(&r->state);
     free(r->decides_shapes);
     free(r->seen_varying);
     free(r->sightings);

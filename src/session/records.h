@@ -8,6 +8,7 @@
 #include "policy/slot.h"
 #include "report/snapshot.h"
 #include "session/loaded_plan.h"
+#include "session/state_finder.h"
 
 /* Slices that have left a backend for a while. */
 typedef struct avoidance {
@@ -56,6 +57,7 @@ typedef struct region_record {
     bool *decides_shapes; /* For each tensor. */
     graph *graph;
     compiled *standby;
+    state_finder state; /* It needs no lock. */
 
     struct region_record *shadow; /* It is the same region in a candidate's session, or NULL. */
 

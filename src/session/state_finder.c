@@ -2,7 +2,6 @@
 
 deputy_status state_finder_init(state_finder *f, const deputy_graph *view)
 {
-    f->is_state = POOL_NEW(&f->pool, atomic_bool, view->output_count);
     feedback_init(&f->feedback, &f->pool, view);
     return f->pool.failed ? fail_memory() : DEPUTY_OK;
 }
@@ -16,11 +15,9 @@ bool state_finder_begin(state_finder *f, const deputy_buffer *inputs)
 {
     if (!feedback_is_due(&f->feedback, f->calls++) || atomic_exchange(&f->is_looking, true))
         return false;
-    if (feedback_see_inputs(&f->feedback, inputs)) {
+    if (feedback_see_inputs(&f->feedback, inputs))
         for (uint32_t o = 0; o < f->feedback.view->output_count; o++)
-            f->is_state[o] = f->feedback.outputs[o].is_state;
-        f->findings++;
-    }
+            f->outputs |= f->feedback.outputs[o].is_state ? feedback_bit(o) : 0;
     return true;
 }
 

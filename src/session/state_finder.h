@@ -6,8 +6,7 @@
 #include "check/feedback.h"
 
 typedef struct state_finder {
-    atomic_bool *is_state; /* For each of the region's outputs. */
-    atomic_uint findings;  /* It rises after `is_state` has changed. */
+    _Atomic uint64_t outputs; /* Those that are state, each as its feedback_bit. */
     _Atomic uint64_t calls;
     atomic_bool is_looking; /* The call that sets this has `feedback` to itself. */
     feedback feedback;

@@ -1,5 +1,6 @@
 #include "store/findings_entry.h"
 
+#include "base/text.h"
 #include "store/schema.h"
 
 #include <stdlib.h>
@@ -153,4 +154,23 @@ void findings_entry_put_faults(store *s, hash key, uint32_t starts)
     if (text)
         store_put(s, ENTRY_FINDINGS, key, "faults at recent starts", text, strlen(text));
     free(text);
+}
+
+/* The entry holds the bits as hexadecimal digits. */
+uint64_t findings_entry_get_state(store *s, hash key)
+{
+    void *data = NULL;
+    size_t bytes = 0;
+    char text[17] = "";
+    if (store_get(s, ENTRY_FINDINGS, key, &data, &bytes) && bytes < sizeof text)
+        memcpy(text, data, bytes);
+    free(data);
+    return strtoull(text, NULL, 16);
+}
+
+void findings_entry_put_state(store *s, hash key, uint64_t outputs)
+{
+    char text[17];
+    text_format(text, sizeof text, "%016llx", (unsigned long long)outputs);
+    store_put(s, ENTRY_FINDINGS, key, "outputs that are fed back", text, strlen(text));
 }

@@ -15,4 +15,8 @@ uint32_t findings_entry_get_faults(store *s,
                                    hash key); /* How many starts in a row; 0 with no entry. */
 void findings_entry_put_faults(store *s, hash key, uint32_t starts);
 
+/* The outputs that come back as inputs, as bits; 0 with no entry. */
+uint64_t findings_entry_get_state(store *s, hash key);
+void findings_entry_put_state(store *s, hash key, uint64_t outputs);
+
 #endif

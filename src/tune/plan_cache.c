@@ -68,6 +68,7 @@ static hash plan_key(const plan_cache *cache)
     const options *o = problem->options;
     hash h = hash_options(cache->result->findings_key, o, KEYS_PLAN);
     h = hash_int(hash_int(h, ch->steering->policy), ch->banned);
+    h = hash_int(h, (int64_t)problem->state_outputs);
     h = hash_real(h, isnan(o->max_latency_ms) ? 0 : problem->time_share);
     h = hash_real(h, problem->error_share);
     h = hash_real(h, isnan(o->max_memory_mb) ? 0 : problem->memory_share);
