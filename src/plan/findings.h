@@ -38,8 +38,10 @@ typedef struct cell {
     layer_error own, inherited; /* NaN until they are measured. */
     /* Its own error as a multiple of what rounding explains, or NaN. Over 1 is a defect. */
     double excess;
-    double fused_excess, fused_error; /* When it is run in one slice with its producers. */
-    double cycles;                    /* By a vendor's compiler, or NaN. */
+    /* When it runs in one slice with its producers: that multiple, and the relative error beyond
+     * what they all have when they run apart. */
+    double fused_excess, fused_error;
+    double cycles; /* By a vendor's compiler, or NaN. */
 } cell;
 
 /* One target. */

@@ -88,7 +88,7 @@ static deputy_status cut_losses(blame *bl, const plan *p, const assessment *fail
         text_format(text, sizeof text,
                     "the plan's rounding adds up to more than the accuracy budget, and this node's "
                     "(%.2g%% of its result) is among the cheapest to do without",
-                    100 * findings_cell(bl->findings, g, p->target[g])->own.relative);
+                    100 * solve_own_error(bl->choices, g, p->target[g]));
         findings_blame(bl->findings, g, p->target[g], REJECTED_INACCURATE, text,
                        evidence_of(bl, &failed->fault));
         count++;
@@ -245,7 +245,7 @@ deputy_status blame_plan(blame *bl, const plan *p, const assessment *failed)
 {
     if (!is_failure(&failed->fault)) {
         bool has_defects = false;
-        TRY(defects_reject(bl->accuracy->reference, bl->findings, p, &failed->telling, bl->measured,
+        TRY(defects_reject(bl->accuracy->reference, bl->findings, p, failed, bl->measured,
                            &has_defects));
         if (has_defects)
             return DEPUTY_OK;
@@ -264,7 +264,7 @@ deputy_status blame_hidden_defects(blame *bl, const plan *p, const assessment *p
     *out_found = false;
     if (passed->score < NOTICEABLE && !passed->needs_audit)
         return DEPUTY_OK;
-    return defects_reject(bl->accuracy->reference, bl->findings, p, &passed->telling, bl->measured,
+    return defects_reject(bl->accuracy->reference, bl->findings, p, passed, bl->measured,
                           out_found);
 }
 

@@ -6,11 +6,15 @@
 
 #include <stdlib.h>
 
+/* An engine that fuses two quantised ops may skip the rounding between them. That is a loss, but
+ * where the outputs are too noisy to show what it costs, no more than this is taken on trust. */
+#define MOST_UNSEEN_FUSION_ERROR 0.005
+
 typedef struct audit {
     const reference *reference;
     const tuning_problem *problem;
     findings *findings;
-    const sample_subset *telling;
+    const assessment *judged;
     uint32_t *measured;
     bool *chosen; /* Working space, with a flag for each group. */
     int target;
@@ -25,8 +29,9 @@ static bool is_defect(const audit *a, double excess, double error)
 static bool has_defect(const audit *a, uint32_t g)
 {
     const cell *c = findings_cell(a->findings, g, a->target);
+    double unseen = a->judged->needs_audit ? c->fused_error / MOST_UNSEEN_FUSION_ERROR : 0;
     return !c->rejection && (is_defect(a, c->excess, c->own.relative) ||
-                             is_defect(a, c->fused_excess, c->fused_error));
+                             is_defect(a, fmax(c->fused_excess, unseen), c->fused_error));
 }
 
 /* Measures the groups that the plan has on the target, or with NULL all that it may have. */
@@ -40,7 +45,7 @@ static deputy_status measure(audit *a, const plan *p)
         a->measured[g] |= (uint32_t)a->chosen[g] << a->target;
         any |= a->chosen[g];
     }
-    return any ? survey_groups(a->reference, a->findings, a->target, a->chosen, a->telling)
+    return any ? survey_groups(a->reference, a->findings, a->target, a->chosen, &a->judged->telling)
                : DEPUTY_OK;
 }
 
@@ -81,7 +86,7 @@ static void reject_all(audit *a)
         if (!has_defect(a, g))
             continue;
         worst = !count++ || worst_excess(a, g) > worst_excess(a, worst) ? g : worst;
-        text_format(text, sizeof text, "%s, which rounding does not explain",
+        text_format(text, sizeof text, "%s, which is more than rounding may cost",
                     describe_defect(a, g, detail, sizeof detail));
         findings_blame(a->findings, g, a->target, REJECTED_INACCURATE, text, EVIDENCE_FIRM);
     }
@@ -113,10 +118,10 @@ static deputy_status audit_target(audit *a, const plan *p, bool *out_any)
 }
 
 deputy_status defects_reject(const reference *ref, findings *f, const plan *p,
-                             const sample_subset *telling, uint32_t *measured, bool *out_any)
+                             const assessment *judged, uint32_t *measured, bool *out_any)
 {
     *out_any = false;
-    audit a = {ref, ref->problem, f, telling, .chosen = calloc(f->group_count, sizeof(bool))};
+    audit a = {ref, ref->problem, f, judged, .chosen = calloc(f->group_count, sizeof(bool))};
     a.measured = measured;
     deputy_status status = a.chosen ? DEPUTY_OK : fail_memory();
     for (a.target = 1; status == DEPUTY_OK && a.target < (int)f->target_count; a.target++)

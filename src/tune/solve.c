@@ -50,10 +50,16 @@ static uint32_t targets_of(const choices *ch, const uint32_t *allowed, uint32_t 
 }
 
 /* A group that has not been measured is taken to be exact, until a plan with it fails. */
+double solve_own_error(const choices *ch, uint32_t g, int target_number)
+{
+    const cell *c = findings_cell(ch->findings, g, target_number);
+    return fmax(c->own.relative, 0) + fmax(c->fused_error, 0);
+}
+
 static double loss_of(const choices *ch, uint32_t g, int n)
 {
-    double error = findings_cell(ch->findings, g, n)->own.relative;
-    return error > FLT_EPSILON / 1024 ? pow(fmin(error, 1), 2) : 0;
+    double error = solve_own_error(ch, g, n);
+    return error > FLT_EPSILON / 1024 ? pow(fmin(error, 1), 2) : 0; /* The rest is a double's. */
 }
 
 /* A target whose power is not known is taken to draw as much as cpu. */

@@ -14,6 +14,8 @@ typedef struct strategy {
  * allowed. The caller frees the plan, whose figures are predictions. */
 MUST_CHECK deputy_status solve_plan(const choices *ch, strategy how, const uint32_t *allowed,
                                     plan **out);
+/* The group's own error on that target, with what fusing it adds; 0 until it is measured. */
+double solve_own_error(const choices *ch, uint32_t g, int target_number);
 /* The sum of the losses of the plan's groups. A loss is a group's own error, squared. */
 double solve_loss(const choices *ch, const plan *p);
 /* Marks the groups that must leave their targets in `p` to bring that sum within `max_loss`, at the

@@ -11,8 +11,8 @@
 
 #define SURVEY_SAMPLES 3
 #define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
-#define UNIT_GROUPS 3  /* An epilogue and two producers. */
-#define BATCH_UNITS 64 /* Devices limit the inputs and outputs of a slice. */
+#define UNIT_GROUPS 3           /* An epilogue and two producers. */
+#define BATCH_UNITS 64          /* Devices limit the inputs and outputs of a slice. */
 
 typedef struct survey {
     const reference *reference;
@@ -209,6 +209,19 @@ static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, const
     return allowed;
 }
 
+/* About how far off the group and its fused producers would be if they were not fused. */
+static double error_apart(const survey *v, uint32_t g)
+{
+    double sum = fmax(findings_cell(v->findings, g, v->target)->own.relative, 0);
+    for (uint32_t i = 0; i < v->gs->groups[g].input_count; i++) {
+        int32_t from = fused_producer(v, g, i);
+        sum += from == NO_GROUP
+                   ? 0
+                   : findings_cell(v->findings, (uint32_t)from, v->target)->own.relative;
+    }
+    return sum;
+}
+
 /* A defect may show on one sample only, so each is held to the allowance by itself. */
 static void record_output(survey *v, const lone_run *run, uint32_t output)
 {
@@ -230,7 +243,8 @@ static void record_output(survey *v, const lone_run *run, uint32_t output)
         difference_add(&pooled, &d);
     }
     if (v->is_fusing)
-        c->fused_error = fmax(c->fused_error, difference_relative(&pooled));
+        c->fused_error =
+            fmax(c->fused_error, fmax(difference_relative(&pooled) - error_apart(v, g), 0));
     else
         keep_worst(&c->own, &pooled);
 }
