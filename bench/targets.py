@@ -5,15 +5,12 @@ of a simulated device's fault, and say nothing about any device.
 """
 
 import argparse
-import contextlib
 import json
-import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +22,8 @@ import onnxruntime  # noqa: F401
 
 import hosts
 
-from . import models, timing
+from . import CHECKOUT, costs, models, timing, usage
+from .figures import Figure, Settings, compare, publish, started
 from .models import Model
 
 MOBILENET = "mobilenet_v2_224_int8.tflite"
@@ -35,41 +33,6 @@ STREAM_SECONDS = 20
 MOST_TRACED_CALLS = 2000  # The trace keeps all the spans of so many.
 
 
-@dataclass
-class Figure:
-    label: str
-    value: float
-    unit: str
-    most: float
-
-    def __str__(self) -> str:
-        verdict = "met" if self.value <= self.most else "MISSED"
-        return (
-            f"{self.label:76} {self.value:9.3f} {self.unit:2} at most {self.most:9.3f}  {verdict}"
-        )
-
-
-@dataclass
-class Settings:
-    models: str
-    rounds: int
-    tune_seconds: float
-    nodes: int
-
-    def chosen(self, usual: str) -> Iterator[Model]:
-        for name in models.names({"": usual, "all": ""}.get(self.models, self.models)):
-            model = Model.named(name)
-            timing.in_child(model.write_samples)
-            yield model
-
-
-def started(model: Model, options: dict[str, object] | None) -> tuple[Any, timing.Call]:
-    engine = hosts.load(model.path, options)
-    call: timing.Call = engine.bind(model.held_out()[0])
-    call()
-    return engine, call
-
-
 def tuned(model: Model, settings: Settings, **more: Any) -> tuple[Any, timing.Call]:
     options = model.options(planning="wait", tune_seconds=settings.tune_seconds, **more)
     engine, call = started(model, options)
@@ -77,13 +40,6 @@ def tuned(model: Model, settings: Settings, **more: Any) -> tuple[Any, timing.Ca
         engine.run(sample)
     engine.session.wait()
     return engine, call
-
-
-def compare(settings: Settings, new: timing.Call, old: timing.Call) -> tuple[float, float]:
-    """The milliseconds of each, the first by way of the paired ratio."""
-    times = timing.paired({"new": new, "old": old}, settings.rounds, seconds=5)
-    old_ms = statistics.median(times["old"])
-    return old_ms * timing.ratio(times["new"], times["old"]), old_ms
 
 
 def chain(nodes: int) -> bytes:
@@ -102,22 +58,6 @@ def chain(nodes: int) -> bytes:
     graph = helper.make_graph(layers, "chain", [first], [last], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
     return bytes(model.SerializeToString())
-
-
-def descendants(pid: int) -> list[int]:
-    children = []
-    for file in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):  # It has just ended.
-            if int(file.read_text().rpartition(")")[2].split()[1]) == pid:
-                children.append(int(file.parent.name))
-    return children + [each for child in children for each in descendants(child)]
-
-
-def resident_mb() -> float:
-    """Of this process and its workers."""
-    pids = [os.getpid(), *descendants(os.getpid())]
-    pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
-    return pages * os.sysconf("SC_PAGESIZE") / 2**20
 
 
 def overhead(model: Model, settings: Settings) -> list[Figure]:
@@ -267,28 +207,6 @@ def cold_tuning(model: Model, settings: Settings) -> list[Figure]:
     ]
 
 
-def memory(model: Model, settings: Settings) -> list[Figure]:
-    def growth(options: dict[str, object] | None) -> tuple[float, int]:
-        engine, _ = started(model, options)
-        if options and any(piece["target"] != "cpu" for piece in engine.report()["slices"]):
-            raise RuntimeError("cpu did not win")
-        return resident_mb(), len(descendants(os.getpid()))
-
-    # An exact answer is asked for, so that cpu wins, on any machine, after a real search.
-    options = model.options(planning="wait", cache_dir="off", max_error=1e-12)
-    host_mb, _ = timing.in_child(partial(growth, None))
-    ours_mb, workers = timing.in_child(partial(growth, options))
-    return [
-        Figure(
-            f"the process's memory when cpu wins (host {host_mb:.1f})",
-            ours_mb,
-            "MB",
-            1.35 * host_mb,
-        ),
-        Figure("processes left running when cpu wins", workers, "", 0),
-    ]
-
-
 def hand_over(settings: Settings) -> list[Figure]:
     calls = []
     for isolation in ("process", "none"):
@@ -306,21 +224,24 @@ def hand_over(settings: Settings) -> list[Figure]:
 
 
 def scaling(settings: Settings) -> list[Figure]:
-    def costs(model: bytes) -> dict[str, float]:
+    def measure(model: bytes) -> dict[str, float]:
         options = {"backends": "openvino", "planning": "wait", "cache_dir": "off"}
-        before, start = resident_mb(), time.perf_counter()
-        engine = hosts.load(model, options)
-        loaded = time.perf_counter()
-        engine.run(engine.random_inputs())
-        planning = time.perf_counter() - loaded
+        with usage.Peak(usage.memory_mb) as peak:
+            before, start = usage.memory_mb(), time.perf_counter()
+            engine = hosts.load(model, options)
+            loaded = time.perf_counter()
+            engine.run(engine.random_inputs())
+            planning = time.perf_counter() - loaded
+        if not engine.report()["slices"]:
+            raise RuntimeError("tuning gave no plan")
         return {
             "load time": loaded - start,
             "planning time": planning,
-            "memory": resident_mb() - before,
+            "peak memory": peak.most - before,
         }
 
     sizes = (settings.nodes, 10 * settings.nodes)
-    small, large = (timing.in_child(partial(costs, chain(nodes))) for nodes in sizes)
+    small, large = (timing.in_child(partial(measure, chain(nodes))) for nodes in sizes)
     label = f"for {sizes[1]} nodes against {sizes[0]}"
     return [Figure(f"{cost} {label}", large[cost] / small[cost], "x", 11) for cost in small]
 
@@ -335,14 +256,19 @@ ON_MODELS: dict[str, tuple[Callable[[Model, Settings], list[Figure]], str]] = {
     "tuned-speed": (tuned_speed, MOBILENET),
     "background": (background, MOBILENET),
     "cold-tuning": (cold_tuning, MOBILENET),
-    "memory": (memory, USUAL),
+    "second-start": (costs.second_start, f"{USUAL},text_movie_review"),
+    "sessions": (costs.sessions, f"{costs.CLASSIFIER},mlperf_vww_96_int8"),
 }
-ON_THEIR_OWN = {"hand-over": hand_over, "scaling": scaling}
+ON_THEIR_OWN = {"hand-over": hand_over, "scaling": scaling, "cpu-time": costs.cpu_time}
+ON_SIZES = {"weights": costs.weights, "tensors": costs.tensors}
 
 
 def jobs(name: str, settings: Settings) -> Iterator[tuple[str, Callable[[], list[Figure]]]]:
     if name in ON_THEIR_OWN:
         yield name, partial(ON_THEIR_OWN[name], settings)
+        return
+    if name in ON_SIZES:
+        yield from ((f"{name}: {title}", job) for title, job in ON_SIZES[name](settings))
         return
     measure, usual = ON_MODELS[name]
     for model in settings.chosen(usual):
@@ -350,25 +276,34 @@ def jobs(name: str, settings: Settings) -> Iterator[tuple[str, Callable[[], list
 
 
 def main() -> None:
-    every = [*ON_MODELS, *ON_THEIR_OWN]
+    every = [*ON_SIZES, *ON_MODELS, *ON_THEIR_OWN]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(every)}")
     parser.add_argument("--models", default="", help="comma-separated parts of names, or all")
     parser.add_argument("--rounds", type=int, default=40)
     parser.add_argument("--tune-seconds", type=float, default=20)
-    parser.add_argument("--nodes", type=int, default=200, help="of the smaller graph, for scaling")
+    parser.add_argument("--nodes", type=int, default=2000, help="of the smaller graph, for scaling")
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", default=[25, 256], metavar="MB", help="of weights or tensors"
+    )
+    parser.add_argument("--publish", action="store_true", help="update docs/performance.md")
     arguments = vars(parser.parse_args())
     names, failed = arguments.pop("names") or every, False
+    is_published = arguments.pop("publish")
     if unknown := set(names) - set(every):
         parser.error(f"there is no benchmark named {', '.join(unknown)}")
     for name in names:
         for title, job in jobs(name, Settings(**arguments)):
             print(title, flush=True)
             try:
-                print(*(f"  {figure}" for figure in timing.in_child(job)), sep="\n", flush=True)
+                figures = timing.in_child(job)
             except ChildProcessError as error:
                 print(f"  FAILED: {error}", flush=True)
                 failed = True
+                continue
+            print(*(f"  {figure}" for figure in figures), sep="\n", flush=True)
+            if is_published:
+                publish({title: figures}, CHECKOUT / "docs" / "performance.md")
     sys.exit(failed)
 
 

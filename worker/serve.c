@@ -3,6 +3,7 @@
 #include "backend/marshal.h"
 #include "backend/services.h"
 #include "backend/shortage.h"
+#include "backend/streaming.h"
 #include "base/text.h"
 #include "graph/weights.h"
 #include "journal/log.h"
@@ -242,13 +243,13 @@ static deputy_status receive(const request *q, descriptor_list *out)
 
 /* An engine packs its weights as it compiles or in the first run, and then no longer reads the
  * file that it had them from. What it freed meanwhile would stay in the heap. */
-static void give_memory_back(void)
+static void give_memory_back(const held_slice *held)
 {
     system_trim_heap();
-    system_mappings list = system_list_mappings(false);
-    for (size_t i = 0; i < list.count; i++)
-        system_release_file_pages(&list.items[i]);
-    system_free_mappings(&list);
+    if (!held)
+        return;
+    streaming_release(&held->arguments.graph->view);
+    marshal_release_pages(&held->arguments);
 }
 
 /* Whether the request may leave much memory that is no longer needed. */
@@ -284,7 +285,7 @@ static deputy_status answer(const request *q, reply *out)
     marshal_close(&p);
     protocol_close_descriptors(&received);
     if (leaves_garbage)
-        give_memory_back();
+        give_memory_back(q->op == INVOKE_RUN ? q->compiled : out->compiled);
     return status;
 }
 

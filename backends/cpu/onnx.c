@@ -9,6 +9,9 @@
 
 enum { MODE_OPTIMIZED, MODE_PLAIN, MODE_COUNT };
 
+/* A node with less work than this takes no longer than waking a thread would. */
+#define WORK_FOR_THREADS 65536
+
 #define LEVEL_KEY "graph_optimization_level"
 #define AFFINITIES_KEY "session.intra_op_thread_affinities"
 
@@ -160,6 +163,23 @@ static deputy_status pin_threads(const backend *b, int threads, OrtSessionOption
     return status;
 }
 
+/* Each session has a pool of its own, so one whose every node is light goes without. */
+static int threads_for(const deputy_slice *slice)
+{
+    const deputy_graph *graph = slice->graph;
+    bool is_light = true;
+    for (uint32_t t = 0; t < graph->tensor_count; t++) {
+        const deputy_tensor *tensor = &graph->tensors[t];
+        is_light &= (tensor->data || tensor->bytes) && tensor->bytes < WORK_FOR_THREADS;
+    }
+    for (const deputy_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        is_light &= node->macs < WORK_FOR_THREADS;
+        for (uint32_t i = 0; i < node->attribute_count; i++) /* It may be a body, with any work. */
+            is_light &= node->attributes[i].kind != DEPUTY_ATTRIBUTE_OPAQUE;
+    }
+    return is_light || slice->threads < 1 ? 1 : slice->threads;
+}
+
 /* The caller releases `*out`, even after a failure. */
 static deputy_status options_for(const backend *b, const deputy_slice *slice,
                                  OrtSessionOptions **out)
@@ -168,9 +188,10 @@ static deputy_status options_for(const backend *b, const deputy_slice *slice,
     TRY(ORT_CALL(e, CloneSessionOptions, b->options, out));
     if (slice->mode == MODE_PLAIN)
         TRY(ORT_CALL(e, SetSessionGraphOptimizationLevel, *out, ORT_DISABLE_ALL));
-    if (b->affinities && slice->threads > 1)
-        TRY(pin_threads(b, slice->threads, *out));
-    return ORT_CALL(e, SetIntraOpNumThreads, *out, slice->threads > 0 ? slice->threads : 1);
+    int threads = threads_for(slice);
+    if (b->affinities && threads > 1)
+        TRY(pin_threads(b, threads, *out));
+    return ORT_CALL(e, SetIntraOpNumThreads, *out, threads);
 }
 
 static deputy_status create_session(const backend *b, const deputy_slice *slice, ort_slice **out)

@@ -121,14 +121,30 @@ static deputy_status wrap(const device *d, const deputy_slice *slice, ov_compile
     return status;
 }
 
+typedef struct compilation {
+    const device *device;
+    const deputy_slice *slice;
+    bool profiled;
+    ov_model_t *source;
+    ov_compiled_model_t *model;
+} compilation;
+
+static deputy_status compile_source(void *user)
+{
+    compilation *c = user;
+    return device_compile(c->device, c->slice, c->source, c->profiled, &c->model);
+}
+
+/* The source keeps OpenVINO's mappings of the weights alive. */
 static deputy_status compile(const device *d, const deputy_slice *slice, bool profiled, void **out)
 {
-    ov_model_t *source = NULL;
-    ov_compiled_model_t *model = NULL;
-    TRY(model_read(d, slice->graph, &source));
-    deputy_status status = device_compile(d, slice, source, profiled, &model);
-    d->ov.model_free(source);
-    return status == DEPUTY_OK ? wrap(d, slice, model, out) : status;
+    compilation c = {.device = d, .slice = slice, .profiled = profiled};
+    TRY(model_read(d, slice->graph, &c.source));
+    deputy_status status = d->in_worker
+                               ? d->ov.core->stream_weights(slice->graph, compile_source, &c)
+                               : compile_source(&c);
+    d->ov.model_free(c.source);
+    return status == DEPUTY_OK ? wrap(d, slice, c.model, out) : status;
 }
 
 deputy_status slice_compile(void *opened, const deputy_slice *slice, void **out_compiled)

@@ -320,6 +320,11 @@ typedef struct deputy_core {
     /* An item for each tensor, with the absolute path of the file that holds it, if it is a
      * constant and there is one. One call of free() frees them and the paths. */
     deputy_status (*locate_weights)(const deputy_graph *graph, deputy_location **out_locations);
+    /* Calls `work`, in which an engine reads the graph's weights through once, from its own
+     * mappings of their files. Pages that it has read are meanwhile handed back to the system. Only
+     * for a worker, and no such mapping may be removed until `work` returns. */
+    deputy_status (*stream_weights)(const deputy_graph *graph, deputy_status (*work)(void *user),
+                                    void *user);
 } deputy_core;
 
 typedef struct deputy_option {

@@ -26,13 +26,20 @@ typedef struct backend_settings {
     bool shared;   /* Whoever opens it with equal settings gets the same backend. */
 } backend_settings;
 
-/* How long a call may take. Neither holds in this process, where nothing can be taken back. */
+/* Looks at memory while a worker is at work. If it fails, the worker is ended. */
+typedef struct memory_guard {
+    deputy_status (*check)(const struct memory_guard *self);
+    bool is_armed;
+} memory_guard;
+
+/* How long a call may take. None of it holds in this process, where nothing can be taken back. */
 typedef struct timeout {
     int64_t ns;                   /* From when the call's turn comes. */
     const atomic_bool *cancelled; /* Or NULL. Once set, DEPUTY_CANCELLED follows within 20 ms. */
+    const memory_guard *guard;    /* Or NULL. */
 } timeout;
 
-#define NO_LIMIT ((timeout){INT64_MAX / 2, NULL})
+#define NO_LIMIT ((timeout){.ns = INT64_MAX / 2})
 
 MUST_CHECK deputy_status backend_open(const backend_settings *settings, timeout limit,
                                       backend **out);
@@ -78,6 +85,9 @@ MUST_CHECK deputy_status compiled_run(compiled *c, deputy_call *call, timeout li
 
 /* Whether the slice came from backend_load. Such a slice must not be saved. */
 bool compiled_was_loaded(const compiled *c);
+
+/* How long it took to compile or to load. */
+int64_t compiled_making_ns(const compiled *c);
 
 /* Gives `c` a key, under which backend_find gives further references to it while it is usable. */
 void compiled_name(compiled *c, hash key);

@@ -17,6 +17,7 @@ struct compiled {
     backend *backend;
     channel_slice *slice;
     bool was_loaded;
+    int64_t making_ns;
     atomic_bool takes_long;
 
     /* These are guarded by `named_lock`. */
@@ -90,6 +91,7 @@ static deputy_status make_slice(backend *b, invocation *inv, timeout limit, comp
     compiled *c = calloc(1, sizeof *c + view->output_count * sizeof *c->output_types);
     if (!c)
         return fail_memory();
+    int64_t start = clock_now();
     deputy_status status = channel_make_slice(backend_channel(b), inv, limit, &c->slice);
     graph_release_weight_pages(view);
     if (status != DEPUTY_OK) {
@@ -99,6 +101,7 @@ static deputy_status make_slice(backend *b, invocation *inv, timeout limit, comp
     backend_retain(b);
     c->backend = b;
     c->was_loaded = inv->op == INVOKE_LOAD;
+    c->making_ns = clock_now() - start;
     c->references = 1;
     c->input_count = view->input_count;
     c->output_count = view->output_count;
@@ -184,6 +187,11 @@ deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t 
 bool compiled_was_loaded(const compiled *c)
 {
     return c->was_loaded;
+}
+
+int64_t compiled_making_ns(const compiled *c)
+{
+    return c->making_ns;
 }
 
 static invocation on_buffers(operation op, const compiled *c, deputy_call *call)

@@ -159,7 +159,7 @@ static deputy_status perform_isolated(channel *ch, invocation *inv, channel_slic
     if (needs_worker && (!worker_is_usable(ch->link.worker) || worker_has_died(ch->link.worker))) {
         /* The call's limit may be short, and is not for starting a process. */
         deadline restart = worker_deadline(
-            (timeout){limit.ns > RESTART_NS ? limit.ns : RESTART_NS, limit.cancelled});
+            (timeout){limit.ns > RESTART_NS ? limit.ns : RESTART_NS, limit.cancelled, limit.guard});
         TRY(replace_worker(ch, &restart));
     }
     deadline until = worker_deadline(limit);

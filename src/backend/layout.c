@@ -173,6 +173,7 @@ AT(deputy_core, finish_builder, 184);
 AT(deputy_core, find_host_run, 192);
 AT(deputy_core, write_light_model, 200);
 AT(deputy_core, locate_weights, 208);
+AT(deputy_core, stream_weights, 216);
 
 AT(deputy_open_arguments, in_worker, 80);
 

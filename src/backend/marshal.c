@@ -315,6 +315,17 @@ deputy_status marshal_unpack(const descriptor_list *descriptors, invocation *inv
     return s.failed ? fail(DEPUTY_FAILED, "the marshalled arguments are cut short") : DEPUTY_OK;
 }
 
+void marshal_release_pages(const marshalled *p)
+{
+    system_mappings list = p->ranges.count ? system_list_mappings(false) : (system_mappings){0};
+    for (uint32_t i = 0; i < p->ranges.count; i++) {
+        const system_mapping *m = system_mapping_of(&list, p->ranges.items[i].mapped, 0);
+        if (m)
+            system_release_file_pages(m);
+    }
+    system_free_mappings(&list);
+}
+
 void marshal_close(marshalled *p)
 {
     graph_release(p->graph);

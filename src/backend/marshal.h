@@ -36,6 +36,8 @@ typedef struct marshalled {
  * case. */
 MUST_CHECK deputy_status marshal_unpack(const descriptor_list *descriptors, invocation *inv,
                                         marshalled *out);
+/* Hands back the pages of the files that it has mapped, as those of a blob that has been loaded. */
+void marshal_release_pages(const marshalled *p);
 void marshal_close(marshalled *p);
 
 #endif

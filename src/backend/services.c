@@ -3,6 +3,7 @@
 #include "backend/registry.h"
 #include "backend/scratch.h"
 #include "backend/shortage.h"
+#include "backend/streaming.h"
 #include "backend/views.h"
 #include "format/format.h"
 #include "format/op_info.h"
@@ -109,5 +110,6 @@ const deputy_core core_services = {
     .finish_builder = views_finish_builder,
     .write_light_model = write_light_model,
     .locate_weights = graph_locate_weights,
+    .stream_weights = streaming_run,
     .find_host_run = find_host_run,
 };

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #define CANCEL_CHECK_NS (5 * MILLISECOND)
+#define GUARD_CHECK_NS (8 * MILLISECOND)
 #define KEEPER_TIMEOUT_NS (2 * SECOND)
 
 struct worker {
@@ -342,9 +343,20 @@ static deputy_status fail_crashed(worker *w, operation op)
                 invocation_activity(op), lines[0], lines[0][0] ? " | " : "", lines[1]);
 }
 
+static deputy_status end_if_too_large(worker *w, const memory_guard *guard)
+{
+    deputy_status status = guard->check(guard);
+    if (status != DEPUTY_OK)
+        worker_end(w);
+    return status;
+}
+
 static deputy_status await_reply(worker *w, operation op, const deadline *until)
 {
     const atomic_bool *cancelled = until->limit.cancelled;
+    const memory_guard *guard = until->limit.guard;
+    bool is_guarded = guard && guard->is_armed;
+    int64_t next_look = is_guarded ? clock_now() + GUARD_CHECK_NS : NEVER;
     /* An answer that is there counts, however late this thread comes to look. */
     for (bool gone = false; w->box->answered != w->asked;) {
         if (gone || w->box->fatal_signal || w->box->silenced)
@@ -359,7 +371,11 @@ static deputy_status await_reply(worker *w, operation op, const deadline *until)
             return fail(DEPUTY_TIMEOUT, "no answer in %.0f ms while %s",
                         (double)until->limit.ns / MILLISECOND, invocation_activity(op));
         }
-        bool look_again = cancelled && until->at - now > CANCEL_CHECK_NS;
+        if (is_guarded && now >= next_look) {
+            TRY(end_if_too_large(w, guard));
+            next_look = now + GUARD_CHECK_NS;
+        }
+        bool look_again = (cancelled || is_guarded) && until->at - now > CANCEL_CHECK_NS;
         gone = await(w, look_again ? now + CANCEL_CHECK_NS : until->at);
     }
     return DEPUTY_OK;

@@ -3,7 +3,9 @@
 #include "os/readonly.h"
 #include "os/system.h"
 #include "os/system_ipc.h"
+#include "os/system_memory.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -161,6 +163,10 @@ deputy_status graph_keep_weights(graph *g)
         is_kept[t] |= !g->tensors[t].data;
         total += is_kept[t] ? 0 : room_for(&g->tensors[t]);
     }
+    if (total >= LARGE_WEIGHTS_BYTES &&
+        2.0 * (double)total > fmin(system_memory_room(NULL), system_address_room(getpid())))
+        return fail(DEPUTY_NO_MEMORY,
+                    "there is too little memory for a standby's %zu MB of weights", total >> 20);
     const char *next = total >= LARGE_WEIGHTS_BYTES ? copy_to_share(g, is_kept, total) : NULL;
     next = next ? next : copy_to_heap(g, is_kept, total);
     if (!next)

@@ -6,6 +6,8 @@
 
 /* Below this, a copy costs less than the care that avoids it. */
 #define LARGE_WEIGHTS_BYTES ((size_t)1 << 20)
+/* From this size on, a model's weights are what its memory consists of. */
+#define HEAVY_WEIGHTS_BYTES ((size_t)20 << 20)
 
 /* What one compiled copy of a graph is expected to hold. */
 typedef struct footprint {
@@ -17,7 +19,8 @@ size_t graph_weight_bytes(const deputy_graph *view);
 footprint graph_footprint(const deputy_graph *view);
 
 /* Makes the graph independent of the memory that its constants point to. A large constant that
- * shows a file is mapped from that file again. The rest are copied, once for all workers. */
+ * shows a file is mapped from that file again. The rest are copied, once for all workers,
+ * provided that there is room for them and for a standby. */
 MUST_CHECK deputy_status graph_keep_weights(graph *g);
 /* Fails if a file that graph_keep_weights mapped has changed. Call it before reading weights. */
 MUST_CHECK deputy_status graph_check_weights(const deputy_graph *view);

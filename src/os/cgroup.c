@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,7 +103,9 @@ double cgroup_memory_room(const char *sysfs_root)
     return least_limit(sysfs_root, "memory", read_memory_room);
 }
 
-double cgroup_core_quota(const char *sysfs_root)
+int cgroup_core_count(const char *sysfs_root)
 {
-    return least_limit(sysfs_root, "cpu", read_core_quota);
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return (int)fmin(count, ceil(least_limit(sysfs_root, "cpu", read_core_quota)));
 }

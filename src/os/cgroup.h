@@ -5,7 +5,7 @@
 
 /* How many more bytes the groups allow, counting cached files as free. INFINITY without a limit. */
 double cgroup_memory_room(const char *sysfs_root);
-/* How many cores' worth of time the groups allow. INFINITY without a quota. */
-double cgroup_core_quota(const char *sysfs_root);
+/* The cores that this process may run on, or fewer if the groups allow it the time of fewer. */
+int cgroup_core_count(const char *sysfs_root);
 
 #endif

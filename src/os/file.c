@@ -59,6 +59,12 @@ deputy_status file_read(const char *path, size_t max_bytes, void **out_data, siz
 
 deputy_status file_replace(const char *path, const void *data, size_t bytes, mode_t mode)
 {
+    return file_replace_with_parts(path, &(file_part){data, bytes}, 1, mode);
+}
+
+deputy_status file_replace_with_parts(const char *path, const file_part *parts, size_t count,
+                                      mode_t mode)
+{
     static atomic_uint serial;
     char draft[PATH_MAX];
     if (snprintf(draft, sizeof draft, "%s.%d-%u.tmp", path, getpid(), serial++) >= PATH_MAX)
@@ -67,8 +73,9 @@ deputy_status file_replace(const char *path, const void *data, size_t bytes, mod
     if (descriptor < 0)
         return fail_errno("cannot write %s", path);
     deputy_status status = DEPUTY_OK;
-    if (!system_write_quietly(descriptor, data, bytes))
-        status = fail_errno("cannot write %s", path);
+    for (size_t i = 0; i < count && status == DEPUTY_OK; i++)
+        if (!system_write_quietly(descriptor, parts[i].data, parts[i].bytes))
+            status = fail_errno("cannot write %s", path);
     if (close(descriptor) != 0 && status == DEPUTY_OK)
         status = fail_errno("cannot write %s", path);
     if (status == DEPUTY_OK && rename(draft, path) != 0)

@@ -18,6 +18,14 @@ MUST_CHECK deputy_status file_read_text(const char *path, size_t max_bytes, char
 MUST_CHECK deputy_status file_replace(const char *path, const void *data, size_t bytes,
                                       mode_t mode);
 
+typedef struct file_part {
+    const void *data;
+    size_t bytes;
+} file_part;
+
+MUST_CHECK deputy_status file_replace_with_parts(const char *path, const file_part *parts,
+                                                 size_t count, mode_t mode);
+
 /* Makes the folder and whichever of its parents are missing. */
 MUST_CHECK deputy_status file_make_folders(const char *path, mode_t mode);
 

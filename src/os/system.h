@@ -22,8 +22,6 @@ bool system_write_quietly(int descriptor, const void *data, size_t bytes);
  * there is none. */
 double system_read_figure(const char *path, const char *key);
 
-int system_core_count(void);
-
 /* The processor's name and the instruction sets that decide an engine's speed and rounding. */
 const char *system_processor(void);
 

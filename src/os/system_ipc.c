@@ -233,6 +233,13 @@ static void add_memory(pid_t process, process_usage *usage)
     usage->shared_bytes += status_bytes(text, "\nRssShmem:");
 }
 
+process_usage system_own_usage(void)
+{
+    process_usage usage = {0};
+    add_memory(getpid(), &usage);
+    return usage;
+}
+
 process_usage system_process_usage(pid_t process)
 {
     process_usage usage = {0};

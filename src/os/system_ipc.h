@@ -56,6 +56,8 @@ typedef struct process_usage {
 
 /* Adds up a process and its descendants. Whatever cannot be read counts as 0. */
 process_usage system_process_usage(pid_t process);
+/* The memory of this process alone. */
+process_usage system_own_usage(void);
 
 /* Only Deputy's own processes may call these. */
 void system_restore_cores(const core_set *cores);

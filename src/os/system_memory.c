@@ -1,6 +1,7 @@
 #include "os/system_memory.h"
 
 #include "base/text.h"
+#include "os/cgroup.h"
 #include "os/system.h"
 
 #include <malloc.h>
@@ -17,9 +18,10 @@ static double read_kilobytes(pid_t process, const char *file, const char *key)
     return KILOBYTE * system_read_figure(path, key);
 }
 
-double system_free_memory(void)
+double system_memory_room(const char *sysfs_root)
 {
-    return fmin(KILOBYTE * system_read_figure("/proc/meminfo", "MemAvailable:"), INFINITY);
+    return fmin(KILOBYTE * system_read_figure("/proc/meminfo", "MemAvailable:"),
+                cgroup_memory_room(sysfs_root));
 }
 
 static double room_under(int resource, pid_t process, const char *key)

@@ -4,8 +4,9 @@
 
 #include <sys/types.h>
 
-/* What the system can give without swapping, or INFINITY if it will not say. */
-double system_free_memory(void);
+/* What the system and this process's cgroup can give without swapping, or INFINITY if they will not
+ * say. `sysfs_root` is as in cgroup.h. */
+double system_memory_room(const char *sysfs_root);
 /* The address space that RLIMIT_AS and RLIMIT_DATA leave to a process, or INFINITY. A worker has
  * the same limits as this process. */
 double system_address_room(pid_t process);

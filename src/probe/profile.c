@@ -1,7 +1,8 @@
 #include "probe/profile.h"
 
+#include "os/cgroup.h"
+
 #include <stdlib.h>
-#include <unistd.h>
 
 static const char *const mode_names[PRECISIONS] = {"fp32", "fp16", "int8"};
 
@@ -71,8 +72,7 @@ deputy_status profile_measure(const options *o, device_profile **out)
     device_profile *p = calloc(1, sizeof *p);
     if (!p)
         return fail_memory();
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-    p->threads = o->threads > 0 ? o->threads : cores > 0 ? (int)cores : 1;
+    p->threads = o->threads > 0 ? o->threads : cgroup_core_count(o->sysfs_root);
     deputy_status status = subject_each_format(o, measure_format, p);
     if (status == DEPUTY_OK)
         *out = p;

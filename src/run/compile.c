@@ -1,10 +1,14 @@
 #include "run/compile.h"
 
+#include "run/headroom.h"
+
 #include <stdlib.h>
 
-/* A compilation this long is saved at once, so that an interrupted tuning does not lose it. So is
- * one with open shapes, for the tuning of the next shape. */
-#define WORTH_SAVING SECOND
+/* A compilation is slow if it takes this long, and this much more for each byte of weights. */
+#define SLOW_NS SECOND
+#define SLOW_NS_PER_BYTE 60
+/* A blob is about as large as the weights, and is held this many times on its way to the cache. */
+#define BLOB_COPIES 2
 
 /* Where a slice's blob may be, in the order in which they are tried. The cache comes before the
  * application's bundle because it drops a blob that does not load, which a bundle cannot. */
@@ -13,8 +17,15 @@ typedef enum blob_source { HANDED_OVER, IN_CACHE, IN_BUNDLE, SOURCE_COUNT } blob
 typedef struct blob {
     const void *data;
     size_t bytes;
-    void *owned; /* The same memory as `data`, if the holder must free it. */
+    void *owned;      /* It holds `data` if a backend has just saved it. */
+    readonly *mapped; /* It holds `data` if that is in the cache. */
 } blob;
+
+static void free_blob(const blob *b)
+{
+    free(b->owned);
+    readonly_free(b->mapped);
+}
 
 static bool find_blob(const environment *env, const bundle *handed_over, blob_source source,
                       hash key, blob *out)
@@ -23,9 +34,8 @@ static bool find_blob(const environment *env, const bundle *handed_over, blob_so
     if (source != IN_CACHE)
         return bundle_get(source == HANDED_OVER ? handed_over : env->bundle, ENTRY_SLICE, key,
                           &out->data, &out->bytes);
-    bool found = store_get(env->slice_store, ENTRY_SLICE, key, &out->owned, &out->bytes);
-    out->data = out->owned;
-    return found;
+    out->mapped = store_map(env->slice_store, ENTRY_SLICE, key, &out->data, &out->bytes);
+    return out->mapped != NULL;
 }
 
 static deputy_status load_stored(const environment *env, const target *t,
@@ -39,14 +49,14 @@ static deputy_status load_stored(const environment *env, const target *t,
             continue;
         deputy_status status = backend_load(out->backend, request, found.data, found.bytes,
                                             compile_timeout(env), &out->compiled);
-        free(found.owned);
+        free_blob(&found);
         out->is_stored = status == DEPUTY_OK;
         journal_count(env->journal, COUNTER_LOADS, status == DEPUTY_OK);
         if (status == DEPUTY_OK || status == DEPUTY_CANCELLED)
             return status;
         journal_event(env->journal, DEPUTY_LOG_WARNING, "cache", t->name,
                       "a stored slice did not load, so it is compiled again: %s", status_message());
-        if (source == IN_CACHE)
+        if (source == IN_CACHE && !status_is_shortage(status))
             store_remove(env->slice_store, ENTRY_SLICE, out->key);
     }
     return DEPUTY_NOT_FOUND;
@@ -97,8 +107,73 @@ static deputy_status save(const environment *env, const target *t, const slice_r
     slice->is_stored = true;
     if (also)
         status = bundle_add(also, ENTRY_SLICE, slice->key, t->name, saved.data, saved.bytes);
-    free(saved.owned);
+    free_blob(&saved);
     return status;
+}
+
+/* ---- Which slices reach the cache ------------------------------------------------------------ */
+
+static bool was_slow(const slice_request *request, const compiled *c)
+{
+    return compiled_making_ns(c) >
+           SLOW_NS + SLOW_NS_PER_BYTE * (int64_t)graph_weight_bytes(&request->graph->view);
+}
+
+/* A heavy blob is a second copy of the weights, which loads no faster than they compile. */
+static bool is_worth_a_blob(const environment *env, const slice_request *request,
+                            const compiled_slice *slice)
+{
+    size_t weights = graph_weight_bytes(&request->graph->view);
+    if (compiled_was_loaded(slice->compiled) || weights < LARGE_WEIGHTS_BYTES)
+        return true;
+    return (weights < HEAVY_WEIGHTS_BYTES || was_slow(request, slice->compiled)) &&
+           headroom_make(env, slice->backend, BLOB_COPIES * weights) == DEPUTY_OK;
+}
+
+struct stopgap {
+    hash key;
+    bool has_won;
+    struct stopgap *next;
+};
+
+static void note_stopgap(stopgaps *list, hash key)
+{
+    struct stopgap *added = POOL_NEW(&list->pool, struct stopgap, 1);
+    if (!added)
+        return;
+    *added = (struct stopgap){key, false, list->first};
+    list->first = added;
+}
+
+static void note_winner(stopgaps *list, hash key)
+{
+    for (struct stopgap *s = list->first; s; s = s->next)
+        s->has_won |= hash_equal(s->key, key);
+}
+
+void slice_end_stopgaps(const environment *env, bool has_finished)
+{
+    for (const struct stopgap *s = env->stopgaps->first; s && has_finished; s = s->next)
+        if (!s->has_won)
+            store_remove(env->slice_store, ENTRY_SLICE, s->key);
+    pool_free(&env->stopgaps->pool);
+}
+
+static deputy_status save_if_slow(const environment *env, const target *t,
+                                  const slice_request *request, compiled_slice *slice)
+{
+    if (slice->is_stored || !env->slice_store || !was_slow(request, slice->compiled) ||
+        !is_worth_a_blob(env, request, slice))
+        return DEPUTY_OK;
+    if (env->stopgaps)
+        note_stopgap(env->stopgaps, slice->key);
+    return save(env, t, request, slice, NULL, NULL);
+}
+
+static deputy_status make_room_for(const environment *env, const backend *b, const graph *slice)
+{
+    footprint size = graph_footprint(&slice->view);
+    return headroom_make(env, b, size.weights + size.tensors);
 }
 
 static deputy_status obtain(const environment *env, const target *t, const slice_request *request,
@@ -109,9 +184,11 @@ static deputy_status obtain(const environment *env, const target *t, const slice
     out->key = hash_int(out->key, t->mode);
     hash live_key = hash_int(out->key, request->threads);
     out->compiled = backend_find(out->backend, live_key);
+    graph_release_weight_pages(&request->graph->view);
     if (out->compiled)
         return DEPUTY_OK;
 
+    TRY(make_room_for(env, out->backend, request->graph));
     int64_t start = clock_now();
     deputy_status status = backend_capabilities(out->backend)->features & DEPUTY_SAVES
                                ? load_stored(env, t, request, handed_over, out)
@@ -122,9 +199,7 @@ static deputy_status obtain(const environment *env, const target *t, const slice
     journal_span(env->journal, &(span){"tuner", "compile", t->name, start, end, 0, false});
     TRY(status);
     compiled_name(out->compiled, live_key);
-    bool is_worth_saving =
-        end - start > WORTH_SAVING || graph_has_open_shapes(&request->graph->view);
-    return is_worth_saving ? save(env, t, request, out, handed_over, NULL) : DEPUTY_OK;
+    return save_if_slow(env, t, request, out);
 }
 
 /* ---- From the user's slice to the target's variant, and back ----------------------------------
@@ -135,6 +210,7 @@ static deputy_status make_request(const environment *env, const target *t, graph
                                   variant_use use, variant *out_variant, slice_request *out)
 {
     *out_variant = variant_of(slice);
+    TRY(graph_check_weights(&slice->view));
     TRY(variant_follow(out_variant, &t->recipe, use));
     *out = (slice_request){out_variant->graph, t->mode, env->threads};
     return DEPUTY_OK;
@@ -159,7 +235,9 @@ deputy_status slice_save(const environment *env, const target *t, graph *slice,
     variant v;
     slice_request request;
     deputy_status status = make_request(env, t, slice, VARIANT_TO_COMPILE, &v, &request);
-    if (status == DEPUTY_OK)
+    if (env->stopgaps)
+        note_winner(env->stopgaps, made->key);
+    if (status == DEPUTY_OK && (!env->headroom || is_worth_a_blob(env, &request, made)))
         status = save(env, t, &request, made, handed_over, also);
     variant_close(&v);
     return status;
@@ -187,6 +265,8 @@ deputy_status slice_accept(const environment *env, backend *b, const target *t, 
     query q;
     deputy_status status = open_query(env, t, slice, sizeof *out, &q);
     if (status == DEPUTY_OK)
+        status = headroom_make(env, b, 0);
+    if (status == DEPUTY_OK)
         status = backend_accept(b, &q.request, compile_timeout(env), q.answers);
     if (status == DEPUTY_OK)
         variant_trace_verdicts(&q.variant, q.answers, out);
@@ -212,6 +292,8 @@ deputy_status slice_node_times(const environment *env, backend *b, const target 
 {
     query q;
     deputy_status status = open_query(env, t, slice, sizeof *out_ns, &q);
+    if (status == DEPUTY_OK)
+        status = make_room_for(env, b, slice);
     if (status == DEPUTY_OK)
         status = backend_node_times(b, &q.request, call, compile_timeout(env), q.answers);
     if (status == DEPUTY_OK)

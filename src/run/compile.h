@@ -12,6 +12,16 @@ typedef struct compiled_slice {
     bool is_stored; /* It came from a blob, or has been put in the cache. */
 } compiled_slice;
 
+/* A tuning puts slices that were slow to compile into the cache at once, so that it need not hold
+ * them, and does not lose them if it is interrupted. Zeroed, the list is empty. */
+typedef struct stopgaps {
+    struct stopgap *first;
+    pool pool;
+} stopgaps;
+
+/* Frees the environment's list. If the tuning has finished, all but the winners leave the cache. */
+void slice_end_stopgaps(const environment *env, bool has_finished);
+
 /* Compiles the slice only if nobody has: in this process, in a bundle or in the cache.
  * `handed_over` holds blobs that the tuner has just made, and may be NULL. */
 MUST_CHECK deputy_status slice_compile(const environment *env, backend *b, const target *t,
@@ -19,7 +29,8 @@ MUST_CHECK deputy_status slice_compile(const environment *env, backend *b, const
                                        compiled_slice *out);
 
 /* Puts the blob of what slice_compile made into the cache, and into `also` unless that is NULL. A
- * backend that cannot save leaves both as they are. */
+ * backend that cannot save leaves both as they are, and so does a tuning for a heavy slice that is
+ * quick to compile. */
 MUST_CHECK deputy_status slice_save(const environment *env, const target *t, graph *slice,
                                     compiled_slice *made, const bundle *handed_over, bundle *also);
 

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+typedef struct headroom headroom;
+
 typedef struct environment {
     const options *options;
     journal *journal;
@@ -18,6 +20,9 @@ typedef struct environment {
     int threads;
     const atomic_bool *cancelled; /* Or NULL. */
     int64_t deadline;             /* For all the work in hand, or NEVER. */
+    /* These two are NULL except in a tuning. */
+    headroom *headroom;
+    struct stopgaps *stopgaps;
 } environment;
 
 /* `option_ms` if the user set it, else `default_ns`; and no longer than the work may last. */
@@ -25,7 +30,8 @@ static inline timeout timeout_for(const environment *env, double option_ms, int6
 {
     int64_t ns = isnan(option_ms) ? default_ns : (int64_t)(fmin(option_ms, 1e9) * MILLISECOND);
     int64_t left = env->deadline == NEVER ? ns : env->deadline - clock_now() + MILLISECOND;
-    return (timeout){left < ns ? (left > 0 ? left : 1) : ns, env->cancelled};
+    return (timeout){left < ns ? (left > 0 ? left : 1) : ns, env->cancelled,
+                     (const memory_guard *)env->headroom};
 }
 
 /* NPU compilers take minutes, and nobody waits for them. */

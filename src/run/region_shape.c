@@ -2,6 +2,7 @@
 
 #include "os/shared_memory.h"
 #include "rewrite/shaping.h"
+#include "run/headroom.h"
 
 #include <private/block.h>
 
@@ -29,6 +30,7 @@ static deputy_status ask(const engine *e, graph *probe, deputy_buffer *outputs, 
     deputy_call call = {.inputs = e->context.inputs, .outputs = outputs};
     timeout limit = timeout_for(e->env, NAN, 600 * SECOND);
     compiled *c = NULL;
+    TRY(headroom_make(e->env, e->cpu, graph_weight_bytes(&probe->view)));
     TRY(backend_compile(e->cpu, &(slice_request){probe, 0, 1}, limit, &c));
     deputy_status status =
         wants_values ? compiled_run(c, &call, limit, NULL) : compiled_shapes(c, &call, limit);

@@ -34,7 +34,7 @@ static timeout timeout_in_force(const direct *d, bool for_run)
     double ms = for_run ? o->run_timeout_ms : o->compile_timeout_ms;
     options_release(o);
     int64_t otherwise = for_run ? RUN_TIMEOUT : COMPILE_TIMEOUT;
-    return (timeout){isnan(ms) ? otherwise : (int64_t)(fmin(ms, 1e9) * MILLISECOND), NULL};
+    return (timeout){.ns = isnan(ms) ? otherwise : (int64_t)(fmin(ms, 1e9) * MILLISECOND)};
 }
 
 static timeout slow_timeout(const direct *d)

@@ -128,6 +128,9 @@ static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan *
         .user = turn,
     };
     fill_request(j, &request);
+    memory_tally serving = {0};
+    reporting_tally_memory(j->table, &serving);
+    request.serving_bytes = serving.bytes;
     deputy_status status = tuner_run(&j->env, &request, out);
     free(request.steering.avoided);
     TRY(status);

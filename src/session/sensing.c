@@ -80,7 +80,7 @@ static double own_temperature(sensing *s, const options *o, int b)
     if (o->isolation == ISOLATION_NONE ||
         backend_set_open(&s->devices, &env, b, resources_format(s->session->resources), &device) !=
             DEPUTY_OK ||
-        backend_sense(device, (timeout){10 * SECOND, NULL}, &readings) != DEPUTY_OK)
+        backend_sense(device, (timeout){.ns = 10 * SECOND}, &readings) != DEPUTY_OK)
         return NAN;
     return readings.temperature_c;
 }

@@ -3,6 +3,7 @@
 #include "options/option_table.h"
 #include "os/stamp.h"
 #include "os/system.h"
+#include "run/headroom.h"
 #include "session/recovery.h"
 #include "session/resources.h"
 #include "session/settings.h"
@@ -96,6 +97,13 @@ void verdicts_decide(verdicts *v, const session_parts *s, const deputy_graph *ma
         return;
     v->is_decided = true;
     const options *o = settings_initial(s->settings);
+    if (headroom_check_standby(o, main_graph) != DEPUTY_OK) {
+        const char *cause = pool_text(&v->pool, status_message());
+        v->why_aside = cause ? cause : "memory is short";
+        journal_event(s->journal, DEPUTY_LOG_WARNING, status_name(DEPUTY_NO_MEMORY), NULL,
+                      "the host runs the whole model, because %s", v->why_aside);
+        return;
+    }
     if (!aside_is_allowed(o) || resources_open_store(s->resources, o) != DEPUTY_OK)
         return;
     v->shapes_may_vary = inputs_may_grow;

@@ -52,22 +52,9 @@ void store_close(store *s)
     free(s);
 }
 
-static deputy_status read_all(int descriptor, void *data, size_t bytes)
-{
-    for (size_t done = 0; done < bytes;) {
-        ssize_t got = read(descriptor, (char *)data + done, bytes - done);
-        if (got == 0)
-            return fail(DEPUTY_INVALID, "is cut short");
-        if (got < 0 && errno != EINTR)
-            return fail_errno("cannot be read");
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return DEPUTY_OK;
-}
-
-/* DEPUTY_INVALID for an entry that is of no use. The caller frees `*out_data` in any case. */
-static deputy_status read_entry(int descriptor, entry_kind kind, hash key, void **out_data,
-                                size_t *out_bytes)
+/* DEPUTY_INVALID for an entry that is of no use. The caller frees `*out` in any case. Entries are
+ * replaced and never rewritten, so a mapping of one stays as it is. */
+static deputy_status map_entry(int descriptor, entry_kind kind, hash key, readonly **out)
 {
     struct stat about;
     if (fstat(descriptor, &about) != 0)
@@ -77,62 +64,68 @@ static deputy_status read_entry(int descriptor, entry_kind kind, hash key, void 
     /* A compiled slice is code, so it is taken only from those who could change Deputy itself. */
     if ((about.st_uid != geteuid() && about.st_uid != 0) || (about.st_mode & S_IWOTH))
         return fail(DEPUTY_INVALID, "could have been written by another user");
-    record r;
-    TRY(read_all(descriptor, &r, sizeof r));
-    TRY(record_check_head(&r, (uint64_t)about.st_size - sizeof r));
-    if (r.kind != kind || !hash_equal(r.key, key))
+    deputy_status status = readonly_map_file(descriptor, NULL, out);
+    if (status != DEPUTY_OK)
+        return fail(status, "cannot be mapped into memory");
+    if ((*out)->bytes < sizeof(record))
+        return fail(DEPUTY_INVALID, "is cut short");
+    const record *r = (const record *)(*out)->data;
+    TRY(record_check_head(r, (*out)->bytes - sizeof *r));
+    if (r->kind != kind || !hash_equal(r->key, key))
         return fail(DEPUTY_INVALID, "belongs under another name");
-    char *data = *out_data = aligned_alloc(64, (r.bytes + 64) & ~(size_t)63);
-    if (!data)
-        return fail(DEPUTY_NO_MEMORY, "does not fit in memory");
-    TRY(read_all(descriptor, data, r.bytes));
-    data[r.bytes] = '\0';
-    *out_bytes = r.bytes;
-    return record_check_data(&r, data);
+    return record_check_data(r, r + 1);
 }
 
-bool store_get(store *s, entry_kind kind, hash key, void **out_data, size_t *out_bytes)
+readonly *store_map(store *s, entry_kind kind, hash key, const void **out_data, size_t *out_bytes)
 {
     *out_data = NULL;
     *out_bytes = 0;
     if (!s)
-        return false;
+        return NULL;
     char path[PATH_MAX];
     int descriptor = open(folder_entry_path(s, kind, key, path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0 && (errno == ENOENT || errno == ENOTDIR))
-        return false;
-    deputy_status status = descriptor < 0 ? fail_errno("cannot be read")
-                                          : read_entry(descriptor, kind, key, out_data, out_bytes);
+        return NULL;
+    readonly *entry = NULL;
+    deputy_status status =
+        descriptor < 0 ? fail_errno("cannot be read") : map_entry(descriptor, kind, key, &entry);
     if (descriptor >= 0)
         close(descriptor);
-    if (status == DEPUTY_OK) {
+    if (status == DEPUTY_OK && entry) {
         folder_touch(path);
-        return true;
+        *out_data = entry->data + sizeof(record);
+        *out_bytes = ((const record *)entry->data)->bytes;
+        return entry;
     }
-    free(*out_data);
-    *out_data = NULL;
-    *out_bytes = 0;
+    readonly_free(entry);
     status_set_message("the cache entry %s %s", path, status_message());
     warn_once(s, status == DEPUTY_INVALID ? BAD_ENTRY : CANNOT_READ);
     if (status == DEPUTY_INVALID)
         unlink(path);
-    return false;
+    return NULL;
+}
+
+bool store_get(store *s, entry_kind kind, hash key, void **out_data, size_t *out_bytes)
+{
+    const void *data = NULL;
+    readonly *entry = store_map(s, kind, key, &data, out_bytes);
+    char *copy = *out_data = entry ? aligned_alloc(64, (*out_bytes + 64) & ~(size_t)63) : NULL;
+    if (copy)
+        *(char *)mempcpy(copy, data, *out_bytes) = '\0';
+    else
+        *out_bytes = 0;
+    readonly_free(entry);
+    return copy != NULL;
 }
 
 /* No fsync: what a power cut leaves behind fails its checksum. */
 static deputy_status write_entry(const store *s, const record *r, const void *data)
 {
     TRY(file_make_folders(s->folder, S_IRWXU));
-    char *whole = malloc(sizeof *r + r->bytes);
-    if (!whole)
-        return fail_memory();
-    memcpy(whole, r, sizeof *r);
-    if (r->bytes)
-        memcpy(whole + sizeof *r, data, r->bytes);
     char path[PATH_MAX];
     folder_entry_path(s, r->kind, r->key, path);
-    deputy_status status = file_replace(path, whole, sizeof *r + r->bytes, PRIVATE_FILE);
-    free(whole);
+    deputy_status status = file_replace_with_parts(
+        path, (file_part[]){{r, sizeof *r}, {data, r->bytes}}, 2, PRIVATE_FILE);
     if (status == DEPUTY_OK)
         folder_touch(path);
     return status;

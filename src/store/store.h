@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "journal/journal.h"
+#include "os/readonly.h"
 
 #include <stdatomic.h>
 
@@ -19,6 +20,9 @@ void store_close(store *s);
 
 /* The caller frees the data. */
 bool store_get(store *s, entry_kind kind, hash key, void **out_data, size_t *out_bytes);
+/* The same without a copy. The data lasts until the caller frees the mapping, which is NULL if
+ * there is no such entry. */
+readonly *store_map(store *s, entry_kind kind, hash key, const void **out_data, size_t *out_bytes);
 /* `label` is for `deputy cache list`. The least recently used entries make room. */
 void store_put(store *s, entry_kind kind, hash key, const char *label, const void *data,
                size_t bytes);

@@ -250,7 +250,7 @@ static deputy_status time_plans(timing_run *k)
     return DEPUTY_OK;
 }
 
-deputy_status race_run(trials *t, const choices *ch, race *r)
+static deputy_status race_together(trials *t, const choices *ch, race *r)
 {
     timing_run k = {.trials = t, .choices = ch, .race = r};
     k.baseline = k.entrants;
@@ -263,4 +263,53 @@ deputy_status race_run(trials *t, const choices *ch, race *r)
         trials_keep(t, k.entrants[i].loaded);
     pool_free(&k.pool);
     return status;
+}
+
+/* Races the standby and plans [first, first + count), and puts their results into the whole race.
+ */
+static deputy_status race_some(trials *t, const choices *ch, race *whole, uint32_t first,
+                               uint32_t count, bool is_unpaired)
+{
+    race some = *whole;
+    some.count = 1 + count;
+    some.is_unpaired = is_unpaired;
+    for (uint32_t i = 0; i < count; i++)
+        some.plans[1 + i] = whole->plans[first + i];
+    TRY(race_together(t, ch, &some));
+    for (uint32_t i = 0; i < count; i++)
+        whole->noise[first + i] = some.noise[1 + i];
+    whole->contended |= some.contended;
+    whole->fault = some.fault;
+    whole->faulty = some.faulty ? first + some.faulty - 1 : 0;
+    return DEPUTY_OK;
+}
+
+/* Where not even two plans fit, a contest times the standby again, so that the times which it
+ * compares are taken one soon after the other. */
+static deputy_status time_standby_again(trials *t, const choices *ch, race *r)
+{
+    double before = ch->findings->standby_ns;
+    ch->findings->standby_ns = NAN;
+    deputy_status status = race_some(t, ch, r, 1, 0, false);
+    if (isnan(ch->findings->standby_ns))
+        ch->findings->standby_ns = before;
+    return status;
+}
+
+deputy_status race_run(trials *t, const choices *ch, race *r)
+{
+    uint32_t most = trials_most_loaded(t);
+    if (r->count <= most)
+        return race_together(t, ch, r);
+    bool is_unpaired = r->is_unpaired || most == 1;
+    uint32_t step = is_unpaired ? most : most - 1;
+    r->contended = false;
+    r->noise[0] = 0;
+    r->fault = NO_TRIAL_FAULT;
+    if (is_unpaired && r->is_contest && !r->is_unpaired)
+        TRY(time_standby_again(t, ch, r));
+    for (uint32_t first = 1; first < r->count && !r->fault.rejection; first += step)
+        TRY(race_some(t, ch, r, first, step < r->count - first ? step : r->count - first,
+                      is_unpaired));
+    return DEPUTY_OK;
 }

@@ -21,7 +21,8 @@ typedef struct race {
 } race;
 
 /* Times the plans in interleaved rounds, and fills in their figures. These are on the scale of the
- * findings' standby_ns, which the first race sets. */
+ * findings' standby_ns, which the first race sets. Plans that do not fit in memory together are
+ * raced a few at a time. */
 MUST_CHECK deputy_status race_run(trials *t, const choices *ch, race *r);
 
 #endif

@@ -20,6 +20,7 @@ typedef struct tuning_request {
     bool passes_over_bundle;  /* The bundle's plan was made for other aims than the present ones. */
     double share;             /* This region's part of the session's work, and so of its time. */
     double memory_share;      /* Its part of the session's memory; 0 stands for `share`. */
+    size_t serving_bytes;     /* What the session's loaded plans hold. */
     /* The share of the model's call that this region takes, together with the other regions that
      * may yet gain from a plan. 0 stands for 1. */
     double gain_share;

@@ -3,6 +3,7 @@
 #include "tune/trials.h"
 
 #include "base/text.h"
+#include "run/headroom.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -194,6 +195,32 @@ size_t trials_memory_bytes(trials *t, int target_number)
 deputy_status trials_save(trials *t, trial *loaded, bundle *into)
 {
     return t->table->save(t, loaded, into);
+}
+
+uint32_t trials_most_loaded(const trials *t)
+{
+    return t->headroom ? headroom_most_plans(t->headroom) : UINT32_MAX;
+}
+
+static bool release_oldest_kept(void *user)
+{
+    trials *t = user;
+    for (uint32_t i = 0; i < KEPT_TRIALS; i++) {
+        trial **place = &t->kept[(t->kept_count + i) % KEPT_TRIALS];
+        if (!*place)
+            continue;
+        trials_release(t, *place);
+        *place = NULL;
+        return true;
+    }
+    return false;
+}
+
+void trials_use_headroom(trials *t, headroom *h)
+{
+    t->headroom = h;
+    h->free_one = release_oldest_kept;
+    h->user = t;
 }
 
 void trials_keep(trials *t, trial *loaded)

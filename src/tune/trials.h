@@ -81,10 +81,11 @@ struct trials {
     const atomic_uint *activity;  /* The request's, or NULL. */
     void (*progress)(void *user, const char *text);
     void *user;
-    int64_t deadline;      /* After it, every trial fails with DEPUTY_TIMEOUT. */
-    int64_t soft_deadline; /* After it, only what a right plan needs is still done. */
-    double standby_ns;     /* What a first run's timeout is reckoned from, or NaN. */
-    int short_backend;     /* The one that the latest shortage was met on. */
+    int64_t deadline;          /* After it, every trial fails with DEPUTY_TIMEOUT. */
+    int64_t soft_deadline;     /* After it, only what a right plan needs is still done. */
+    double standby_ns;         /* What a first run's timeout is reckoned from, or NaN. */
+    int short_backend;         /* The one that the latest shortage was met on. */
+    struct headroom *headroom; /* Or NULL, if memory is no concern. */
     trial *kept[KEPT_TRIALS];
     uint32_t kept_count;
     struct estimate *estimates;
@@ -134,6 +135,11 @@ MUST_CHECK deputy_status trials_power(trials *t, trial *loaded, int target, doub
 size_t trials_memory_bytes(trials *t, int target); /* What its worker holds now, or 0. */
 /* Saves the compiled slices in the cache and in the bundle. */
 MUST_CHECK deputy_status trials_save(trials *t, trial *loaded, bundle *into);
+
+/* How many plans may be loaded at once, besides kept ones. It is at least 1. */
+uint32_t trials_most_loaded(const trials *t);
+/* Lets the headroom free kept trials, oldest first, when it needs their memory. */
+void trials_use_headroom(trials *t, struct headroom *h);
 
 /* Both take the trial over, and allow NULL. A kept trial's slices need not be compiled again. */
 void trials_keep(trials *t, trial *loaded);

@@ -1,6 +1,9 @@
 /* Opens the backends and shapes the region, so that steps.c can tune it on real trials. */
 #include "tune/tuner.h"
 
+#include "os/system_memory.h"
+#include "run/compile.h"
+#include "run/headroom.h"
 #include "tune/real_trials.h"
 #include "tune/released_plans.h"
 
@@ -15,16 +18,24 @@ static sample *first_sample(sample_set *set)
     return count ? samples[0] : NULL;
 }
 
+static double memory_share(const tuning_request *request)
+{
+    return request->memory_share > 0 ? request->memory_share : request->share;
+}
+
 static deputy_status prepare(const environment *env, const tuning_request *request,
                              const sample *first, pool *memory, released_plan **out_released,
                              tuned_plan *result)
 {
     const deputy_graph *view = &request->region->view;
+    TRY(graph_check_weights(view));
     request->progress(request->user, "opening the backends");
     bool cpu_alone = request->steering.policy == POLICY_CPU && request->mode != INSPECT;
     TRY(target_table_open(&result->table, request->backends,
                           cpu_alone ? 1 : request->backends->count, env, view->format,
                           graph_is_quantized(view)));
+    *env->headroom = headroom_begin(env->options, request->backends, &result->table, view,
+                                    memory_share(request), (double)request->serving_bytes);
     backend *cpu = NULL;
     graph *shaped = NULL;
     TRY(target_backend(request->backends, env, &result->table.targets[CPU], &cpu));
@@ -33,6 +44,7 @@ static deputy_status prepare(const environment *env, const tuning_request *reque
     deputy_status status = grouping_create(shaped, &result->grouping);
     graph_release(shaped);
     TRY(status);
+    headroom_set_shapes(env->headroom, &result->grouping->graph->view);
     if (result->grouping->count == 0 || result->grouping->graph->view.output_count == 0)
         return fail(DEPUTY_UNSUPPORTED, "the region computes nothing");
     return DEPUTY_OK;
@@ -54,27 +66,41 @@ static deputy_status find_plan(const environment *env, const tuning_request *req
         .samples = request->samples,
         .takes_model_inputs = request->takes_model_inputs,
         .time_share = request->share,
-        .memory_share = request->memory_share > 0 ? request->memory_share : request->share,
+        .memory_share = memory_share(request),
     };
     real_trials real;
     real_trials_init(&real, env, &problem, request->backends);
+    trials_use_headroom(&real.base, env->headroom);
     problem.power_meter = real.meter.path[0] ? real.meter.name : NULL;
     deputy_status status = steps_find_plan(env, request, &real.base, start, result);
     trials_finish(&real.base);
     return status;
 }
 
+/* What tuning has read and freed in this process goes back to the system. */
+static void give_memory_back(const headroom *h, const graph *region)
+{
+    graph_release_weight_pages(&region->view);
+    if (h->copy_bytes >= LARGE_WEIGHTS_BYTES)
+        system_trim_heap();
+}
+
 deputy_status tuner_run(const environment *env, const tuning_request *request, tuned_plan **out)
 {
     int64_t start = clock_now();
+    environment tuning = *env;
+    tuning.headroom = &(headroom){0};
+    tuning.stopgaps = &(stopgaps){0};
     tuned_plan *result = calloc(1, sizeof *result);
     pool memory = {0};
     sample *first = first_sample(request->samples);
     deputy_status status =
-        result && first ? find_plan(env, request, first, start, &memory, result) : fail_memory();
+        result && first ? find_plan(&tuning, request, first, start, &memory, result) : fail_memory();
     pool_free(&memory);
     journal_span(env->journal, &(span){"tuner", "tune", "tune", start, clock_now(), 0, false});
     sample_release(first);
+    slice_end_stopgaps(&tuning, status == DEPUTY_OK && !result->unfinished && !result->to_retry);
+    give_memory_back(tuning.headroom, request->region);
     if (status != DEPUTY_OK)
         tuned_plan_destroy(result);
     *out = status == DEPUTY_OK ? result : NULL;

@@ -9,7 +9,7 @@
 #include "os/shared_memory.h"
 
 #define RIG_WIDTH 16
-#define AMPLE ((timeout){60 * SECOND, NULL})
+#define AMPLE ((timeout){.ns = 60 * SECOND})
 
 /* Fails the test unless the condition comes to hold. */
 #define assert_eventually(condition)                                                               \

@@ -84,7 +84,7 @@ static void faults_in_a_run_are_named(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         rig r;
         rig_script(&r, cases[i].fault, true);
-        timeout limit = cases[i].status == DEPUTY_TIMEOUT ? (timeout){SECOND / 2, NULL} : AMPLE;
+        timeout limit = cases[i].status == DEPUTY_TIMEOUT ? (timeout){.ns = SECOND / 2} : AMPLE;
         assert_fails(rig_run(&r, limit), cases[i].status, cases[i].text);
         int process = rig_fact(r.backend, "process");
         rig_close(&r);

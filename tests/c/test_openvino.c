@@ -9,7 +9,7 @@
 
 #define LENGTH 65536
 
-static const timeout forever = {NEVER / 2, NULL};
+static const timeout forever = {.ns = NEVER / 2};
 static const deputy_shape row = {2, {1, LENGTH}};
 
 static deputy_status try_open(const char *device, const deputy_option *option, backend **out)

@@ -16,7 +16,7 @@
 
 #define VALUES 64
 #define BYTES (VALUES * sizeof(float))
-#define AMPLE_TIMEOUT ((timeout){60 * SECOND, NULL})
+#define AMPLE_TIMEOUT ((timeout){.ns = 60 * SECOND})
 #define OPTIONS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define assert_near(a, b, tolerance) assert_true(fabs((double)(a) - (double)(b)) <= (tolerance))
 
@@ -478,7 +478,7 @@ static void ends_its_worker_once_across_restarts(void **state)
         start(&r, "ideal", OPTIONS("faults", faults));
         assert_ok(run(&r));
         bool hangs = strcmp(kinds[i], "hang") == 0;
-        assert_int_equal(run_within(&r, hangs ? (timeout){SECOND, NULL} : AMPLE_TIMEOUT),
+        assert_int_equal(run_within(&r, hangs ? (timeout){.ns = SECOND} : AMPLE_TIMEOUT),
                          hangs ? DEPUTY_TIMEOUT : DEPUTY_CRASHED);
         assert_ok(compile(&r, make_chain(r.format, 0, 3)));
         assert_ok(run(&r));

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define BRIEF ((timeout){100 * MILLISECOND, NULL})
+#define BRIEF ((timeout){.ns = 100 * MILLISECOND})
 
 static deputy_status make_call(rig *r, const char *call, timeout limit)
 {
@@ -100,7 +100,7 @@ static void nothing_is_written_after_a_timeout(void **state)
     for (int seen = 0, round = 0; seen < 10; round++) {
         assert_true(round < 1000);
         rig_compile(&r);
-        assert_fails(rig_run(&r, (timeout){10 * MILLISECOND, NULL}), DEPUTY_TIMEOUT, "");
+        assert_fails(rig_run(&r, (timeout){.ns = 10 * MILLISECOND}), DEPUTY_TIMEOUT, "");
         seen += r.output[0] == 666;
         r.output[0] = 0;
         clock_sleep(10 * MILLISECOND);
@@ -133,7 +133,7 @@ typedef struct slow_call {
 static void *ask_slowly(void *argument)
 {
     slow_call *call = argument;
-    call->status = make_call(call->rig, "accept", (timeout){NEVER, &call->cancelled});
+    call->status = make_call(call->rig, "accept", (timeout){NEVER, &call->cancelled, NULL});
     return NULL;
 }
 

@@ -93,6 +93,8 @@ static void read_options(void *user, OrtLoggingLevel severity, const char *categ
     facts->saves_model |= path && *path != '"';
     facts->is_deterministic |= after(message, " use_deterministic_compute:1") != NULL;
     facts->shares_threads |= after(message, " use_per_session_threads:0") != NULL;
+    facts->chose_threads |=
+        after(message, " intra_op_param:OrtThreadPoolParams { thread_pool_size: 0") != NULL;
     facts->lacks_arena |= after(message, " enable_cpu_mem_arena:0") != NULL;
     facts->lacks_memory_pattern |= after(message, " enable_mem_pattern:0") != NULL;
     if (level)

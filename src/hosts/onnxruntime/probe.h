@@ -13,6 +13,7 @@ typedef struct probe_facts {
     int threads;
     long level; /* Of graph optimisation: 0 for none and so on up, or -1 if it is not known. */
     bool saves_model, is_deterministic;
+    bool chose_threads; /* The application left their number to ONNX Runtime. */
     bool shares_threads, creates_threads;
     bool lacks_arena, lacks_memory_pattern;
 } probe_facts;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "hosts/onnxruntime/probe.h"
-#include "os/system.h"
+#include "os/cgroup.h"
 
 #include <deputy/deputy.h>
 
@@ -251,6 +251,15 @@ static deputy_status find_custom_kernels(const ort_engine *e, const probe_facts 
     return DEPUTY_OK;
 }
 
+/* ONNX Runtime counts the machine's cores, and knows nothing of a container's quota. */
+static int count_threads(const probe_facts *facts, const options *o)
+{
+    if (!facts->shares_threads && !facts->chose_threads)
+        return facts->threads;
+    int cores = cgroup_core_count(o->sysfs_root);
+    return facts->shares_threads || cores < facts->threads ? cores : facts->threads;
+}
+
 deputy_status settings_read(const ort_engine *e, const OrtSessionOptions *host_options,
                             host_settings *out, session **out_session)
 {
@@ -263,11 +272,12 @@ deputy_status settings_read(const ort_engine *e, const OrtSessionOptions *host_o
     e->api->GetKeyValuePairs(entries.pairs, &entries.keys, &entries.values, &entries.count);
     out->is_ort_format = has_value(e, &entries, "session.load_model_format", "ORT");
     out->packs_weights = !has_value(e, &entries, "session.disable_prepacking", "1");
-    out->threads = facts.shares_threads ? system_core_count() : facts.threads;
     out->refusal = find_refusal(&entries, &facts);
     deputy_status status = out->refusal ? DEPUTY_OK : find_custom_kernels(e, &facts, out);
     if (status == DEPUTY_OK)
         status = open_session(e, &entries, &facts, out_session);
+    if (status == DEPUTY_OK)
+        out->threads = count_threads(&facts, session_options(*out_session));
     e->api->ReleaseKeyValuePairs(entries.pairs);
     return status;
 }

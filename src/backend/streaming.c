@@ -1,0 +1,76 @@
+#include "backend/streaming.h"
+
+#include "base/clock.h"
+#include "graph/weights.h"
+#include "os/system.h"
+#include "os/system_mapping.h"
+
+#include <string.h>
+
+#define RELEASE_EVERY_NS (20 * MILLISECOND)
+
+typedef struct stream {
+    system_mappings list;
+    bool *holds_weights; /* For each mapping, or NULL if none does. */
+    atomic_bool is_over;
+} stream;
+
+static void mark_file(stream *s, const char *path)
+{
+    if (!s->holds_weights)
+        s->holds_weights = POOL_NEW(&s->list.pool, bool, s->list.count);
+    for (size_t i = 0; s->holds_weights && i < s->list.count; i++)
+        s->holds_weights[i] |= s->list.items[i].path && strcmp(s->list.items[i].path, path) == 0;
+}
+
+static void find_files(stream *s, const deputy_graph *view)
+{
+    if (graph_weight_bytes(view) < LARGE_WEIGHTS_BYTES)
+        return;
+    s->list = system_list_mappings(false);
+    for (const deputy_tensor *t = view->tensors; t < view->tensors + view->tensor_count; t++) {
+        const system_mapping *m = system_mapping_of(&s->list, t->data, t->bytes);
+        if (m && m->is_file && !(s->holds_weights && s->holds_weights[m - s->list.items]))
+            mark_file(s, m->path);
+    }
+}
+
+static void release(const stream *s)
+{
+    for (size_t i = 0; s->holds_weights && i < s->list.count; i++)
+        if (s->holds_weights[i])
+            system_release_file_pages(&s->list.items[i]);
+}
+
+void streaming_release(const deputy_graph *view)
+{
+    stream s = {0};
+    find_files(&s, view);
+    release(&s);
+    system_free_mappings(&s.list);
+}
+
+static void *keep_releasing(void *argument)
+{
+    stream *s = argument;
+    for (; !s->is_over; clock_sleep(RELEASE_EVERY_NS))
+        release(s);
+    return NULL;
+}
+
+/* Without the thread, the work only takes more memory. */
+deputy_status streaming_run(const deputy_graph *view, deputy_status (*work)(void *user), void *user)
+{
+    stream s = {0};
+    pthread_t thread;
+    if (graph_weight_bytes(view) >= HEAVY_WEIGHTS_BYTES)
+        find_files(&s, view);
+    bool has_thread = s.holds_weights && system_start_thread(&thread, "deputy-stream",
+                                                             keep_releasing, &s) == DEPUTY_OK;
+    deputy_status status = work(user);
+    s.is_over = true;
+    if (has_thread)
+        pthread_join(thread, NULL);
+    system_free_mappings(&s.list);
+    return status;
+}
