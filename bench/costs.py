@@ -1,4 +1,4 @@
-"""What attaching Deputy costs an application, beside the host alone and with its workers counted."""
+"""What attaching Deputy costs an application, with its workers counted, beside the host."""
 
 import tempfile
 import time
@@ -99,7 +99,7 @@ def sessions(model: Model, _: Settings) -> list[Figure]:
             for engine in engines:
                 for sample in samples:
                     engine.run(sample)
-            if not all([engine.session.wait(120) for engine in engines]):
+            if not all(engine.session.wait(120) for engine in engines):
                 raise RuntimeError("tuning did not end")
         serving = sum(bool(engine.report()["counters"]["planned_runs"]) for engine in engines)
         time.sleep(1)

@@ -284,7 +284,12 @@ def main() -> None:
     parser.add_argument("--tune-seconds", type=float, default=20)
     parser.add_argument("--nodes", type=int, default=2000, help="of the smaller graph, for scaling")
     parser.add_argument(
-        "--sizes", type=int, nargs="+", default=[25, 256], metavar="MB", help="of weights or tensors"
+        "--sizes",
+        type=int,
+        nargs="+",
+        default=[25, 256],
+        metavar="MB",
+        help="of the large models",
     )
     parser.add_argument("--publish", action="store_true", help="update docs/performance.md")
     arguments = vars(parser.parse_args())
