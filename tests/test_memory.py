@@ -64,15 +64,17 @@ def in_new_process(script, *arguments):
 
 @pytest.mark.parametrize("form", large_models.FORMS)
 def test_a_worker_maps_the_weights_and_is_sent_no_copy(tmp_path, form):
-    path = large_models.with_weights(tmp_path, form, 4)
-    trial = Trial(path, **SERVED, cache_dir="off").serve().call(2)
+    path = large_models.with_weights(tmp_path, form, 24, seed=large_models.FORMS.index(form))
+    trial = Trial(path, **SERVED, spot_check_share=0.5, cache_dir="off").serve()
+    trial.call_until(lambda t: t.counters["spot_checks"] > 0)
     source = {"onnx": path.with_suffix(".data").name, "inline": "deputy-weights"}
     workers = workers_that_map(source.get(form, path.name))
-    assert workers
+    assert len(workers) == 1, "no worker is started for a large model's spot checks"
     for worker in workers:
         assert mapped_mb(worker, "deputy-arguments") < 1
         assert Path(f"/proc/{worker}/oom_score_adj").read_text() == "1000\n"
     assert trial.counters["planned_runs"] > 0
+    assert 12 < trial.report["summary"]["loaded_memory_mb"] < 1000
 
 
 @pytest.mark.parametrize("form", ["onnx", "tflite"])
@@ -189,8 +191,8 @@ def test_a_model_answers_in_little_more_address_space_than_the_host_needs(large,
 
 def test_only_the_winner_reaches_the_cache(cache_home):
     slow = "hang in=compile size=1100"
-    options = {"a.faults": slow, "b.faults": slow, "backends": "a=sim:ideal,b=sim:ideal"}
-    trial = Trial(chain(2), **options, policy="coverage", cache_dir=cache_home / "deputy")
+    options = {"a.faults": f"{slow}; zero", "b.faults": slow, "backends": "a=sim:ideal,b=sim:ideal"}
+    trial = Trial(chain(1), **options, policy="coverage", cache_dir=cache_home / "deputy")
     trial.serve()
     assert trial.counters["compiles"] > 1
     assert len(list(cache_home.glob("deputy/*.slice"))) == len(trial.report["slices"]) == 1

@@ -44,7 +44,7 @@ const option_row option_rows[] = {
     {FIELD(max_power_mw), OPTION_NUMBER, "MW", POSITIVE, AIM, .keying = KEYS_PLAN,
      .help = "Most power during a call"},
     {FIELD(max_memory_mb), OPTION_NUMBER, "MB", POSITIVE, AIM, .keying = KEYS_PLAN,
-     .help = "Most memory for the session, with its workers"},
+     .help = "Most memory for the session and its workers, even while tuning"},
 
     {FIELD(samples), OPTION_PATH, "DIR", LIVE, MODEST,
      .help = "Real inputs to tune on: a file, or a subfolder, for each sample"},
@@ -81,7 +81,7 @@ const option_row option_rows[] = {
     {FIELD(power_sensor), OPTION_TEXT, "NAME",
      .help = "The powercap zone or hwmon chip that gives power. By default, the first"},
     {FIELD(sysfs_root), OPTION_PATH, "DIR",
-     .help = "Where the sensors are", .initial = "/sys"},
+     .help = "Where the sensors and the cgroups are", .initial = "/sys"},
 
     {FIELD(candidate), OPTION_TEXT, "KEY=VALUE;...", LIVE,
      .help = "Options for a share of devices to try, and to take back if they break limits"},

@@ -204,6 +204,8 @@ static void add_totals(assembly *a)
                   number_json(sum.cpu_latency_ms), "power_mw", number_json(sum.power_mw),
                   "memory_mb", number_json(sum.memory_mb), "source",
                   figure_source_names[sum.source]));
+    a->failed |= json_object_set_new(json_object_get(a->report, "summary"), "loaded_memory_mb",
+                                     number_json((double)a->session->loaded_bytes / MEGABYTE));
     limit_result results[LIMIT_COUNT];
     size_t count = limits_judge(a->session->options, &sum, results);
     for (const limit_result *r = results; r < results + count; r++)

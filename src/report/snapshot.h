@@ -49,6 +49,7 @@ typedef struct session_snapshot {
 
     /* Only the report needs the rest, which is borrowed. */
     const char *host_name;
+    size_t loaded_bytes;
     rollout rollout;
     const listed_model *model;
     const listing *listings;

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MOST_SET_BYTES ((size_t)48 << 20) /* A set always has room for one sample. */
+
 sample *sample_create(const deputy_buffer *buffers, uint32_t count)
 {
     size_t header = block_room(sizeof(sample) + count * sizeof(deputy_buffer), BLOCK_ALIGNMENT);
@@ -85,6 +87,12 @@ static void move_to_front(sample_set *set, uint32_t at)
     set->samples[0] = moved;
 }
 
+static uint32_t most_samples(const deputy_buffer *inputs, uint32_t count)
+{
+    size_t most = MOST_SET_BYTES / (block_bytes(inputs, count, BLOCK_ALIGNMENT) + 1);
+    return most < 1 ? 1 : most > MAX_SAMPLES ? MAX_SAMPLES : (uint32_t)most;
+}
+
 static void add(sample_set *set, const deputy_buffer *inputs, uint32_t count, bool insist)
 {
     hash digest = sample_digest(inputs, count);
@@ -97,7 +105,7 @@ static void add(sample_set *set, const deputy_buffer *inputs, uint32_t count, bo
     sample *s = at == set->count && (is_real || at == 0) ? sample_create(inputs, count) : NULL;
     if (s) {
         s->digest = digest;
-        keep_first(set, set->real_count ? MAX_SAMPLES - 1 : 0);
+        keep_first(set, set->real_count ? most_samples(inputs, count) - 1 : 0);
         at = set->count++;
         set->samples[at] = s;
         set->offers = 0;
@@ -115,7 +123,8 @@ void sample_set_offer(sample_set *set, const deputy_buffer *inputs, uint32_t cou
 {
     /* An application that repeats its input should not pay for a hash on every call. */
     unsigned offers = set->offers++;
-    if (set->real_count < ENOUGH_SAMPLES && (offers < 32 || offers % 32 == 0))
+    if (set->real_count < ENOUGH_SAMPLES && (offers < 32 || offers % 32 == 0) &&
+        set->real_count < most_samples(inputs, count))
         add(set, inputs, count, false);
 }
 

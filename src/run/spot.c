@@ -126,6 +126,9 @@ deputy_status spot_check(spot *s, const part_list *list, difference *out)
         deputy_buffer wanted = lane_buffer(r, l, r->outputs[p->output]);
         out[k] = compare_part(p, &s->outputs->buffers[p->output], &wanted);
     }
+    /* Checks are rare, so the lane's memory and descriptor are not kept between them. */
+    shared_memory_free(l->memory);
+    l->memory = NULL;
     runner_leave(r, l);
     return status;
 }

@@ -1,6 +1,8 @@
 /* An executor's work between calls: spot checks, and a look at its workers' growth. */
 #include "run/execution.h"
 
+#include "graph/weights.h"
+
 static void look_for_growth(executor *e, outcome *out)
 {
     const runner *r = e->runner;
@@ -18,14 +20,19 @@ static void look_for_growth(executor *e, outcome *out)
     }
 }
 
-static void check_on_calls_instead(executor *e)
+static void leave_checks_to_calls(executor *e)
 {
-    journal_event(e->journal, DEPUTY_LOG_WARNING, "spot_check", "cpu",
-                  "calls make their own spot checks from now on: %s", status_message());
     e->spot_has_failed = true;
     pthread_mutex_lock(&e->lock);
     e->checks_itself = true;
     pthread_mutex_unlock(&e->lock);
+}
+
+static void check_on_calls_instead(executor *e)
+{
+    journal_event(e->journal, DEPUTY_LOG_WARNING, "spot_check", "cpu",
+                  "calls make their own spot checks from now on: %s", status_message());
+    leave_checks_to_calls(e);
 }
 
 static void spot_check_call(executor *e, spot *s, outcome *out)
@@ -68,6 +75,16 @@ static void spot_check_call(executor *e, spot *s, outcome *out)
     spot_empty(s);
 }
 
+/* A second standby would double a large model, so its calls compare with the one that they have. */
+static bool is_too_large_to_copy(executor *e)
+{
+    footprint size = graph_footprint(&e->runner->grouping->graph->view);
+    if (size.weights + size.tensors < HEAVY_WEIGHTS_BYTES)
+        return false;
+    leave_checks_to_calls(e);
+    return true;
+}
+
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
                     const deputy_buffer **out_inputs)
 {
@@ -75,7 +92,8 @@ void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
     const runner *r = e->runner;
     spot *s = e->spot;
     double share = e->pace.share;
-    if (!s && e->has_gone_unchecked && share > 0 && share < 1 && !e->spot_has_failed) {
+    if (!s && e->has_gone_unchecked && share > 0 && share < 1 && !e->spot_has_failed &&
+        !is_too_large_to_copy(e)) {
         if (spot_create(&r->env, r->grouping, e->table, for_spot_checks, &s) == DEPUTY_OK)
             e->spot = s;
         else

@@ -37,8 +37,11 @@ deputy_status reporting_report(const session_parts *s, json_t **out)
 {
     *out = NULL;
     session_snapshot snapshot;
+    memory_tally loaded = {0};
+    reporting_tally_memory(s->table, &loaded);
     pthread_mutex_lock(&s->catalog->lock);
     deputy_status status = take_snapshot(s->table, &snapshot);
+    snapshot.loaded_bytes = loaded.bytes;
     snapshot.host_name = s->host_name;
     snapshot.rollout = settings_rollout(s->settings);
     snapshot.model = s->catalog->model;
