@@ -66,7 +66,10 @@ def in_new_process(script, *arguments):
 def test_a_worker_maps_the_weights_and_is_sent_no_copy(tmp_path, form):
     path = large_models.with_weights(tmp_path, form, 24, seed=large_models.FORMS.index(form))
     trial = Trial(path, **SERVED, spot_check_share=0.5, cache_dir="off").serve()
-    trial.call_until(lambda t: t.counters["spot_checks"] > 0)
+    checks, calls = trial.counters["checks"], trial.counters["runs"]
+    trial.call_until(
+        lambda t: t.counters["checks"] > checks + 2 and t.counters["runs"] > calls + 50
+    )
     source = {"onnx": path.with_suffix(".data").name, "inline": "deputy-weights"}
     workers = workers_that_map(source.get(form, path.name))
     assert len(workers) == 1, "no worker is started for a large model's spot checks"
