@@ -1,12 +1,13 @@
 #include "check/tolerance.h"
 
-static const double base_budgets[] = {
-    [ARITHMETIC_FLOAT32] = 0.0005,
-    [ARITHMETIC_NARROW] = 0.01,
-    [ARITHMETIC_QUANTIZED] = 0.03,
+static const struct {
+    double values, choices;
+} base_budgets[] = {
+    [ARITHMETIC_FLOAT32] = {0.0005, 0.03},
+    [ARITHMETIC_NARROW] = {0.01, 0.03},
+    [ARITHMETIC_QUANTIZED] = {0.03, 0.1},
 };
 
-#define CHOICES_BUDGET 0.03
 #define NEAR_TIES 2 /* So many changed choices prove nothing, however few there are in all. */
 #define OVER_FLOOR 1.3
 #define SINGLE_OVER_FLOOR 2.5
@@ -19,11 +20,11 @@ static const double base_budgets[] = {
 
 static double base_budget(const output_part *p, const tolerance_terms *terms)
 {
+    arithmetic counted = terms->is_state ? ARITHMETIC_FLOAT32 : terms->arithmetic;
     if (part_is_discrete(p))
-        return p->kind == PART_EXACT ? 0 : CHOICES_BUDGET;
+        return p->kind == PART_EXACT ? 0 : base_budgets[counted].choices;
     /* Rounding errors are independent, so those of regions in series add up in squares. */
-    return terms->is_state ? base_budgets[ARITHMETIC_FLOAT32]
-                           : base_budgets[terms->arithmetic] * sqrt(terms->share);
+    return base_budgets[counted].values * (terms->is_state ? 1 : sqrt(terms->share));
 }
 
 tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evidence evidence)
@@ -68,7 +69,8 @@ double tolerance_single_error(const tolerance *t, const difference *d)
 
 double tolerance_answer_error(const tolerance *t, const difference *d)
 {
-    bool has_own_scale = t->kind == PART_VALUES && d->elements >= LEAST_ELEMENTS &&
-                         t->terms.arithmetic != ARITHMETIC_QUANTIZED;
+    if (t->terms.arithmetic == ARITHMETIC_QUANTIZED) /* Its ties and its small outputs are all noise. */
+        return tolerance_single_error(t, d);
+    bool has_own_scale = t->kind == PART_VALUES && d->elements >= LEAST_ELEMENTS;
     return error_above(*d, has_own_scale ? 0 : t->least_norm);
 }

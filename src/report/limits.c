@@ -9,11 +9,14 @@
 static const struct limit_row {
     const char *name;
     size_t in_options, in_totals;
-    bool is_least;
+    bool is_least, is_accuracy;
 } rows[LIMIT_COUNT] = {
-    {ROW(max_latency_ms, latency_ms), false}, {ROW(max_power_mw, power_mw), false},
-    {ROW(max_memory_mb, memory_mb), false},   {ROW(max_error, error), false},
-    {ROW(min_cosine, cosine), true},          {ROW(min_top1_agreement, top1_agreement), true},
+    {ROW(max_latency_ms, latency_ms), false, false},
+    {ROW(max_power_mw, power_mw), false, false},
+    {ROW(max_memory_mb, memory_mb), false, false},
+    {ROW(max_error, error), false, true},
+    {ROW(min_cosine, cosine), true, true},
+    {ROW(min_top1_agreement, top1_agreement), true, true},
 };
 
 static double figure_at(const void *record, size_t offset)
@@ -34,23 +37,27 @@ bool limits_need_a_plan(const options *o)
     return o->policy != POLICY_CPU || limits_are_set(o);
 }
 
-static void add_accuracy(totals *sum, const accuracy_summary *accuracy)
+/* Returns the region's worst error. */
+static double add_accuracy(totals *sum, const accuracy_summary *accuracy)
 {
+    double error = 0;
     for (uint32_t i = 0; accuracy && i < accuracy->outputs_count; i++) {
         const output_summary *output = &accuracy->outputs[i];
         if (output->role != ROLE_CHOICE)
-            sum->error = fmax(sum->error, output->error);
+            error = fmax(error, output->error);
         if (output->role == ROLE_OUTPUT) {
             sum->cosine = fmin(sum->cosine, output->cosine);
             sum->top1_agreement = fmin(sum->top1_agreement, output->top1_agreement);
         }
     }
+    return error;
 }
 
 totals limits_totals(const session_snapshot *s)
 {
-    totals sum = {.cosine = 1, .top1_agreement = 1, .source = SOURCE_NONE};
+    totals sum = {.cosine = 1, .top1_agreement = 1, .is_verified = true, .source = SOURCE_NONE};
     double energy = 0;
+    double inner_error = 0;
     for (size_t i = 0; i < s->region_count; i++) {
         const region_summary *r = s->regions[i]->plan ? &s->regions[i]->plan->region : NULL;
         if (!r || r->source == SOURCE_NONE)
@@ -60,10 +67,17 @@ totals limits_totals(const session_snapshot *s)
         energy += r->latency_ms * r->power_mw;
         sum.memory_mb += r->memory_mb;
         sum.source = r->source > sum.source ? r->source : sum.source;
-        add_accuracy(&sum, r->accuracy);
+        double error = add_accuracy(&sum, r->accuracy);
+        if (s->regions[i]->is_inner)
+            inner_error += error;
+        else
+            sum.error = fmax(sum.error, error);
+        /* Later nodes may amplify an error, and a plan that cannot run here was never judged. */
+        sum.is_verified &= !(s->regions[i]->is_inner && r->accuracy) && s->regions[i]->state != REGION_ESTIMATE;
     }
+    sum.error += inner_error;
     sum.power_mw = energy / sum.latency_ms;
-    return sum.source == SOURCE_NONE ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, SOURCE_MEASURED}
+    return sum.source == SOURCE_NONE ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, false, SOURCE_MEASURED}
                                      : sum;
 }
 
@@ -72,9 +86,13 @@ size_t limits_judge(const options *o, const totals *sum, limit_result out[LIMIT_
     size_t count = 0;
     for (size_t i = 0; i < LIMIT_COUNT && !isnan(sum->memory_mb); i++) {
         double limit = figure_at(o, rows[i].in_options), value = figure_at(sum, rows[i].in_totals);
+        limit_standing standing = LIMIT_MET;
+        if (rows[i].is_least ? value < limit : value > limit)
+            standing = LIMIT_MISSED;
+        else if (isnan(value) || (rows[i].is_accuracy && !sum->is_verified))
+            standing = LIMIT_UNVERIFIED;
         if (!isnan(limit))
-            out[count++] = (limit_result){rows[i].name, limit, value,
-                                          rows[i].is_least ? value >= limit : value <= limit};
+            out[count++] = (limit_result){rows[i].name, limit, value, standing};
     }
     return count;
 }
@@ -86,7 +104,7 @@ deputy_status limits_check(const session_snapshot *s)
     size_t count = limits_judge(s->options, &sum, results);
     char missed[MESSAGE_SIZE] = "";
     for (const limit_result *r = results; r < results + count; r++) {
-        if (r->met)
+        if (r->standing != LIMIT_MISSED && !isnan(r->value))
             continue;
         char why[200] =
             "cannot be checked, because nothing gives that figure for every target in the plan";

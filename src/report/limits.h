@@ -10,13 +10,17 @@
 typedef struct totals {
     double latency_ms, cpu_latency_ms, power_mw, memory_mb;
     double error, cosine, top1_agreement; /* Each is the worst of any output. */
+    /* The accuracy figures are those of the model's outputs. If not, the error is a sum over regions. */
+    bool is_verified;
     figure_source source;                 /* It is the weakest of any region. */
 } totals;
+
+typedef enum limit_standing { LIMIT_MET, LIMIT_UNVERIFIED, LIMIT_MISSED } limit_standing;
 
 typedef struct limit_result {
     const char *name;
     double limit, value;
-    bool met;
+    limit_standing standing;
 } limit_result;
 
 bool limits_are_set(const options *o);
@@ -26,7 +30,7 @@ bool limits_need_a_plan(const options *o);
 totals limits_totals(const session_snapshot *s);
 /* Gives a result for each limit that is set, and none while no region has a plan. */
 size_t limits_judge(const options *o, const totals *sum, limit_result out[LIMIT_COUNT]);
-/* DEPUTY_LIMIT_MISSED, saying which and by how much, unless the plans keep every limit. */
+/* DEPUTY_LIMIT_MISSED, saying which and by how much, if a limit is missed or has no figure. */
 MUST_CHECK deputy_status limits_check(const session_snapshot *s);
 
 #endif

@@ -23,6 +23,7 @@ typedef struct region_snapshot {
     int number, subgraph, threads;
     int32_t *indexes; /* The host's index for each node. */
     uint32_t node_count;
+    bool is_inner; /* Its outputs are not simply the model's: other nodes read them. */
     region_state state;
     int shape_count;
     const char *problem; /* It says why there is no plan, or is NULL. */

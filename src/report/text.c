@@ -129,7 +129,9 @@ static void write_limits(writer *w, const json_t *report)
         source s = field_is(limit, "name", "max_power_mw") ? t.power_source : t.source;
         write_format(w, "%s  %s=%g ", shown++ == 0 ? "\nLimits\n" : "",
                      spell_field(limit, "name", NAME_WIDTH).text, bound);
-        if (!json_is_boolean(met) || isnan(value))
+        if (!json_is_boolean(met) && !isnan(value))
+            write_format(w, "is NOT VERIFIED on the model's outputs; `deputy check` measures them\n");
+        else if (isnan(value))
             write_format(w, "%s: no figure is known\n",
                          json_is_false(met) ? "is MISSED" : "is not checked");
         else

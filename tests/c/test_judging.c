@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#define assert_near(a, b) assert_true(fabs((a) - (b)) <= 1e-5 * fabs(b) + 1e-12)
+#define assert_near(a, b) assert_true(fabs((a) - (b)) <= 1e-5 * (b) + 1e-12)
 
 static const tolerance_terms usual = {ARITHMETIC_NARROW, false, NAN, NAN, 1};
 
@@ -126,7 +126,7 @@ static void test_a_lost_class_counts_only_if_its_margin_was_clear(void **state)
     tolerance t = tolerance_make(&whole, usual, (part_evidence){NO_NOISE_FLOOR, 0});
     for (int is_clear = 0; is_clear < 2; is_clear++) {
         for (int i = 0; i < 3 * PLACES; i++)
-            got[i] = wanted[i] = i < PLACES ? 1 : 0;
+            got[i] = wanted[i] = i < PLACES ? 1 : 0.25F;
         wanted[PLACES + 77] = got[77] = is_clear ? 0.5F : 0.999F;
         got[PLACES + 77] = 1;
         difference d = difference_between(&tensor, got, wanted);

@@ -102,7 +102,7 @@ function limitsView(model) {
     text(name),
     rounded(number(limit)),
     figure(number(value), "", name === "max_power_mw" ? powerSource : model.source),
-    typeof met === "boolean" ? flag(met, met ? "met" : "missed") : "not checked",
+    typeof met === "boolean" ? flag(met, met ? "met" : "missed") : "not verified",
   ]);
   return rows.length > 0 && section("limits", "Limits", table(["Limit", ">Set", ">Plan", ""], rows));
 }
