@@ -33,12 +33,14 @@ static json_t *results_json(const checker *c)
     json_t *outputs = json_array(), *marks = NULL;
     for (uint32_t i = 0; i < c->models[PLAN].output_count; i++) {
         const agreement *a = &c->agreements[i];
-        json_array_append_new(outputs, json_pack("{so so so so so}", "name",
-                                                 text_json(c->models[PLAN].outputs[i].name),
-                                                 "error", number_json(a->difference.error),
-                                                 "cosine", number_json(a->difference.cosine),
-                                                 "max_abs", number_json(a->difference.max_abs),
-                                                 "top1_agreement", number_json(agreement_top1(a))));
+        json_array_append_new(outputs,
+                              json_pack("{so so so so so so}", "name",
+                                        text_json(c->models[PLAN].outputs[i].name), "error",
+                                        number_json(a->difference.error), "judged_error",
+                                        number_json(deputy_difference_judged(&a->difference)),
+                                        "cosine", number_json(a->difference.cosine), "max_abs",
+                                        number_json(a->difference.max_abs), "top1_agreement",
+                                        number_json(agreement_top1(a))));
     }
     const marking *k = &c->marking;
     if (k->path)
@@ -53,10 +55,12 @@ static void print_results(const checker *c)
 {
     printf("The plan against the host alone, on %zu sample%s:\n\n", c->sample_count,
            c->sample_count == 1 ? "" : "s");
-    printf("%10s %10s %10s %12s  %s\n", "error", "cosine", "max abs", "same top-1", "output");
+    printf("%10s %10s %10s %10s %12s  %s\n", "error", "as judged", "cosine", "max abs",
+           "same top-1", "output");
     for (uint32_t i = 0; i < c->models[PLAN].output_count; i++) {
         const agreement *a = &c->agreements[i];
-        printf("%10s %10.6f %10s %12s  %s\n", FIGURE(a->difference.error, ""), a->difference.cosine,
+        printf("%10s %10s %10.6f %10s %12s  %s\n", FIGURE(a->difference.error, ""),
+               FIGURE(deputy_difference_judged(&a->difference), ""), a->difference.cosine,
                FIGURE(a->difference.max_abs, ""), FIGURE(100 * agreement_top1(a), "%"),
                SAFE(c->models[PLAN].outputs[i].name));
     }
@@ -81,7 +85,7 @@ static deputy_status check_limits(const checker *c, const settings *o)
             const char *name;
             double value, limit, sign;
         } limits[] = {
-            {"max_error", a->difference.error, o->max_error, 1},
+            {"max_error", deputy_difference_judged(&a->difference), o->max_error, 1},
             {"min_cosine", a->difference.cosine, o->min_cosine, -1},
             {"min_top1_agreement", agreement_top1(a), o->min_top1_agreement, -1},
         };

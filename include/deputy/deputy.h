@@ -210,6 +210,9 @@ typedef struct deputy_difference {
 DEPUTY_EXPORT deputy_status deputy_difference_add(deputy_difference *sum, const deputy_port *port,
                                                   const deputy_buffer *got,
                                                   const deputy_buffer *wanted);
+/* The error that Deputy holds to a budget. It is at least `error`, and also shows what that hides:
+ * small channels, a spread around a large offset, and a top class that has clearly changed. */
+DEPUTY_EXPORT double deputy_difference_judged(const deputy_difference *sum);
 
 /* ---- Asynchronous runs ---------------------------------------------------------------------- */
 

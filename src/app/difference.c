@@ -1,6 +1,7 @@
 /* The comparison that Deputy makes of its own answers, for applications. */
 #include "app/arguments.h"
 #include "check/compare.h"
+#include "check/tolerance.h"
 
 #include <math.h>
 
@@ -27,20 +28,26 @@ deputy_status deputy_difference_add(deputy_difference *sum, const deputy_port *p
                        ? difference_between(&tensor, got->data, wanted->data)
                        : (difference){.max_abs = INFINITY};
     /* The sums have no room for every measure, so each run adds its worst, weighted by its norm. */
-    error_measure worst = MEASURE_WHOLE;
-    for (error_measure m = MEASURE_WHOLE; m < MEASURE_CHANGES; m++)
-        worst = difference_measure(&d, m) > difference_measure(&d, worst) ? m : worst;
-    double excess =
-        d.measures[worst].error * d.measures[MEASURE_WHOLE].scale / d.measures[worst].scale;
-    double weighted = sum->sums[3] + (worst == MEASURE_WHOLE ? d.measures[worst].error : excess);
+    d.measures[MEASURE_CHANGES] = (ratio){0};
+    ratio own = d.measures[MEASURE_WHOLE];
+    double worst = tolerance_single_error(&(tolerance){0}, &d);
+    double weighted = isfinite(worst) ? fmax(worst * worst * own.scale, own.error) : 0;
     difference_add(&d, &(difference){.measures[MEASURE_WHOLE] = {sum->sums[0], sum->sums[1]},
                                      .products = sum->sums[2],
                                      .max_abs = sum->max_abs});
     const ratio *whole = &d.measures[MEASURE_WHOLE];
-    difference judged = {.measures[MEASURE_WHOLE] = {weighted, whole->scale}, .max_abs = d.max_abs};
-    *sum = (deputy_difference){.error = difference_relative(&judged),
-                               .cosine = difference_cosine(&d),
-                               .max_abs = d.max_abs,
-                               .sums = {whole->error, whole->scale, d.products, weighted}};
+    *sum = (deputy_difference){
+        .error = difference_relative(&d),
+        .cosine = difference_cosine(&d),
+        .max_abs = d.max_abs,
+        .sums = {whole->error, whole->scale, d.products, sum->sums[3] + weighted}};
     return DEPUTY_OK;
+}
+
+double deputy_difference_judged(const deputy_difference *sum)
+{
+    if (!sum)
+        return NAN;
+    return difference_relative(&(difference){
+        .measures[MEASURE_WHOLE] = {sum->sums[3], sum->sums[1]}, .max_abs = sum->max_abs});
 }

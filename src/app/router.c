@@ -4,6 +4,7 @@
 #include "backend/queue.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "check/tolerance.h"
 #include "graph/tensor.h"
 #include "policy/backoff.h"
 
@@ -13,9 +14,6 @@
 
 #define PROBATION_CHECKS 4 /* Answers that must agree with the local ones before any is served. */
 #define CHECK_SPACING 50   /* Later checks take one part in this many of the time. */
-/* A server does not say how it computes, so it is allowed the rounding of float16. */
-#define FLOAT_TOLERANCE 0.01
-#define QUANTIZED_TOLERANCE 0.03
 /* Asking a server again costs no tuning, so its pauses are this many times shorter than a
  * backend's: from 0.1 s to about a minute. */
 #define PAUSE_DIVISOR 20
@@ -156,12 +154,15 @@ static deputy_status compare(const router *r, const deputy_buffer *got, const de
     options_release(o);
     for (size_t i = 0; i < r->local.ports->output_count; i++) {
         const deputy_port *port = &r->local.ports->outputs[i];
-        double usual = port->quantization.count ? QUANTIZED_TOLERANCE : FLOAT_TOLERANCE;
+        /* A server does not say how it computes, so it is allowed the rounding of float16. */
+        double usual =
+            tolerance_base(port->quantization.count ? ARITHMETIC_QUANTIZED : ARITHMETIC_NARROW);
         deputy_difference d = {0};
         TRY(deputy_difference_add(&d, port, &got[i], &call->outputs[i]));
-        if (!(d.error <= (isnan(limit) ? usual : limit)))
+        double error = deputy_difference_judged(&d);
+        if (!(error <= (isnan(limit) ? usual : limit)))
             return fail(DEPUTY_FAILED, "the server's \"%s\" differs from the local one by %.2g%%",
-                        port->name, 100 * d.error);
+                        port->name, 100 * error);
     }
     return DEPUTY_OK;
 }

@@ -302,7 +302,7 @@ static void describe(search *s, int32_t output, output_part *p)
     p->is_coarse = s->arithmetic[p->source] == ARITHMETIC_QUANTIZED;
     p->step = is_real && is_plain_integer(p->tensor) ? 1 : p->step;
     p->kind = is_real ? kind_of_values(g, p->source, &p->scores) : PART_EXACT;
-    if (!is_real || !is_plain_integer(&g->tensors[p->source]) || !is_made_quantized(g, p->source))
+    if (p->step == 0 || !is_plain_integer(&g->tensors[p->source]))
         p->kind = trace_choices(s, p->source, p->kind);
     p->list_axis = list_axis_of(g, p);
 }

@@ -15,8 +15,14 @@ static const struct {
 #define LEAST_NORM 0.1   /* Of the usual norm. */
 #define LEAST_STEPS 64   /* A quantised part's least norm, so that one step is a small error. */
 #define LEAST_ELEMENTS 8 /* Fewer values may all be near zero by chance. */
-#define NO_ERROR 1e-15   /* The budget of what must be exact, so that errors can be divided by it. \
-                          */
+#define NO_ERROR                                                                                   \
+    1e-15 /* The budget of what must be exact, so that errors can be divided by it.                \
+           */
+
+double tolerance_base(arithmetic of)
+{
+    return base_budgets[of].values;
+}
 
 static double base_budget(const output_part *p, const tolerance_terms *terms)
 {
@@ -24,7 +30,7 @@ static double base_budget(const output_part *p, const tolerance_terms *terms)
     if (part_is_discrete(p))
         return p->kind == PART_EXACT ? 0 : base_budgets[counted].choices;
     /* Rounding errors are independent, so those of regions in series add up in squares. */
-    return base_budgets[counted].values * (terms->is_state ? 1 : sqrt(terms->share));
+    return tolerance_base(counted) * (terms->is_state ? 1 : sqrt(terms->share));
 }
 
 tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evidence evidence)
@@ -69,7 +75,8 @@ double tolerance_single_error(const tolerance *t, const difference *d)
 
 double tolerance_answer_error(const tolerance *t, const difference *d)
 {
-    if (t->terms.arithmetic == ARITHMETIC_QUANTIZED) /* Its ties and its small outputs are all noise. */
+    if (t->terms.arithmetic ==
+        ARITHMETIC_QUANTIZED) /* Its ties and its small outputs are all noise. */
         return tolerance_single_error(t, d);
     bool has_own_scale = t->kind == PART_VALUES && d->elements >= LEAST_ELEMENTS;
     return error_above(*d, has_own_scale ? 0 : t->least_norm);

@@ -44,6 +44,7 @@ typedef struct tolerance {
     double least_norm;
 } tolerance;
 
+double tolerance_base(arithmetic of); /* What it allows real numbers, with no evidence. */
 tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evidence evidence);
 
 /* The difference without the few changed choices that near ties explain. */

@@ -211,7 +211,9 @@ static void add_totals(assembly *a)
     for (const limit_result *r = results; r < results + count; r++)
         append(a, "limits",
                json_pack("{ss sf so so}", "name", r->name, "limit", r->limit, "value",
-                         number_json(r->value), "met", r->standing == LIMIT_UNVERIFIED ? json_null() : json_boolean(r->standing == LIMIT_MET)));
+                         number_json(r->value), "met",
+                         r->standing == LIMIT_UNVERIFIED ? json_null()
+                                                         : json_boolean(r->standing == LIMIT_MET)));
 }
 
 /* A subgraph other than the main one may never be called, so it need not have been tuned. */

@@ -73,12 +73,14 @@ totals limits_totals(const session_snapshot *s)
         else
             sum.error = fmax(sum.error, error);
         /* Later nodes may amplify an error, and a plan that cannot run here was never judged. */
-        sum.is_verified &= !(s->regions[i]->is_inner && r->accuracy) && s->regions[i]->state != REGION_ESTIMATE;
+        sum.is_verified &=
+            !(s->regions[i]->is_inner && r->accuracy) && s->regions[i]->state != REGION_ESTIMATE;
     }
     sum.error += inner_error;
     sum.power_mw = energy / sum.latency_ms;
-    return sum.source == SOURCE_NONE ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, false, SOURCE_MEASURED}
-                                     : sum;
+    return sum.source == SOURCE_NONE
+               ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, false, SOURCE_MEASURED}
+               : sum;
 }
 
 size_t limits_judge(const options *o, const totals *sum, limit_result out[LIMIT_COUNT])

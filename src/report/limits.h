@@ -10,9 +10,10 @@
 typedef struct totals {
     double latency_ms, cpu_latency_ms, power_mw, memory_mb;
     double error, cosine, top1_agreement; /* Each is the worst of any output. */
-    /* The accuracy figures are those of the model's outputs. If not, the error is a sum over regions. */
+    /* The accuracy figures are those of the model's outputs. If not, the error is a sum over
+     * regions. */
     bool is_verified;
-    figure_source source;                 /* It is the weakest of any region. */
+    figure_source source; /* It is the weakest of any region. */
 } totals;
 
 typedef enum limit_standing { LIMIT_MET, LIMIT_UNVERIFIED, LIMIT_MISSED } limit_standing;

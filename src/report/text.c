@@ -130,7 +130,8 @@ static void write_limits(writer *w, const json_t *report)
         write_format(w, "%s  %s=%g ", shown++ == 0 ? "\nLimits\n" : "",
                      spell_field(limit, "name", NAME_WIDTH).text, bound);
         if (!json_is_boolean(met) && !isnan(value))
-            write_format(w, "is NOT VERIFIED on the model's outputs; `deputy check` measures them\n");
+            write_format(w,
+                         "is NOT VERIFIED on the model's outputs; `deputy check` measures them\n");
         else if (isnan(value))
             write_format(w, "%s: no figure is known\n",
                          json_is_false(met) ? "is MISSED" : "is not checked");

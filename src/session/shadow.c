@@ -61,7 +61,14 @@ static deputy_status repeat(session *s, const options *o, region_record *r,
         status = parts_find(r->graph, view->outputs, view->output_count, &memory, &list);
     for (const output_part *p = list.parts; status == DEPUTY_OK && p < list.parts + list.count;
          p++) {
-        difference d = compare_part(p, &room->buffers[p->output], &answered->outputs[p->output]);
+        const deputy_buffer *got = &room->buffers[p->output];
+        const deputy_buffer *wanted = &answered->outputs[p->output];
+        /* The parts are those of the declared shapes, which a host may have changed. */
+        deputy_tensor resized = *p->tensor;
+        resized.shape = wanted->shape;
+        difference d = shape_equal(&wanted->shape, &p->tensor->shape)
+                           ? compare_part(p, got, wanted)
+                           : difference_between(&resized, got->data, wanted->data);
         out->error = fmax(out->error, difference_error(&d));
     }
     pool_free(&memory);
