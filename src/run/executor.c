@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define SETTLED_CALLS 256 /* A new envelope grows often at first, whatever the inputs are. */
+
 static void expect_times(executor *e, const executor_request *request)
 {
     const plan *p = request->runner.plan;
@@ -134,6 +136,8 @@ judgement executor_judge(executor *e, const difference *differences, const deput
     bool was_on = e->probation.is_on;
     judgement j = probation_judge(&e->probation, differences, digest, real);
     out->error = j.error;
+    out->doubts_floor =
+        j.is_far_from_floor || (j.leans_on_floor && !was_on && e->good_calls > SETTLED_CALLS);
     out->probation_ended = was_on && !e->probation.is_on;
     pthread_mutex_unlock(&e->lock);
     if (j.verdict >= POOL_IS_OVER) {

@@ -28,6 +28,7 @@ typedef struct outcome {
     bool fell_back;
     double error;       /* If it was compared. */
     bool envelope_grew; /* It passed, at levels that no checked call had reached. */
+    bool doubts_floor;  /* If the envelope grew, the noise floor should be taken again. */
     bool probation_ended;
     bool needs_watching; /* executor_watch has something to do. */
     /* NULL, or for each tensor: its shape so often differs from the plan's that the region should

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define FAR 4 /* Between two norms. */
+
 static void begin_test(probation *p)
 {
     memset(p->tallies, 0, p->list->count * sizeof *p->tallies);
@@ -65,16 +67,23 @@ static judgement judge_one_input(const probation *p, const difference *differenc
 {
     judgement worst = {.budget = 1};
     bool leans_on_floor = false;
+    bool is_far = false;
     for (uint32_t i = 0; i < p->list->count; i++) {
         const tolerance *t = &p->tolerances[i];
         double single = tolerance_single_error(t, &differences[i]);
         double error = tolerance_answer_error(t, &differences[i]);
         verdict own = error > t->later ? OVER_BUDGET : WITHIN_BUDGET;
-        keep_worse(&worst, single > t->single ? (judgement){WRONG, i, single, t->single, false}
-                                              : (judgement){own, i, error, t->later, false});
-        leans_on_floor |= error > t->base && t->later > t->base;
+        keep_worse(&worst, single > t->single ? (judgement){WRONG, i, single, .budget = t->single}
+                                              : (judgement){own, i, error, .budget = t->later});
+        if (error <= t->base || t->later <= t->base)
+            continue;
+        double size = sqrt(differences[i].measures[MEASURE_WHOLE].scale) / t->evidence.usual_norm;
+        leans_on_floor = true;
+        is_far |= t->evidence.floor.pooled > BLIND_FLOOR && t->evidence.usual_norm > 0 &&
+                  (size > FAR || size < 1.0 / FAR);
     }
     worst.leans_on_floor = leans_on_floor;
+    worst.is_far_from_floor = is_far;
     return worst;
 }
 
@@ -92,7 +101,7 @@ static judgement add_to_test(probation *p, const difference *differences, hash i
         if (found == REFUSED)
             keep_worse(&worst,
                        (judgement){POOL_IS_OVER, i, acceptance_bounds(&p->tallies[i], t).estimate,
-                                   t->later, false});
+                                   .budget = t->later});
     }
     if (is_accepted || worst.verdict == POOL_IS_OVER)
         begin_test(p);

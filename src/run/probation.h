@@ -29,6 +29,8 @@ typedef struct judgement {
     uint32_t part; /* The worst one, with its figures. */
     double error, budget;
     bool leans_on_floor; /* Only the noise floor keeps some part within its budget. */
+    /* That floor is high, and the part's size is far from what it was where the floor was taken. */
+    bool is_far_from_floor;
 } judgement;
 
 /* It borrows the criteria's parts. Fails through the pool. */

@@ -197,6 +197,24 @@ static bool takes_model_inputs(const claim *c, const graph *g)
     return true;
 }
 
+/* A subgraph other than the main one may be the body of a loop or an arm. */
+static bool is_inner(const claim *c, const graph *g)
+{
+    bool *is_own = calloc(c->graph->view.node_count + 1, sizeof *is_own);
+    bool is_read = !is_own || c->listing->subgraph != 0;
+    for (uint32_t n = 0; !is_read && n < g->view.node_count; n++)
+        is_own[g->node_origin[n]] = true;
+    for (uint32_t n = 0; !is_read && n < c->graph->view.node_count; n++) {
+        const deputy_node *node = &c->graph->nodes[n];
+        for (uint32_t i = 0; !is_own[n] && i < node->input_count; i++) {
+            int32_t from = node->inputs[i] < 0 ? NO_NODE : c->graph->producer[node->inputs[i]];
+            is_read |= from != NO_NODE && is_own[from] && !c->graph->constant[from];
+        }
+    }
+    free(is_own);
+    return is_read;
+}
+
 static bool is_wanted_throughout(const claim *c, const int32_t *nodes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -220,6 +238,7 @@ static deputy_status make_record(claim *c, const graph_part *part, region_record
         (*out)->nodes_key = key;
         (*out)->subgraph = c->listing->subgraph;
         (*out)->takes_model_inputs = takes_model_inputs(c, g);
+        (*out)->is_inner = is_inner(c, g);
         slot_table_add_region(t, *out);
     } else if (status != DEPUTY_NO_MEMORY) {
         status = refuse_rejected(c, g, status);

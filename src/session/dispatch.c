@@ -8,6 +8,8 @@
 #include "session/recovery.h"
 #include "session/resources.h"
 
+#define MOST_FLOORS_RETAKEN 2
+
 /* What one call holds. */
 typedef struct visit {
     jobs *jobs;
@@ -89,7 +91,7 @@ static deputy_status choose_plan_locked(visit *v)
         mark_state_locked(v);
     }
     v->collects = record->slot.state == SLOT_TUNING || record->slot.state == SLOT_PROBATION ||
-                  (record->tuned && record->tuned->marginal);
+                  record->wants_floor || (record->tuned && record->tuned->marginal);
     v->is_settled = !slot_has_job(&record->slot);
     return record->error == DEPUTY_OK ? DEPUTY_OK
                                       : fail(record->error, "strict: %s", record->problem);
@@ -170,6 +172,22 @@ static void act_on_outcome_locked(visit *v)
     }
 }
 
+/* A floor says nothing about inputs unlike those that it was taken on. Each new one costs a tuning.
+ */
+static void follow_floor_locked(visit *v)
+{
+    slot_record *record = v->record;
+    if (record->wants_floor && record->samples.real_count >= ENOUGH_SAMPLES) {
+        record->wants_floor = false;
+        slot_table_step_locked(v->table, record, SLOT_REVIEW_ACCURACY);
+    } else if (v->outcome.envelope_grew && v->outcome.doubts_floor && !record->wants_floor &&
+               !slot_has_job(&record->slot) && record->floors_retaken < MOST_FLOORS_RETAKEN) {
+        record->wants_floor = true;
+        record->floors_retaken++;
+        sample_set_trim(&record->samples);
+    }
+}
+
 static void depart(visit *v)
 {
     slot_record *record = v->record;
@@ -185,6 +203,8 @@ static void depart(visit *v)
     bool is_current = v->loaded && v->loaded == record->loaded && slot_plan_answers(&record->slot);
     if (is_current)
         act_on_outcome_locked(v);
+    if (is_current && mode != PLANNING_OFF)
+        follow_floor_locked(v);
     /* Enough real inputs can settle what synthetic ones could not. */
     if (v->collects && record->tuned && record->tuned->marginal && mode != PLANNING_OFF &&
         record->samples.real_count >= ENOUGH_SAMPLES)

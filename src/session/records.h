@@ -37,6 +37,8 @@ typedef struct slot_record {
     int64_t last_used;
     ladder ladders[MAX_BACKENDS];
     avoidance avoided;
+    bool wants_floor; /* It collects new samples, to take the noise floor on. */
+    uint32_t floors_retaken;
     deputy_status error; /* Under `strict`, calls fail with it. */
     char problem[400];   /* It explains that error, or why there is no plan. */
 } slot_record;
@@ -53,6 +55,7 @@ typedef struct region_record {
     hash nodes_key;
     int threads;
     bool takes_model_inputs;
+    bool is_inner; /* Other nodes read its outputs, so those are not simply the model's. */
     region_size size;
     bool *decides_shapes; /* For each tensor. */
     graph *graph;

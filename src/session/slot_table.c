@@ -70,7 +70,7 @@ static void fail_job(slot_table *t, slot_record *record)
  * so need no probation while the device is hot. */
 static bool still_needs_samples(const slot_table *t, const slot_record *record)
 {
-    return record->tuned->marginal || !isnan(t->options->max_temperature_c);
+    return record->tuned->marginal || record->wants_floor || !isnan(t->options->max_temperature_c);
 }
 
 void slot_table_step_locked(slot_table *t, slot_record *record, slot_event event)
