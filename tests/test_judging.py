@@ -1,17 +1,13 @@
 """Wrong answers that one relative error for each output would pass, through the real hosts."""
 
-import json
-
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-import hosts
 from tflite_models import Builder
 from trials import Trial, chain
 
 COVERAGE = {"policy": "coverage", "spot_check_share": 0}
-GENERIC = {**COVERAGE, "backends": "sim:generic"}
 
 
 def node(op, inputs, outputs, **attributes):
@@ -126,3 +122,27 @@ def test_samples_that_a_search_has_used_do_not_spare_a_plan_its_probation(tmp_pa
     cured = Trial(chain(), "wrong op=TANH", samples=tmp_path, **COVERAGE).call()
     assert cured.region["state"] == "probation"
     assert cured.serve().on_cpu() == [2]
+
+
+def in_series(regions):
+    """TANH nodes, each followed by an op that stays with the host."""
+    m = Builder("float32")
+    x = m.input((1, 32))
+    for _ in range(regions):
+        x = m.op("TANH", [x], x.shape)
+        x = m.op("STABLEHLO_ADD", [x, x], x.shape)
+    return m.finish(x)
+
+
+def test_regions_in_series_share_a_limit_that_is_not_called_met():
+    options = {**COVERAGE, "max_error": 0.01, "strict": True, "tolerance": 0.01}
+    assert off_cpu(Trial(in_series(4), "scale size=0.009", **options).call(12)) == set()
+    trial = Trial(in_series(4), "scale size=0.002", **options).call(12)
+    assert trial.targets.count("sim") == 4
+    [limit] = trial.report["limits"]
+    assert limit["met"] is None and limit["value"] == pytest.approx(0.008, rel=0.01)
+
+
+def test_a_limit_on_the_models_own_outputs_is_verified():
+    trial = Trial(chain(), "scale size=0.002 op=TANH", max_error=0.01, tolerance=0.01, **COVERAGE)
+    assert [limit["met"] for limit in trial.call(2).report["limits"]] == [True]

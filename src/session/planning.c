@@ -87,6 +87,20 @@ static void note_targets(slot_table *t, const target_table *found)
     slot_table_unlock(t);
 }
 
+/* Inner regions are taken to be in series, and the others to be side by side after them. */
+static double error_share_locked(const slot_table *t, const region_record *r)
+{
+    uint32_t inner = 0;
+    bool any_last = false;
+    for (const region_record *other = t->regions; other; other = other->next) {
+        if (other->subgraph != r->subgraph || !(other->references || other == r))
+            continue;
+        inner += other->is_inner;
+        any_last |= !other->is_inner;
+    }
+    return 1 / fmax(inner + any_last, 1);
+}
+
 /* The caller frees the steering's `avoided`. */
 static void fill_request(const job *j, tuning_request *request)
 {
@@ -101,6 +115,7 @@ static void fill_request(const job *j, tuning_request *request)
     request->share = r->size.work / all.work;
     request->memory_share = r->size.bytes / all.bytes;
     request->gain_share = slot_table_gain_share_locked(j->table, r);
+    request->error_share = error_share_locked(j->table, r);
     request->steering = recovery_steering_locked(j->table);
     size_t groups = record->avoided.groups ? record->tuned->grouping->count : 0;
     if (groups && (request->steering.avoided = malloc(groups)))

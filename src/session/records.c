@@ -168,6 +168,7 @@ region_snapshot *region_record_snapshot(const region_record *r, const options *o
     snapshot->number = r->number;
     snapshot->subgraph = r->subgraph;
     snapshot->threads = r->threads;
+    snapshot->is_inner = r->is_inner;
     snapshot->state = REGION_STANDBY;
     if (!limits_need_a_plan(o))
         return snapshot;

@@ -66,6 +66,7 @@ static deputy_status find_plan(const environment *env, const tuning_request *req
         .samples = request->samples,
         .takes_model_inputs = request->takes_model_inputs,
         .time_share = request->share,
+        .error_share = request->error_share,
         .memory_share = memory_share(request),
     };
     real_trials real;
@@ -94,8 +95,9 @@ deputy_status tuner_run(const environment *env, const tuning_request *request, t
     tuned_plan *result = calloc(1, sizeof *result);
     pool memory = {0};
     sample *first = first_sample(request->samples);
-    deputy_status status =
-        result && first ? find_plan(&tuning, request, first, start, &memory, result) : fail_memory();
+    deputy_status status = result && first
+                               ? find_plan(&tuning, request, first, start, &memory, result)
+                               : fail_memory();
     pool_free(&memory);
     journal_span(env->journal, &(span){"tuner", "tune", "tune", start, clock_now(), 0, false});
     sample_release(first);

@@ -268,7 +268,7 @@ static void test_probation_lasts_until_distinct_real_inputs_settle_it(void **sta
     deputy_tensor tensor = floats((deputy_shape){1, {8}});
     output_part whole = part_of_tensor(&tensor);
     tolerance t = tolerance_make(&whole, usual, (part_evidence){NO_NOISE_FLOOR, 0});
-    criteria c = {{&whole, 1, NULL, 0}, &t, {0}};
+    criteria c = {.list = {.parts = &whole, .count = 1}, .tolerances = &t};
     probation p;
     probation_init(&p, &c.pool, &c, false);
     for (uint64_t i = 0; i < 20; i++) {
