@@ -304,3 +304,16 @@ def test_terminate_ends_a_loop(options):
         ours.run(None, {"x": np.ones((2, 8), np.float32), "trips": np.array(10**7)}, run_options)
     assert left_to_host(ours) == {}
     assert faults_of(ours) == set()
+
+
+def test_a_rank_above_eight_may_appear_at_run_time():
+    b = Builder()
+    x = b.op("Tanh", b.input(None, name="x"))
+    model = b.finish(b.op("Neg", x), b.op("Reshape", x, b.input(["rank"], np.int64, "shape")))
+    shapes = [((2, 3), [6]), ((1,) * 8 + (2, 3), [6]), ((2, 3), [1] * 8 + [6])]
+
+    def feeds(i, random):
+        given, wanted = shapes[i % 3]
+        return {"x": floats(random, *given), "shape": np.array(wanted)}
+
+    assert left_to_host(serve(model, feeds, 9)) == {}

@@ -210,3 +210,30 @@ def test_only_weights_from_a_file_are_cached_by_default(source, tmp_path):
         loads = report_of(session)["counters"]["loads"]
         del session
     assert (loads > 0) == (source == "file")
+
+
+LAYERS_WITH_A_SUPPLIED_OPERAND = {
+    "first operand": (lambda b, x: b.op("MatMul", "w", x), (4, 4)),
+    "packed operand": (lambda b, x: b.op("MatMul", x, "w"), (4, 4)),
+    "bias": (lambda b, x: b.op("Gemm", x, b.weights(4, 4), "w"), (4,)),
+    "norm": (lambda b, x: b.op("LayerNormalization", x, "w"), (4,)),
+    "filter": (
+        lambda b, x: b.op("Conv", b.op("Reshape", x, np.array([1, 4, 2, 2])), "w"),
+        (4, 4, 1, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS_WITH_A_SUPPLIED_OPERAND)
+def test_a_later_change_to_a_supplied_operand_is_seen_wherever_the_host_sees_it(layer):
+    make, shape = LAYERS_WITH_A_SUPPLIED_OPERAND[layer]
+    b = Builder(opset=17)
+    weight = b.weights(*shape)
+    b.constant(weight.copy(), "w")
+    model = b.finish(make(b, b.input([4, 4], name="x")))
+    alone, ours = (create(model, supply(w=weight), **options) for options in ({}, SIM))
+    feeds = {"x": b.weights(4, 4)}
+    for factor in (1, -2, -0.5):
+        weight *= factor
+        np.testing.assert_allclose(ours.run(None, feeds), alone.run(None, feeds), atol=1e-5)
+    assert report_of(ours)["counters"]["planned_runs"] >= 2

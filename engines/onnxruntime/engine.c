@@ -151,7 +151,7 @@ deputy_status ort_read_shape(const ort_engine *e, const OrtTensorTypeAndShapeInf
     size_t rank = 0;
     TRY(ORT_CALL(e, GetDimensionsCount, info, &rank));
     if (rank > DEPUTY_MAX_RANK)
-        return e->core->fail(DEPUTY_UNSUPPORTED, "a tensor has rank %zu, and Deputy's limit is %d",
+        return e->core->fail(DEPUTY_UNSUPPORTED, "a tensor has rank %zu, and " ORT_RANK_LIMIT " %d",
                              rank, DEPUTY_MAX_RANK);
     TRY(ORT_CALL(e, GetDimensions, info, out->dims, rank));
     out->rank = (int32_t)rank;

@@ -11,6 +11,9 @@
 /* How ONNX Runtime's message ends for a run that the application has terminated. */
 #define ORT_TERMINATED "Exiting due to terminate flag being set to true."
 
+/* This is in the message for a value of too high a rank. */
+#define ORT_RANK_LIMIT "Deputy's limit is"
+
 typedef struct ort_engine {
     const deputy_core *core;
     const OrtApiBase *base;

@@ -184,6 +184,9 @@ deputy_status bodies_import(const bodies_owner *owner)
     if (count == 0)
         return attributes_import(e, owner->host_node, NULL, 0, &owner->graph->pool, owner->node);
     owner->node->flags |= NODE_VARIES;
+    if (owner->node->domain[0])
+        return fail(DEPUTY_UNSUPPORTED,
+                    "its kernel needs the names that its bodies have in the model");
     const char *minor = strchr(e->base->GetVersionString(), '.');
     if (!minor || strtol(minor + 1, NULL, 10) < FIRST_API_WITH_CAPTURES)
         return fail(DEPUTY_UNSUPPORTED, "control flow can be claimed from ONNX Runtime 1.%d on",

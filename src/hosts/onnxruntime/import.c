@@ -155,8 +155,10 @@ static deputy_status find_tensor(importer *im, const OrtValueInfo *value, int32_
     }
     if (status == DEPUTY_OK)
         status = borrow_constant(im, value, tensor);
-    if (status == DEPUTY_OK && im->overrides)
+    if (status == DEPUTY_OK && im->overrides) {
         status = apply_override(&im->overrides[*out], tensor);
+        im->out->is_watched[*out] = im->overrides[*out].is_watched;
+    }
     if (status == DEPUTY_NO_MEMORY)
         return status;
     if (status != DEPUTY_OK)
@@ -281,7 +283,8 @@ static deputy_status import_node(importer *im, size_t n)
         status == DEPUTY_OK ? im->settings->refusal : pool_text(&g->pool, status_message());
     for (uint32_t i = 0; im->overrides && i < node->input_count; i++)
         if (node->inputs[i] != DEPUTY_NO_TENSOR)
-            im->out->reads_initializer[n] |= im->overrides[node->inputs[i]].is_input;
+            im->out->reads_initializer[n] |= im->overrides[node->inputs[i]].is_input ||
+                                             im->overrides[node->inputs[i]].is_watched;
     return DEPUTY_OK;
 }
 
@@ -337,6 +340,7 @@ static deputy_status make_room(importer *im)
     im->out->host_nodes = pool_copy(&g->pool, im->host_nodes, im->node_count * sizeof(void *));
     im->out->refusals = POOL_NEW(&g->pool, const char *, im->node_count);
     im->out->reads_initializer = POOL_NEW(&g->pool, bool, im->node_count);
+    im->out->is_watched = POOL_NEW(&g->pool, bool, tensors);
     im->tensor_refusals = POOL_NEW(&im->scratch, const char *, tensors);
     return g->pool.failed || !im->tensor_refusals ? fail_memory() : DEPUTY_OK;
 }

@@ -12,6 +12,7 @@ typedef struct imported {
     const OrtNode **host_nodes;
     const char **refusals;
     bool *reads_initializer; /* One of the node's inputs is an initializer, read in each call. */
+    bool *is_watched;        /* For each tensor, as in weight_override. */
 } imported;
 
 /* What to make of a constant. The first field that is set counts, and none need be. */
@@ -19,6 +20,9 @@ typedef struct weight_override {
     const char *refusal; /* Why the nodes that read it stay with the host. */
     bool is_input;       /* The host hands it over in each call. */
     const void *data;    /* The value to copy instead of the model's. */
+    /* Whatever `data` is, the host also hands it over, so that each call can see if it has changed.
+     */
+    bool is_watched;
 } weight_override;
 
 /* `overrides` is NULL, or has an item for each tensor of an earlier import of the same graph. The

@@ -1,6 +1,7 @@
 #include "hosts/onnxruntime/kernel.h"
 
 #include "graph/graph.h"
+#include "hosts/onnxruntime/bypass.h"
 #include "hosts/onnxruntime/errors.h"
 
 #include <stdlib.h>
@@ -15,8 +16,12 @@ struct kernel {
     /* A call with the declared input shapes has borne out those of the outputs, so such calls may
      * make their outputs beforehand. Until then a declared shape is only a hint. */
     atomic_bool shapes_hold;
-    bool varies;    /* Values decide some of its shapes, so no call bears them out for another. */
-    size_t slots[]; /* The fused node's number for each input of the region, then each output. */
+    bool varies; /* Values decide some of its shapes, so no call bears them out for another. */
+    int threads;
+    _Atomic(bypass *) bypass; /* It is NULL until a call needs it. */
+    int32_t *inputs;          /* The region's, and then its watched weights. */
+    uint32_t input_count;
+    size_t slots[]; /* The fused node's number for each of those inputs, then each output. */
 };
 
 typedef struct host_call {
@@ -31,7 +36,7 @@ static deputy_status allocate(deputy_call *call, uint32_t output, const deputy_s
     const deputy_graph *view = region_graph(k->region);
     OrtValue *value = NULL;
     TRY(ORT_CALL(k->engine, KernelContext_GetOutput, host->context,
-                 k->slots[view->input_count + output], shape->dims, (size_t)shape->rank, &value));
+                 k->slots[k->input_count + output], shape->dims, (size_t)shape->rank, &value));
     if (!value)
         return fail(DEPUTY_FAILED, "the host made no room for output %u", output);
     deputy_buffer *buffer = &call->outputs[output];
@@ -81,6 +86,49 @@ static deputy_status call_region(kernel *k, OrtKernelContext *context, deputy_bu
     return call.cancelled && *call.cancelled ? fail(DEPUTY_CANCELLED, ORT_TERMINATED) : DEPUTY_OK;
 }
 
+static deputy_status compare_watched_weights(const kernel *k, OrtKernelContext *context,
+                                             bool *out_have_changed)
+{
+    const deputy_graph *view = region_graph(k->region);
+    for (uint32_t i = view->input_count; i < k->input_count && !*out_have_changed; i++) {
+        const deputy_tensor *copy = &view->tensors[k->inputs[i]];
+        const OrtValue *value = NULL;
+        deputy_buffer now;
+        TRY(ORT_CALL(k->engine, KernelContext_GetInput, context, k->slots[i], &value));
+        TRY(ort_read_value(k->engine, value, &now));
+        *out_have_changed =
+            now.bytes != copy->bytes || (now.bytes && memcmp(now.data, copy->data, now.bytes) != 0);
+    }
+    return DEPUTY_OK;
+}
+
+/* Calls that need it at the same moment each make one, and the first to finish is kept. */
+static deputy_status call_bypass(kernel *k, OrtKernelContext *context)
+{
+    if (!k->bypass) {
+        bypass *made = NULL, *none = NULL;
+        TRY(bypass_create(k->engine, region_graph(k->region), k->inputs, k->input_count, k->threads,
+                          &made));
+        if (!atomic_compare_exchange_strong(&k->bypass, &none, made))
+            bypass_destroy(made);
+    }
+    deputy_call call = {0};
+    runs_describe_call(k->runs, &call);
+    return bypass_run(k->bypass, context, k->slots, call.host_run);
+}
+
+static deputy_status answer(kernel *k, OrtKernelContext *context, deputy_buffer *buffers)
+{
+    bool have_changed = false;
+    TRY(compare_watched_weights(k, context, &have_changed));
+    if (have_changed)
+        return call_bypass(k, context);
+    deputy_status status = call_region(k, context, buffers);
+    return status == DEPUTY_UNSUPPORTED && strstr(status_message(), ORT_RANK_LIMIT)
+               ? call_bypass(k, context)
+               : status;
+}
+
 static OrtStatus *compute(OrtNodeComputeInfo *table, void *state, OrtKernelContext *context)
 {
     (void)state;
@@ -89,7 +137,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *table, void *state, OrtKernelConte
     deputy_buffer few[8];
     size_t count = (size_t)view->input_count + view->output_count;
     deputy_buffer *buffers = count <= COUNT_OF(few) ? few : calloc(count, sizeof *buffers);
-    deputy_status status = buffers ? call_region(k, context, buffers) : fail_memory();
+    deputy_status status = buffers ? answer(k, context, buffers) : fail_memory();
     if (buffers != few)
         free(buffers);
     return errors_for_host(k->engine->api, status);
@@ -108,11 +156,18 @@ static void release_state(OrtNodeComputeInfo *table, void *state)
     (void)table, (void)state;
 }
 
-deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, region *r)
+deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, region *r,
+                         const bool *is_watched, int threads)
 {
     const deputy_graph *view = region_graph(r);
-    kernel *k = calloc(1, sizeof *k + (view->input_count + view->output_count) * sizeof(size_t));
-    if (!k) {
+    uint32_t input_count = view->input_count;
+    for (uint32_t t = 0; t < view->tensor_count; t++)
+        input_count += is_watched[view->tensors[t].index];
+    kernel *k = calloc(1, sizeof *k + (input_count + view->output_count) * sizeof(size_t));
+    int32_t *inputs = calloc(input_count + 1, sizeof *inputs);
+    if (!k || !inputs) {
+        free(k);
+        free(inputs);
         region_close(r);
         return fail_memory();
     }
@@ -121,6 +176,12 @@ deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, regio
     k->engine = e;
     k->runs = active;
     k->region = r;
+    k->threads = threads;
+    k->inputs = memcpy(inputs, view->inputs, view->input_count * sizeof *inputs);
+    k->input_count = view->input_count;
+    for (uint32_t t = 0; t < view->tensor_count; t++)
+        if (is_watched[view->tensors[t].index])
+            k->inputs[k->input_count++] = (int32_t)t;
     k->varies = graph_varies(view);
     *list = k;
     return DEPUTY_OK;
@@ -164,9 +225,9 @@ static deputy_status bind_from(kernel *list, const OrtNode *fused, pool *p,
         if (find_slots(k, view->outputs, 1, outputs, output_count, &first) != DEPUTY_OK)
             continue;
         *out = &k->table;
-        TRY(find_slots(k, view->inputs, view->input_count, inputs, input_count, k->slots));
+        TRY(find_slots(k, k->inputs, k->input_count, inputs, input_count, k->slots));
         return find_slots(k, view->outputs, view->output_count, outputs, output_count,
-                          k->slots + view->input_count);
+                          k->slots + k->input_count);
     }
     return fail(DEPUTY_FAILED, "the host has fused nodes that are not one of Deputy's regions");
 }
@@ -185,7 +246,9 @@ void kernel_close_all(kernel **list)
 {
     for (kernel *k; (k = *list);) {
         *list = k->next;
+        bypass_destroy(k->bypass);
         region_close(k->region);
+        free(k->inputs);
         free(k);
     }
 }

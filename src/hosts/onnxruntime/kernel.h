@@ -8,8 +8,9 @@
 typedef struct kernel kernel;
 
 /* Adds to the list, which takes the region over even on failure. The engine and `active` must
- * outlive the list. */
-MUST_CHECK deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, region *r);
+ * outlive the list. `is_watched` is as in `imported`. */
+MUST_CHECK deputy_status kernel_add(kernel **list, const ort_engine *e, runs *active, region *r,
+                                    const bool *is_watched, int threads);
 /* Finds the kernel that the host has made `fused` for. The list keeps the kernel. */
 MUST_CHECK deputy_status kernel_bind(kernel *list, const OrtNode *fused, OrtNodeComputeInfo **out);
 void kernel_close_all(kernel **list);

@@ -28,9 +28,10 @@ static _Thread_local int identified_session;
 /* ---- Claiming ------------------------------------------------------------------------------- */
 
 /* A region that fails leaves at least one more node to the host, and the rest are split anew. */
-static deputy_status make_kernels(provider *p, claim *c, graph *g, int32_t *regions,
+static deputy_status make_kernels(provider *p, claim *c, const imported *model, int32_t *regions,
                                   int32_t *out_count)
 {
+    graph *g = model->graph;
     for (bool complete = false; !complete;) {
         kernel_close_all(&p->kernels);
         TRY(split_nodes(c, g, regions, out_count));
@@ -42,7 +43,8 @@ static deputy_status make_kernels(provider *p, claim *c, graph *g, int32_t *regi
                 return status;
             complete = status == DEPUTY_OK;
             if (complete)
-                TRY(kernel_add(&p->kernels, &p->engine, p->runs, r));
+                TRY(kernel_add(&p->kernels, &p->engine, p->runs, r, model->is_watched,
+                               p->settings.threads));
         }
     }
     return DEPUTY_OK;
@@ -57,7 +59,7 @@ static deputy_status claim_regions(provider *p, claim *c, const imported *model,
     if (!regions || !members)
         return fail_memory();
     int32_t region_count = 0;
-    TRY(make_kernels(p, c, g, regions, &region_count));
+    TRY(make_kernels(p, c, model, regions, &region_count));
 
     const OrtEpApi *api = p->engine.api->GetEpApi();
     for (int32_t i = 0; i < region_count; i++) {

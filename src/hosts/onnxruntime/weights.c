@@ -147,31 +147,44 @@ static bool is_arithmetic(const deputy_op_info *info)
            !(info->traits & DEPUTY_OP_TAKES_SCALES);
 }
 
+static bool is_packed(const deputy_op_info *info, int32_t input)
+{
+    bool multiplies = info->kind == DEPUTY_OP_DENSE || info->kind == DEPUTY_OP_MATMUL ||
+                      info->kind == DEPUTY_OP_TRANSPOSE_CONV || info->kind == DEPUTY_OP_ATTENTION ||
+                      info->traits & DEPUTY_OP_TAKES_SCALES;
+    return (multiplies && input == info->weights) || info->kind == DEPUTY_OP_DEQUANTIZE ||
+           (info->kind == DEPUTY_OP_RECURRENT && input < info->bias);
+}
+
 /* The application may change a weight between calls, and the host sees that unless its kernel keeps
  * a packed copy. Plain arithmetic takes any operand as an input, and a table is best left where it
- * is. The weights of other ops must be constants for a backend to take them. */
+ * is. The weights of other ops must be constants for a backend to take them, so they are watched.
+ */
 static void choose_use(const supply *s, int32_t t, weight_override *out)
 {
     const deputy_graph *view = &s->model->graph->view;
     bool is_table = false;
-    out->is_input = true;
+    out->is_input = out->is_watched = true;
     for (const deputy_node *node = view->nodes; node < view->nodes + view->node_count; node++) {
         for (int32_t i = 0; i < (int32_t)node->input_count; i++) {
             if (node->inputs[i] != t)
                 continue;
             deputy_op_info info = op_describe(view, node);
             out->is_input &= is_arithmetic(&info);
+            out->is_watched &=
+                !is_packed(&info, i) && !s->model->graph->constant[node - view->nodes];
             is_table |= (info.kind == DEPUTY_OP_GATHER && i == info.data) ||
                         node_attribute(node, ONNX_CAPTURED);
         }
     }
     if (!out->is_input && (is_table || !s->settings->packs_weights))
         out->refusal = "the application supplies it, and may change it between calls";
+    out->is_watched &= !out->is_input && !out->refusal;
 }
 
 static deputy_status decide_overrides(supply *s, weight_override *overrides)
 {
-    bool any_differs = false;
+    bool may_differ = false;
     TRY(read_values(s));
     for (uint32_t i = 0; i < s->count; i++) {
         const deputy_tensor *own = &s->model->graph->tensors[s->tensors[i]];
@@ -183,9 +196,9 @@ static deputy_status decide_overrides(supply *s, weight_override *overrides)
             o->refusal = "the application supplies it in another shape or type than the model's";
         else if (own->bytes && memcmp(value.data, own->data, own->bytes) != 0)
             o->data = value.data;
-        any_differs |= o->data != NULL;
+        may_differ |= o->data || o->is_watched;
     }
-    if (!any_differs)
+    if (!may_differ)
         return DEPUTY_OK;
     json_t *used = json_object();
     deputy_status status = find_used(s, used);
