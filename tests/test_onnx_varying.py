@@ -317,3 +317,34 @@ def test_a_rank_above_eight_may_appear_at_run_time():
         return {"x": floats(random, *given), "shape": np.array(wanted)}
 
     assert left_to_host(serve(model, feeds, 9)) == {}
+
+
+def test_a_loop_may_collect_any_number_of_rows():
+    b = Builder()
+    x = dense(b, b.input([2, 8], name="x"))
+    turn = loop_body(
+        [node("Sin", ["carried"], ["y"]), node("Neg", ["y"], ["row"]), node("Abs", ["y"], ["z"])]
+    )
+    turn.output.append(value("row", shape=[2, 8]))
+    b.nodes.append(
+        node("Loop", [b.input([], np.int64, "trips"), "", x], ["last", "rows"], body=turn)
+    )
+    model = b.finish(value("rows"), dense(b, "last"))
+    assert_one_planned_region(
+        serve(model, lambda i, r: {"x": floats(r, 2, 8), "trips": np.array(i % 3)})
+    )
+
+
+def test_a_wrong_declaration_before_an_if_fails_no_call():
+    b = Builder()
+    x = b.op("Reshape", b.input(["rows", 8], name="x"), b.input([2], np.int64, "shape"))
+    arms = {
+        f"{side}_branch": body([node(op, [x], [op])])
+        for side, op in [("then", "Sin"), ("else", "Neg")]
+    }
+    model = b.finish(b.op("If", b.input([], bool, "flag"), **arms))
+    model.graph.value_info.append(value(x, shape=[1, 8]))
+    ours = create(model, **CPU)
+    given = np.ones((3, 8), np.float32)
+    got = ours.run(None, {"x": given, "shape": np.array([3, 8]), "flag": np.array(False)})
+    np.testing.assert_equal(got[0], -given)

@@ -260,11 +260,11 @@ static deputy_status make_shapeless(compiled *c)
 }
 
 /* ONNX Runtime checks a call's buffers against the declarations, and plans which tensors share
- * memory by them. */
+ * memory by them. It also makes the outputs of a body, whose names start with "n", beforehand. */
 static bool blames_declarations(const char *message)
 {
     static const char *const words[] = {"Invalid rank for ", "Got invalid dimensions for ",
-                                        "re-use buffer"};
+                                        "re-use buffer", "OrtValue provided for output 'n"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strstr(message, words[i]))
             return true;

@@ -113,6 +113,24 @@ static deputy_status check_not_supplied(const gathering *k, const graph *body,
     return status;
 }
 
+/* The host has inferred a body's shapes from declarations that may be wrong, so the engine is left
+ * to infer them again. It cannot for a loop's ports, which also say what no turn at all gives. */
+static deputy_status forget_shapes(gathering *k, graph *body)
+{
+    bool *is_kept = POOL_NEW(&k->scratch, bool, body->view.tensor_count);
+    if (!is_kept)
+        return fail_memory();
+    bool is_loop = strcmp(k->owner->node->op, "Loop") == 0;
+    for (uint32_t i = 0; i < body->view.input_count; i++)
+        is_kept[body->inputs[i]] = is_loop;
+    for (uint32_t i = 0; i < body->view.output_count; i++)
+        is_kept[body->outputs[i]] = is_loop;
+    for (uint32_t t = 0; t < body->view.tensor_count; t++)
+        if (!is_kept[t] && !body->tensors[t].data)
+            body->tensors[t].shape.rank = DEPUTY_OPEN;
+    return DEPUTY_OK;
+}
+
 static deputy_status write_body(gathering *k, const graph *body, const json_t *own,
                                 deputy_attribute *out)
 {
@@ -140,6 +158,8 @@ static deputy_status import_body(gathering *k, const OrtGraph *host_body, deputy
     deputy_status status = check_nodes(k, &body);
     if (status == DEPUTY_OK)
         status = name_own_values(k, host_body, body.graph, own);
+    if (status == DEPUTY_OK)
+        status = forget_shapes(k, body.graph);
     if (status == DEPUTY_OK)
         status = write_body(k, body.graph, own, out);
     json_decref(own);
