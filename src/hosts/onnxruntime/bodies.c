@@ -114,13 +114,14 @@ static deputy_status check_not_supplied(const gathering *k, const graph *body,
 }
 
 /* The host has inferred a body's shapes from declarations that may be wrong, so the engine is left
- * to infer them again. It cannot for a loop's ports, which also say what no turn at all gives. */
+ * to infer them again. A Loop and a Scan need those of their ports, to lay out what they collect.
+ */
 static deputy_status forget_shapes(gathering *k, graph *body)
 {
     bool *is_kept = POOL_NEW(&k->scratch, bool, body->view.tensor_count);
     if (!is_kept)
         return fail_memory();
-    bool is_loop = strcmp(k->owner->node->op, "Loop") == 0;
+    bool is_loop = strcmp(k->owner->node->op, "If") != 0;
     for (uint32_t i = 0; i < body->view.input_count; i++)
         is_kept[body->inputs[i]] = is_loop;
     for (uint32_t i = 0; i < body->view.output_count; i++)
