@@ -96,7 +96,11 @@ class Program:
             for name, kind in zip(names, inputs.values(), strict=True)
         ]
         nodes = [helper.make_node(op, [names[-1], *operands], [at])]
-        results = [helper.make_tensor_value_info(at, TensorProto.FLOAT, None)]
+        results = [
+            helper.make_tensor_value_info(
+                at, TensorProto.FLOAT, [WIDTH] if "row" in inputs else None
+            )
+        ]
         if "go" in inputs:
             nodes.append(helper.make_node("Identity", [f"{at}_go"], [f"{at}_again"]))
             results.insert(0, helper.make_tensor_value_info(f"{at}_again", TensorProto.BOOL, []))

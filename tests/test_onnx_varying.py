@@ -348,3 +348,19 @@ def test_a_wrong_declaration_before_an_if_fails_no_call():
     given = np.ones((3, 8), np.float32)
     got = ours.run(None, {"x": given, "shape": np.array([3, 8]), "flag": np.array(False)})
     np.testing.assert_equal(got[0], -given)
+
+
+def test_an_arm_that_is_not_taken_need_not_suit_the_shapes():
+    b = Builder()
+    x = dense(b, b.input(["rows", 8], name="x"))
+    then = body([node("Add", [x, "three"], ["sum"])], three=b.weights(3, 8))
+    chosen = b.op(
+        "If",
+        b.input([], bool, "flag"),
+        then_branch=then,
+        else_branch=body([node("Neg", [x], ["y"])]),
+    )
+    ours = serve(
+        b.finish(dense(b, chosen)), lambda _, r: {"x": floats(r, 2, 8), "flag": np.array(False)}
+    )
+    assert_one_planned_region(ours)

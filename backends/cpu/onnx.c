@@ -219,22 +219,6 @@ static void onnx_release(void *self)
     free(c);
 }
 
-static deputy_status onnx_compile(void *self, const deputy_slice *slice, void **out_compiled)
-{
-    const backend *b = self;
-    compiled *c = calloc(1, sizeof *c);
-    if (!c)
-        return ORT_NO_MEMORY(&b->engine);
-    c->backend = b;
-    c->slice = *slice;
-    deputy_status status = create_session(b, slice, &c->declared);
-    if (status == DEPUTY_OK)
-        *out_compiled = c;
-    else
-        onnx_release(c);
-    return status;
-}
-
 /* Calls that need it at the same moment each make one, and the first to finish is kept. */
 static deputy_status make_shapeless(compiled *c)
 {
@@ -259,12 +243,33 @@ static deputy_status make_shapeless(compiled *c)
     return status;
 }
 
+static deputy_status onnx_compile(void *self, const deputy_slice *slice, void **out_compiled)
+{
+    const backend *b = self;
+    compiled *c = calloc(1, sizeof *c);
+    if (!c)
+        return ORT_NO_MEMORY(&b->engine);
+    c->backend = b;
+    c->slice = *slice;
+    deputy_status status = create_session(b, slice, &c->declared);
+    /* Fixed shapes may not suit the arm of an If that they never take. */
+    if (status != DEPUTY_OK && strstr(b->engine.core->message(), "Graph attribute inferencing"))
+        status = make_shapeless(c);
+    if (status == DEPUTY_OK)
+        *out_compiled = c;
+    else
+        onnx_release(c);
+    return status;
+}
+
 /* ONNX Runtime checks a call's buffers against the declarations, and plans which tensors share
- * memory by them. It also makes the outputs of a body, whose names start with "n", beforehand. */
+ * memory by them. It also makes the outputs of a body, whose names start with "n", beforehand, and
+ * turns a chain of reshapes into one to the declared shape. */
 static bool blames_declarations(const char *message)
 {
     static const char *const words[] = {"Invalid rank for ", "Got invalid dimensions for ",
-                                        "re-use buffer", "OrtValue provided for output 'n"};
+                                        "re-use buffer", "OrtValue provided for output 'n",
+                                        "_new_reshape"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strstr(message, words[i]))
             return true;
