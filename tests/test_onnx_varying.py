@@ -364,3 +364,30 @@ def test_an_arm_that_is_not_taken_need_not_suit_the_shapes():
         b.finish(dense(b, chosen)), lambda _, r: {"x": floats(r, 2, 8), "flag": np.array(False)}
     )
     assert_one_planned_region(ours)
+
+
+@pytest.mark.parametrize("has_past", [False, True])
+def test_grouped_attention_is_claimed_unless_it_has_a_cache(has_past):
+    b = Builder()
+    x = dense(b, b.input([1, 3, 16], name="x"), 16)
+    past = [b.input([1, 2, 3, 8], name=name) if has_past else "" for name in ("keys", "values")]
+    lengths = b.constant(np.array([2], np.int32)), b.constant(np.array(3, np.int32))
+    outputs = ["mixed", "new_keys", "new_values"]
+    b.nodes.append(
+        node(
+            "GroupQueryAttention",
+            [x, x, x, *past, *lengths],
+            outputs,
+            domain="com.microsoft",
+            num_heads=2,
+            kv_num_heads=2,
+        )
+    )
+    model = b.finish(dense(b, "mixed", 16))
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    cache = {name: np.zeros((1, 2, 3, 8), np.float32) for name in past if name}
+    ours = serve(model, lambda _, r: {"x": floats(r, 1, 3, 16), **cache})
+    if has_past:
+        assert "cache in place" in left_to_host(ours)["GroupQueryAttention"]
+    else:
+        assert_one_planned_region(ours)
