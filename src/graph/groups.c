@@ -183,6 +183,41 @@ bool grouping_assumes_shape(const grouping *gs, int32_t t)
            !shape_is_open(&gs->graph->tensors[t].shape);
 }
 
+/* A tensor that a slice computes. They are sorted, so that the work grows with the slice alone. */
+typedef struct made_tensor {
+    int32_t tensor;
+    uint32_t readers_left; /* Outside the slice. */
+} made_tensor;
+
+static int compare_made(const void *a, const void *b)
+{
+    return ((const made_tensor *)a)->tensor - ((const made_tensor *)b)->tensor;
+}
+
+static made_tensor *find_made(made_tensor *made, size_t count, int32_t tensor)
+{
+    return bsearch(&(made_tensor){tensor, 0}, made, count, sizeof *made, compare_made);
+}
+
+static void count_outside_readers(const grouping *gs, const int32_t *groups, size_t count,
+                                  made_tensor *made)
+{
+    size_t made_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const group *g = &gs->groups[groups[i]];
+        for (uint32_t k = 0; k < g->output_count; k++)
+            made[made_count++] = (made_tensor){g->outputs[k], gs->readers[g->outputs[k]]};
+    }
+    qsort(made, made_count, sizeof *made, compare_made);
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t k = 0; k < gs->groups[groups[i]].input_count; k++) {
+            made_tensor *found = find_made(made, made_count, gs->groups[groups[i]].inputs[k]);
+            if (found)
+                found->readers_left--;
+        }
+    }
+}
+
 deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t count,
                              const int32_t *wanted, size_t wanted_count, graph **out)
 {
@@ -194,18 +229,19 @@ deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t c
         output_room += gs->groups[groups[i]].output_count;
     }
     pool scratch = {0};
-    int32_t *read_inside = POOL_NEW(&scratch, int32_t, gs->graph->view.tensor_count);
+    made_tensor *made = POOL_NEW(&scratch, made_tensor, output_room);
     int32_t *nodes = POOL_NEW(&scratch, int32_t, node_room);
     int32_t *outputs = POOL_NEW(&scratch, int32_t, output_room);
     if (scratch.failed) {
         pool_free(&scratch);
         return fail_memory();
     }
-    for (size_t i = 0; i < wanted_count; i++)
-        read_inside[wanted[i]]--; /* As if one more group, outside, read it. */
-    for (size_t i = 0; i < count; i++)
-        for (uint32_t k = 0; k < gs->groups[groups[i]].input_count; k++)
-            read_inside[gs->groups[groups[i]].inputs[k]]++;
+    count_outside_readers(gs, groups, count, made);
+    for (size_t i = 0; i < wanted_count; i++) {
+        made_tensor *found = find_made(made, output_room, wanted[i]);
+        if (found)
+            found->readers_left++; /* As if one more group, outside, read it. */
+    }
 
     graph_part part = {.nodes = nodes, .outputs = outputs, .copied = gs->copied};
     for (size_t i = 0; i < count; i++) {
@@ -216,7 +252,7 @@ deputy_status grouping_slice(const grouping *gs, const int32_t *groups, size_t c
             int32_t t = g->outputs[k];
             /* Engines refuse a model without outputs, which a slice of dead nodes would be. */
             bool last_chance = i + 1 == count && k + 1 == g->output_count && !part.output_count;
-            if (read_inside[t] < (int32_t)gs->readers[t] || last_chance ||
+            if (find_made(made, output_room, t)->readers_left || last_chance ||
                 grouping_assumes_shape(gs, t))
                 outputs[part.output_count++] = t;
         }

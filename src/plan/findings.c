@@ -54,14 +54,6 @@ void findings_reopen(cell *c)
     c->evidence = EVIDENCE_FIRM;
 }
 
-bool findings_has_erred(const findings *f, int t)
-{
-    for (uint32_t g = 0; g < f->group_count; g++)
-        if (findings_cell(f, g, t)->rejection == REJECTED_INACCURATE)
-            return true;
-    return false;
-}
-
 bool findings_rest_on(const findings *f, evidence kind)
 {
     for (size_t i = 0; i < (size_t)f->group_count * f->target_count; i++)

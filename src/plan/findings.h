@@ -84,8 +84,6 @@ void findings_blame(findings *f, uint32_t g, int t, rejection why, const char *t
                     evidence how_firm);
 void findings_reopen(cell *c);
 
-/* Whether any group has left the target for wrong answers. */
-bool findings_has_erred(const findings *f, int t);
 bool findings_rest_on(const findings *f, evidence kind); /* Whether any rejection does. */
 /* For a slow model every run counts, so the tuner makes do with fewer. */
 bool findings_model_is_slow(const findings *f);
