@@ -23,8 +23,9 @@ void trials_finish(trials *t)
 {
     for (int i = 0; i < KEPT_TRIALS; i++)
         trials_release(t, t->kept[i]);
-    for (estimate *e = t->estimates; e; e = e->next)
-        graph_release(e->result.graph);
+    for (int i = 0; i < ESTIMATE_BUCKETS; i++)
+        for (estimate *e = t->estimates[i]; e; e = e->next)
+            graph_release(e->result.graph);
     pool_free(&t->pool);
 }
 
@@ -118,15 +119,16 @@ deputy_status trials_estimate(trials *t, const plan *p, uint32_t slice, const tr
     *out_fault = NO_TRIAL_FAULT;
     hash key = hash_bytes(hash_int(HASH_START, s->target), p->order + s->first,
                           s->count * sizeof *p->order);
-    estimate *e = t->estimates;
+    estimate **bucket = &t->estimates[key.low % ESTIMATE_BUCKETS];
+    estimate *e = *bucket;
     while (e && !hash_equal(e->key, key))
         e = e->next;
     if (!e) {
         e = POOL_NEW(&t->pool, estimate, 1);
         if (!e)
             return fail_memory();
-        e->next = t->estimates;
-        t->estimates = e;
+        e->next = *bucket;
+        *bucket = e;
         TRY(make_estimate(t, p, s, &e->result, out_fault));
         if (!out_fault->rejection)
             e->key = key;

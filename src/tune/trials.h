@@ -10,6 +10,7 @@
 #include "tune/problem.h"
 
 #define KEPT_TRIALS 8
+#define ESTIMATE_BUCKETS 1024
 
 /* A call adds the first to `activity`, and later takes the second away. */
 #define CALL_BEGINS 0x10001U
@@ -88,7 +89,7 @@ struct trials {
     struct headroom *headroom; /* Or NULL, if memory is no concern. */
     trial *kept[KEPT_TRIALS];
     uint32_t kept_count;
-    struct estimate *estimates;
+    struct estimate *estimates[ESTIMATE_BUCKETS]; /* By their keys. */
     pool pool;
 };
 
