@@ -163,7 +163,7 @@ static deputy_status try_reading(const device *d, const deputy_graph *graph, uin
 }
 
 /* There is no support query, but reading is far cheaper than compiling. So a run of nodes that
- * cannot be read is halved until the guilty ones stand alone. */
+ * cannot be read is halved until the unreadable ones stand alone. */
 static deputy_status judge(const device *d, const deputy_graph *graph, uint32_t first,
                            uint32_t count, deputy_verdict *verdicts)
 {

@@ -177,8 +177,3 @@ void log_resume(void)
     for (line *l; (l = dequeue(&deferred)); free(l))
         deliver(l->level, l->text);
 }
-
-bool log_has_deferred(void)
-{
-    return deferred.count > 0;
-}

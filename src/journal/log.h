@@ -21,6 +21,5 @@ void log_line(deputy_log_level level, const char *format, ...) DEPUTY_PRINTF(2, 
  * lock that calls need, since a callback or a full pipe may take any time. */
 void log_defer(void);
 void log_resume(void);
-bool log_has_deferred(void);
 
 #endif

@@ -34,7 +34,7 @@ void claim_refuse(claim *c, int32_t node, const char *reason);
 
 /* Makes a region of wanted nodes and compiles its standby. Nodes that only produce constants are
  * copied in from outside it, so their outputs are not among its inputs. After a failure at least
- * one of the nodes is no longer wanted: the guilty one if it can be found, and otherwise all. */
+ * one of the nodes is no longer wanted: the one at fault if it can be found, and otherwise all. */
 MUST_CHECK deputy_status claim_region(claim *c, const int32_t *nodes, size_t node_count,
                                       const int32_t *outputs, size_t output_count, region **out);
 /* For a node that is not wanted, and that the host cannot run either. */

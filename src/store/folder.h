@@ -9,7 +9,7 @@
 struct store {
     journal *journal;
     size_t max_bytes;
-    atomic_uint warned; /* A bit for each kind of trouble. */
+    atomic_uint warned; /* A bit for each kind of warning that has been given. */
     char folder[];
 };
 

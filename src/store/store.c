@@ -12,9 +12,9 @@
 
 #define PRIVATE_FILE (S_IRUSR | S_IWUSR)
 
-typedef enum trouble { BAD_ENTRY, CANNOT_READ, CANNOT_WRITE, TOO_LARGE } trouble;
+typedef enum warning_kind { BAD_ENTRY, CANNOT_READ, CANNOT_WRITE, TOO_LARGE } warning_kind;
 
-static void warn_once(store *s, trouble what)
+static void warn_once(store *s, warning_kind what)
 {
     static const char *const outcomes[] = {
         [BAD_ENTRY] = "it is ignored, and will be made again",
