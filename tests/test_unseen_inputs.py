@@ -1,5 +1,7 @@
 """Faults that no sample shows: discrete ops, indices, inputs beyond the envelope, and state."""
 
+import wave
+
 import numpy as np
 import pytest
 
@@ -204,3 +206,72 @@ def test_a_wrong_fusion_shows_only_while_its_nodes_share_a_slice():
     model = squashed()
     apart = Trial(model, "noise op=Tanh fused=Mul", pin="op:Mul=cpu", **UNCHECKED).serve()
     assert ops_on_cpu(apart) == ["Mul"]
+
+
+def test_tunings_samples_are_inside_the_envelope(tmp_path):
+    gains = np.geomspace(0.01, 1, 12, dtype=np.float32)
+    inputs = [hosts.load(squashed()).random_inputs(i)[0] * gain for i, gain in enumerate(gains)]
+    for i, x in enumerate(inputs):
+        np.save(tmp_path / f"{i}.npy", x)
+    trial = Trial(squashed(), samples=tmp_path, **UNCHECKED)
+    for x in inputs:
+        trial.call(inputs=[x])
+    assert trial.counters["checks"] == 1  # The first call after a load always is.
+
+
+def recurrent():
+    """The state forgets slowly, so a small error in each step builds up."""
+    b = onnx_models.Builder()
+    x, state = b.input([1, 32]), b.input([1, 32])
+    kept = b.op("Mul", state, np.float32(0.99))
+    return b.finish(b.op("Add", b.op("MatMul", x, b.weights(32, 32)), kept))
+
+
+def drift(trial, calls):
+    """How far the state is from the host's, once each has been fed its own for so many calls."""
+    ours = alone = np.zeros((1, 32), np.float32)
+    for _ in range(calls):
+        x = trial.inputs()[0]
+        (ours,), (alone,) = trial.ours.run([x, ours]), trial.alone.run([x, alone])
+        trial.settle()
+    return hosts.relative_error(ours, alone)
+
+
+def test_state_gets_the_tightest_budget_now_and_at_the_next_start(tmp_path):
+    def start():
+        modes = '[{"precision": "float16", "tops": 1}]'
+        options = {"sim.modes": modes, "cache_dir": tmp_path, "tolerance": 0.01, **UNCHECKED}
+        return Trial(recurrent(), "scale size=0.004 op=Mul", **options)
+
+    trial = start().serve()
+    assert not trial.on_cpu()  # For one call, that error is within float16's budget.
+    assert drift(trial, 200) < 0.02  # It would be 20% if nothing were done.
+    assert ops_on_cpu(trial) == ["Mul"]
+    again = start().call()
+    assert (ops_on_cpu(again), again.region["origin"]) == (["Mul"], "cache")
+
+
+def test_exact_state_stays_accelerated():
+    trial = Trial(recurrent(), **UNCHECKED)
+    assert drift(trial, 50) < 1e-5
+    assert (trial.on_cpu(), trial.counters["fallbacks"]) == ([], 0)
+
+
+def test_a_real_models_state_does_not_drift(shared):
+    path = shared / "models/tflite/dtln_stage2_dynrange.tflite"
+    with wave.open(str(shared / "inputs/audio/yes_1000ms.wav")) as file:
+        sound = np.frombuffer(file.readframes(16000), np.int16).astype(np.float32) / 32768
+
+    def last_state(engine):
+        frame, state = (np.zeros(each.shape, np.float32) for each in engine.inputs)
+        for start in range(0, len(sound) - frame.size, 128):
+            frame = sound[start : start + frame.size].reshape(frame.shape)
+            state = next(y for y in engine.run([frame, state]) if y.shape == state.shape)
+        return state
+
+    options = {"backends": "sim:ideal", "planning": "wait", **UNCHECKED}
+    ours = hosts.load(path, {**options, "sim.faults": "scale size=0.01 op=ADD"})
+    wanted = last_state(hosts.load(path))
+    floor = hosts.relative_error(last_state(hosts.load(path, plain_kernels=True)), wanted)
+    assert hosts.relative_error(last_state(ours), wanted) < max(0.01, 3 * floor)
+    assert ours.report()["counters"]["planned_runs"] > 0

@@ -70,7 +70,7 @@ const option_row option_rows[] = {
     {FIELD(compile_timeout_ms), OPTION_NUMBER, "MS", POSITIVE, LIVE, MODEST,
      .help = "Deadline for one compilation in a worker"},
     {FIELD(spot_check_share), OPTION_NUMBER, "SHARE", .most = 1, LIVE, MODEST,
-     .help = "Share of CPU time for spot checks; 1 checks every call", .initial = "0.02"},
+     .help = "Share of the calls' time for spot checks; 1 checks every call", .initial = "0.02"},
 
     {FIELD(max_temperature_c), OPTION_NUMBER, "CELSIUS", .least = -100, .most = 250, LIVE,
      .help = "Above this, work moves away from the hot device"},

@@ -101,6 +101,17 @@ static double score_run(const accuracy *acc)
     return score;
 }
 
+/* Whether a call would have been given the latest run's answer. */
+static bool run_is_within_budget(const accuracy *acc)
+{
+    for (uint32_t k = 0; k < acc->criteria->list.count; k++) {
+        const tolerance *of = &acc->criteria->tolerances[k];
+        if (!(tolerance_answer_error(of, &acc->differences[k]) <= of->later))
+            return false;
+    }
+    return true;
+}
+
 deputy_status accuracy_add_run(accuracy *acc, const trial *loaded, uint32_t count,
                                const sample *answer, double *out_score)
 {
@@ -117,6 +128,8 @@ deputy_status accuracy_add_run(accuracy *acc, const trial *loaded, uint32_t coun
         TRY(reference_measure_floor(acc->reference));
         update_evidence(acc);
     }
+    if (count == acc->problem->gs->graph->view.output_count && run_is_within_budget(acc))
+        criteria_add_levels(acc->criteria, loaded->levels, loaded->level_count);
     *out_score = score_run(acc);
     return DEPUTY_OK;
 }

@@ -134,6 +134,8 @@ static deputy_status start_runner(trials *t, const trial_request *request, real_
     TRY(runner_create(&env, &wanted, &own->runner, where));
     TRY(runner_compile_local(own->runner, where));
     TRY(runner_enter(own->runner, &l));
+    own->base.levels = l->levels;
+    own->base.level_count = own->runner->crossing_count;
     own->base.slice_count = own->runner->step_count;
     own->base.slices = POOL_NEW(&own->pool, struct trial_slice, own->runner->step_count);
     own->base.shapes = POOL_NEW(&own->pool, deputy_shape, request->output_count);

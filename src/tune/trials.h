@@ -7,6 +7,7 @@
 #ifndef DEPUTY_TUNE_TRIALS_H
 #define DEPUTY_TUNE_TRIALS_H
 
+#include "check/level.h"
 #include "tune/problem.h"
 
 #define KEPT_TRIALS 8
@@ -39,8 +40,10 @@ typedef struct trial {
         size_t edge_bytes;          /* Of the region's own inputs and outputs that it touches. */
         int64_t wall_ns, engine_ns; /* In the latest run, with and without the hand-over. */
     } * slices;
-    const void **outputs; /* Of the latest run. They are valid until the next. */
-    deputy_shape *shapes; /* Theirs. Only an open tensor's tells anything new. */
+    const void **outputs;       /* Of the latest run. They are valid until the next. */
+    deputy_shape *shapes;       /* Theirs. Only an open tensor's tells anything new. */
+    const tensor_level *levels; /* Likewise, of the tensors at the slices' edges. */
+    uint32_t level_count;
 } trial;
 
 /* Some groups as a slice of their own, to be run on inputs that the caller has. */
