@@ -132,6 +132,7 @@ static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan *
         .region = j->record->region->graph,
         .seen_varying = j->record->seen_varying,
         .samples = &j->record->samples,
+        .state_outputs = j->record->region->state.outputs,
         .takes_model_inputs = j->record->region->takes_model_inputs,
         .passes_over_bundle =
             o->planning != PLANNING_OFF && settings_have_new_aims(j->session->settings, o),

@@ -4,6 +4,7 @@
 #include "os/system_memory.h"
 #include "run/compile.h"
 #include "run/headroom.h"
+#include "store/findings_entry.h"
 #include "tune/real_trials.h"
 #include "tune/released_plans.h"
 
@@ -50,6 +51,18 @@ static deputy_status prepare(const environment *env, const tuning_request *reque
     return DEPUTY_OK;
 }
 
+/* What calls have shown is stored, so that later starts plan for it before their first call. With
+ * planning off only the stored outputs count, since a stored plan was made for those. */
+static uint64_t all_state_outputs(const environment *env, const tuning_request *request)
+{
+    hash key = hash_text(graph_fingerprint(&request->region->view), "state");
+    uint64_t stored = env->options->retune ? 0 : findings_entry_get_state(env->store, key);
+    if (env->options->planning == PLANNING_OFF || !(request->state_outputs & ~stored))
+        return stored;
+    findings_entry_put_state(env->store, key, stored | request->state_outputs);
+    return stored | request->state_outputs;
+}
+
 static deputy_status find_plan(const environment *env, const tuning_request *request, sample *first,
                                int64_t start, pool *memory, tuned_plan *result)
 {
@@ -64,6 +77,7 @@ static deputy_status find_plan(const environment *env, const tuning_request *req
         .released_plans = released,
         .first = first,
         .samples = request->samples,
+        .state_outputs = all_state_outputs(env, request),
         .takes_model_inputs = request->takes_model_inputs,
         .time_share = request->share,
         .error_share = request->error_share,
