@@ -75,3 +75,10 @@ void criteria_add_levels(criteria *c, const tensor_level *levels, uint32_t count
     for (uint32_t i = 0; count == c->envelope_count && i < count; i++)
         envelope_widen(&c->envelopes[i], &levels[i]);
 }
+
+void criteria_copy_envelopes(criteria *c, const criteria *from)
+{
+    size_t bytes = from->envelope_count * sizeof *from->envelopes;
+    c->envelopes = bytes ? pool_copy(&c->pool, from->envelopes, bytes) : NULL;
+    c->envelope_count = c->envelopes ? from->envelope_count : 0;
+}

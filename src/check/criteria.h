@@ -30,6 +30,7 @@ void criteria_destroy(criteria *c); /* NULL is allowed. */
 void criteria_set_evidence(criteria *c, uint32_t part_number, part_evidence evidence);
 /* Takes the levels of a run that was within budget. When out of memory it leaves them out. */
 void criteria_add_levels(criteria *c, const tensor_level *levels, uint32_t count);
+void criteria_copy_envelopes(criteria *c, const criteria *from); /* Likewise. */
 
 /* `"scores" in "y"`, or `"y"` if the part is all of its output. */
 const char *criteria_label(const criteria *c, uint32_t part_number, char *text, size_t size);

@@ -342,6 +342,7 @@ deputy_status accuracy_conclude(const accuracy *acc, const plan *p, criteria **o
     /* The outputs' parts come first, before those of the feeds. */
     for (uint32_t k = 0; k < (*out_criteria)->list.count; k++)
         criteria_set_evidence(*out_criteria, k, acc->criteria->tolerances[k].evidence);
+    criteria_copy_envelopes(*out_criteria, acc->criteria);
     return summary->pool.failed ? fail_memory() : DEPUTY_OK;
 }
 
