@@ -93,7 +93,7 @@ def sessions(model: Model, _: Settings) -> list[Figure]:
         usage.Peak(usage.processes) as processes,
         usage.Peak(usage.descriptors) as descriptors,
     ):
-        options = model.options(**BACKEND_SERVES, cache_dir=cache)
+        options = {**model.options(cache_dir=cache), **BACKEND_SERVES}
         engines = [hosts.load(model.path, options) for _ in range(30)]
         for _turn in range(3):
             for engine in engines:

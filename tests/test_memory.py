@@ -96,6 +96,18 @@ def test_weights_that_are_overwritten_after_loading_are_not_read_again(tmp_path)
     assert "has been written to since the model was loaded" in texts(trial)
 
 
+@pytest.mark.parametrize("is_file", [True, False], ids=["a file", "bytes"])
+def test_idle_weights_move_to_the_disk_only_if_they_came_from_one(large, cache_home, is_file):
+    if "tmpfs" in subprocess.check_output(["stat", "-f", "-c%T", cache_home.parent], text=True):
+        pytest.skip("the cache is on no disk")
+    model = large["inline"] if is_file else large["inline"].read_bytes()
+    trial = Trial(model, pin="op:*=cpu").call().settle()
+    assert (mapped_mb("self", f"{cache_home}/deputy/#") >= SIZE_MB) == is_file
+    assert is_file or mapped_mb("self", "deputy-weights") >= SIZE_MB
+    trial.session.reconfigure(pin="op:*=sim")
+    assert trial.call_until(lambda t: t.counters["planned_runs"]).on_cpu() == []
+
+
 GROWTH = """
 import json, sys, hosts
 from bench import usage

@@ -232,3 +232,19 @@ void graph_release_weight_pages(const deputy_graph *view)
     }
     system_free_mappings(&list);
 }
+
+/* All the copies are in one block, and it holds every constant that lies in no file. */
+void graph_move_weights_to_disk(const deputy_graph *view, const char *folder)
+{
+    if (graph_weight_bytes(view) < HEAVY_WEIGHTS_BYTES)
+        return;
+    system_mappings list = system_list_mappings(false);
+    const deputy_tensor *tensor = view->tensors;
+    const deputy_tensor *end = tensor + view->tensor_count;
+    while (tensor < end &&
+           (tensor->bytes < MAPPED_BYTES || !tensor->data || file_of(&list, tensor)))
+        tensor++;
+    if (tensor < end)
+        readonly_move_to_disk(tensor->data, HEAVY_WEIGHTS_BYTES, folder);
+    system_free_mappings(&list);
+}

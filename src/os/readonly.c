@@ -1,17 +1,23 @@
 #include "os/readonly.h"
 
+#include "base/text.h"
+#include "os/system.h"
 #include "os/system_ipc.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 typedef struct entry {
     readonly memory; /* This comes first, so that its address is the entry's. */
-    int descriptor;  /* A memfd's, or -1. */
+    int descriptor;  /* It is -1 for a file that has a name. */
+    atomic_bool is_on_disk;
     struct stat file;
     struct entry *next;
     char path[]; /* It is empty unless the file is watched for changes. */
@@ -92,14 +98,55 @@ void readonly_free(readonly *memory)
 }
 
 /* The entry lasts as long as the caller may use `data`. */
-static const entry *find_entry(const void *data)
+static entry *find_entry(const void *data)
 {
     lock_list();
-    const entry *e = entries;
+    entry *e = entries;
     while (e && (uintptr_t)data - (uintptr_t)e->memory.data >= e->memory.bytes)
         e = e->next;
     unlock_list();
     return e;
+}
+
+/* Gives a descriptor that can only read, as workers get it, or -1. */
+static int write_nameless_file(const readonly *memory, const char *folder)
+{
+    int writable = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR);
+    struct statfs disk;
+    bool is_written = writable >= 0 && fstatfs(writable, &disk) == 0 &&
+                      disk.f_type != TMPFS_MAGIC &&
+                      (double)disk.f_bavail * (double)disk.f_bsize > 4.0 * (double)memory->bytes &&
+                      system_write_quietly(writable, memory->data, memory->bytes);
+    char path[32];
+    int readable = is_written ? open(text_format(path, sizeof path, "/proc/self/fd/%d", writable),
+                                     O_RDONLY | O_CLOEXEC)
+                              : -1;
+    system_close(&writable);
+    return readable;
+}
+
+void readonly_move_to_disk(const void *data, size_t least_bytes, const char *folder)
+{
+    entry *e = find_entry(data);
+    if (!e || e->descriptor < 0 || e->memory.bytes < least_bytes)
+        return;
+    void *start = (void *)e->memory.data;
+    if (atomic_exchange(&e->is_on_disk, true)) {
+        madvise(start, e->memory.bytes, MADV_DONTNEED);
+        return;
+    }
+    int file = write_nameless_file(&e->memory, folder);
+    /* A fixed mapping that fails may leave a hole, so the file is first mapped elsewhere. */
+    void *moved =
+        file < 0 ? MAP_FAILED : mmap(NULL, e->memory.bytes, PROT_READ, MAP_SHARED, file, 0);
+    bool has_moved = moved != MAP_FAILED && mremap(moved, e->memory.bytes, e->memory.bytes,
+                                                   MREMAP_MAYMOVE | MREMAP_FIXED, start) == start;
+    if (has_moved)
+        dup3(file, e->descriptor, O_CLOEXEC);
+    else if (moved != MAP_FAILED)
+        munmap(moved, e->memory.bytes);
+    e->is_on_disk = has_moved;
+    system_close(&file);
 }
 
 /* A file that has been removed or replaced lives on in its mapping, unchanged. */
