@@ -32,6 +32,7 @@ from .yardstick import Output
 Row = dict[str, Any]
 
 BEGIN, END = "<!-- make bench-faults: begin -->", "<!-- make bench-faults: end -->"
+HEADING = "## Injected faults\n\nFrom [`make bench-faults`](contributing.md#benchmarks)."
 # The sizes that a trial draws from, from subtle to gross.
 KINDS = {
     "zero": ["zero"],
@@ -191,7 +192,7 @@ def rates(rows: dict[str, Row]) -> str:
 
 def publish(text: str, page: Path) -> None:
     """Replaces the marked part of the page, or adds it at the end."""
-    part, old = f"{BEGIN}\n{text}{END}", page.read_text()
+    part, old = f"{BEGIN}\n{HEADING}\n\n{text}{END}", page.read_text()
     new, found = re.subn(f"{BEGIN}.*{END}", lambda _: part, old, flags=re.DOTALL)
     page.write_text(new if found else f"{old}\n{part}\n")
 

@@ -1,5 +1,6 @@
 #include "check/level.h"
 
+#include "base/vectorised.h"
 #include "graph/tensor.h"
 
 #include <float.h>
@@ -7,16 +8,6 @@
 
 #define SAMPLED 256
 #define SUMS 8 /* So many run side by side, which lets the compiler use vectors. */
-
-/* The loops are written for the vectoriser. On x86 the loader picks the widest clone that the
- * processor has; aarch64 always has NEON. ThreadSanitizer cannot start with such a resolver. */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("avx2", "default"), optimize("O3")))
-#elif !defined(__clang__)
-#define VECTORISED __attribute__((optimize("O3")))
-#else
-#define VECTORISED
-#endif
 
 /* A scan gives elements as they are stored: the least, the greatest, and then the sampled ones. */
 enum { LEAST, MOST, FIRST_SAMPLED };
