@@ -45,11 +45,6 @@ void blame_destroy(blame *bl)
     free(bl);
 }
 
-static bool is_failure(const trial_fault *f)
-{
-    return f->rejection != REJECTED_INACCURATE;
-}
-
 /* How much error reaches the outputs depends on the inputs, so synthetic ones do not settle it. */
 static evidence evidence_of(const blame *bl, const trial_fault *f)
 {

@@ -14,11 +14,6 @@ typedef struct hunt {
     culprit *result;
 } hunt;
 
-static bool is_failure(const trial_fault *f)
-{
-    return f->rejection && f->rejection != REJECTED_INACCURATE;
-}
-
 /* A failure to compile needs no samples, and any other fault only those that showed it. */
 static deputy_status try_part(accuracy *acc, plan *part, const assessment *failed, assessment *out)
 {

@@ -5,6 +5,12 @@
 
 #include "tune/accuracy.h"
 
+/* Whether the fault is a failure to compile or to run, and not a wrong answer. */
+static inline bool is_failure(const trial_fault *f)
+{
+    return f->rejection && f->rejection != REJECTED_INACCURATE;
+}
+
 typedef struct culprit {
     int32_t group;   /* With it the plan begins to fail. NO_GROUP if time ran out first. */
     int32_t partner; /* The furthest group that it needs in order to fail, or NO_GROUP. */
