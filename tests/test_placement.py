@@ -170,6 +170,11 @@ def test_a_wrong_fusion_that_own_errors_cannot_show_is_isolated():
     assert "from 3 (Atan)" in trial.reasons[4]["text"]
 
 
+def test_a_node_that_writes_nothing_does_not_spoil_the_errors_of_those_measured_with_it():
+    trial = Trial(chain(8), "overflow size=1e-4 index=1; unwritten index=5", policy="coverage")
+    assert trial.call().on_cpu() == [1, 5]
+
+
 def test_one_warning_tells_of_every_miscalculated_node_and_losses_get_none():
     def warnings(fault):
         trial = Trial(chain(), fault, policy="coverage", tolerance=5e-4).call()

@@ -2,6 +2,7 @@
 
 #include "os/system.h"
 #include "run/runner.h"
+#include "run/scan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -256,6 +257,21 @@ static deputy_status lay_out_ports(const deputy_graph *view, size_t alignment,
     return DEPUTY_OK;
 }
 
+/* A slice that leaves an output unwritten has failed, which says nothing about its nodes' errors.
+ */
+static deputy_status run_marked(trials *t, compiled *c, deputy_call *call, uint32_t output_count)
+{
+    const uint64_t mark = UINT64_C(0xD31BA7628E35F94C);
+    for (uint32_t i = 0; i < output_count; i++)
+        scan_mark(call->outputs[i].data, call->outputs[i].bytes, mark);
+    TRY(compiled_run(c, call, compile_timeout(environment_of(t)), NULL));
+    for (uint32_t i = 0; i < output_count; i++)
+        if (call->outputs[i].bytes >= MARK_BYTES &&
+            scan_is_marked(call->outputs[i].data, call->outputs[i].bytes, mark))
+            return fail(DEPUTY_FAILED, "it left an output unwritten");
+    return DEPUTY_OK;
+}
+
 static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
                                   deputy_buffer *buffers)
 {
@@ -264,8 +280,8 @@ static deputy_status repeat_alone(trials *t, const lone_run *runs, compiled *c,
     for (size_t k = 0; k < runs->count; k++) {
         for (uint32_t i = 0; i < view->input_count; i++)
             memcpy(buffers[i].data, runs->inputs[k * view->input_count + i], buffers[i].bytes);
-        TRY(compiled_run(c, &(deputy_call){.inputs = buffers, .outputs = outputs},
-                         compile_timeout(environment_of(t)), NULL));
+        TRY(run_marked(t, c, &(deputy_call){.inputs = buffers, .outputs = outputs},
+                       view->output_count));
         for (uint32_t i = 0; i < view->output_count; i++)
             memcpy(runs->outputs[k * view->output_count + i], outputs[i].data, outputs[i].bytes);
     }
