@@ -167,7 +167,9 @@ sample *reference_synthesize(reference *ref)
 
 uint8_t reference_adopt(reference *ref, sample *inputs, sample *answer, uint32_t nth)
 {
-    uint32_t at = ref->count < ref->room ? ref->count++ : ref->count - 1 - nth % ref->count;
+    uint32_t at = ref->count < ref->room ? ref->count++
+                  : nth < ref->count     ? ref->count - 1 - nth
+                                         : 0;
     ref->real_count += inputs->is_real;
     ref->real_count -= ref->samples[at] && ref->samples[at]->is_real;
     sample_release(ref->samples[at]);

@@ -5,7 +5,7 @@
 #include "check/compare.h"
 #include "run/probation.h"
 
-#include <string.h>
+#include <deputy/deputy.h>
 
 #define assert_near(a, b) assert_true(fabs((a) - (b)) <= 1e-5 * (b) + 1e-12)
 
@@ -296,6 +296,39 @@ static void test_probation_lasts_until_distinct_real_inputs_settle_it(void **sta
     pool_free(&c.pool);
 }
 
+static void test_a_high_floor_is_doubted_for_outputs_of_another_size(void **state)
+{
+    (void)state;
+    deputy_tensor tensor = floats((deputy_shape){1, {8}});
+    output_part whole = part_of_tensor(&tensor);
+    for (int is_dark = 0; is_dark < 2; is_dark++) {
+        part_evidence evidence = {{0.2, 0.2, 0.2}, is_dark ? 0.01 : 1};
+        tolerance t = tolerance_make(&whole, usual, evidence);
+        criteria c = {.list = {.parts = &whole, .count = 1}, .tolerances = &t};
+        probation p;
+        probation_init(&p, &c.pool, &c, true);
+        difference close = off_by(0.005), loose = off_by(0.2);
+        assert_false(probation_judge(&p, &close, (hash){1, 1}, true).leans_on_floor);
+        judgement j = probation_judge(&p, &loose, (hash){2, 1}, true);
+        assert_true(j.verdict == WITHIN_BUDGET && j.leans_on_floor);
+        assert_int_equal(j.is_far_from_floor, is_dark);
+        pool_free(&c.pool);
+    }
+}
+
+static void test_applications_get_both_the_plain_and_the_judged_error(void **state)
+{
+    (void)state;
+    float got[] = {-63, -75, -65, -77}, wanted[] = {-64, -76, -64, -76};
+    const deputy_shape shape = {2, {1, 4}};
+    deputy_difference d = {0};
+    assert_ok(deputy_difference_add(&d, &(deputy_port){.type = DEPUTY_FLOAT32},
+                                    &(deputy_buffer){got, sizeof got, shape},
+                                    &(deputy_buffer){wanted, sizeof wanted, shape}));
+    assert_near(d.error, 1 / hypot(70, 6));
+    assert_near(deputy_difference_judged(&d), 1.0 / 6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +342,8 @@ int main(void)
         cmocka_unit_test(test_budgets_follow_from_the_terms_and_no_floor_licenses_zeros),
         cmocka_unit_test(test_the_bound_seldom_accepts_a_plan_that_is_over_budget),
         cmocka_unit_test(test_probation_lasts_until_distinct_real_inputs_settle_it),
+        cmocka_unit_test(test_a_high_floor_is_doubted_for_outputs_of_another_size),
+        cmocka_unit_test(test_applications_get_both_the_plain_and_the_judged_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
