@@ -151,22 +151,32 @@ static const char *copy_to_heap(graph *g, const bool *is_kept, size_t total)
     return start;
 }
 
+/* A standby will pack the weights, which takes as much again. */
+static deputy_status check_room(size_t bytes, double room)
+{
+    if (2.0 * (double)bytes <= room)
+        return DEPUTY_OK;
+    return fail(DEPUTY_NO_MEMORY, "a standby needs about %zu MB, and only %.0f MB are left",
+                bytes >> 19, fmax(room, 0) / (1 << 20));
+}
+
 deputy_status graph_keep_weights(graph *g)
 {
     bool *is_kept = POOL_NEW(&g->pool, bool, g->view.tensor_count);
     if (!is_kept)
         return fail_memory();
-    if (graph_weight_bytes(&g->view) >= LARGE_WEIGHTS_BYTES)
+    size_t weights = graph_weight_bytes(&g->view);
+    if (weights >= LARGE_WEIGHTS_BYTES) {
+        TRY(check_room(weights, system_address_room(getpid())));
         map_from_files(g, is_kept);
+    }
     size_t total = 0;
     for (uint32_t t = 0; t < g->view.tensor_count; t++) {
         is_kept[t] |= !g->tensors[t].data;
         total += is_kept[t] ? 0 : room_for(&g->tensors[t]);
     }
-    if (total >= LARGE_WEIGHTS_BYTES &&
-        2.0 * (double)total > fmin(system_memory_room(NULL), system_address_room(getpid())))
-        return fail(DEPUTY_NO_MEMORY,
-                    "there is too little memory for a standby's %zu MB of weights", total >> 20);
+    if (total >= LARGE_WEIGHTS_BYTES)
+        TRY(check_room(total, system_memory_room(NULL)));
     const char *next = total >= LARGE_WEIGHTS_BYTES ? copy_to_share(g, is_kept, total) : NULL;
     next = next ? next : copy_to_heap(g, is_kept, total);
     if (!next)
