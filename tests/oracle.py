@@ -1,7 +1,8 @@
 """Which nodes of the real models are ruled out on which target, and why, under simulated faults.
 
 tests/fixtures/oracle holds the verdicts of release 0.1.0, and test_oracle.py holds every later
-tuner to them. To record them from a build that is trusted:
+tuner to them. That release left silero_vad's If to the host, so its verdict is a later one.
+To record them from a build that is trusted:
 
     PYTHONPATH=. .venv/bin/python tests/oracle.py PATH/TO/deputy [MODEL]...
 

@@ -140,3 +140,8 @@ def test_every_node_case_that_the_host_runs():
     assert ran > 1500
     assert share_claimed(nodes) > 0.7
     assert not {n["reason"]["text"] for n in nodes if "standby cannot" in n["reason"]["text"]}
+
+
+def test_a_model_that_refuses_its_declared_shapes_can_still_be_inspected(cli, shared):
+    done = cli("inspect", shared / "models/onnx/silero_vad_fp32.onnx", "--backends", "sim:ideal")
+    assert "If" in done.stdout and "give the real input shapes" in done.stderr

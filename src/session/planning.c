@@ -406,6 +406,13 @@ deputy_status planning_inspect(const session_parts *s)
         job j = begin_job(s, h->record);
         tuned_plan *tuned = NULL;
         status = find_plan(&j, INSPECT, &tuned);
+        /* The declared shapes are only a guess, which a model with control flow may refuse. */
+        if ((status == DEPUTY_FAILED || status == DEPUTY_INVALID) && !h->record->last_call) {
+            journal_event(s->journal, DEPUTY_LOG_WARNING, "no_plan", NULL,
+                          "the backends were not asked, so give the real input shapes: %s",
+                          status_message());
+            status = DEPUTY_OK;
+        }
         status = status == DEPUTY_UNSUPPORTED ? DEPUTY_OK : status;
         options_release(j.env.options);
         slot_table_lock(s->table);

@@ -154,7 +154,7 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
     uint32_t nodes = 0;
     for (uint32_t n = 0; n < view->node_count; n++)
         nodes |= NODE(view->nodes[n].index);
-    float values[FAKE_NODES + 1][WIDTH];
+    float values[FAKE_NODES + 1][WIDTH] = {0};
     for (uint32_t k = 0; k < runs->count; k++) {
         for (uint32_t i = 0; i < view->input_count; i++)
             memcpy(values[view->tensors[view->inputs[i]].index],
