@@ -77,7 +77,8 @@ def test_each_choice_of_kernels_has_its_own_plan_and_the_other_as_its_noise_floo
     found = []
     for value in ["xnnpack", "builtin", "builtin", "xnnpack"]:
         # The floor is measured only for a plan that comes near its limit.
-        options = {**SIM, "cpu.kernels": value, "max_error": 1e-4, "cache_dir": tmp_path}
+        near = {"backends": "sim:ideal", "sim.faults": "scale size=0.004", "max_error": 0.005}
+        options = {**SIM, **near, "cpu.kernels": value, "cache_dir": tmp_path}
         ours = Interpreted(model, options)
         ours.run([INPUT])
         report = ours.report()

@@ -64,7 +64,7 @@ def test_scalars_booleans_and_wide_integers_cross_the_edge():
     above = b.op("Greater", x, limit)
     total = b.op("ReduceSum", b.op("Cast", above, to=7), keepdims=0)
     report, error = run_both(b.finish(total, above, b.op("Mul", x, limit)))
-    assert not ops_off_openvino(report)
+    assert ops_off_openvino(report) <= {"ReduceSum"}  # OpenVINO's sum of int64 is not exact.
     assert error < 0.01
 
 

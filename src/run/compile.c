@@ -159,13 +159,24 @@ void slice_end_stopgaps(const environment *env, bool has_finished)
     pool_free(&env->stopgaps->pool);
 }
 
-static deputy_status save_if_slow(const environment *env, const target *t,
-                                  const slice_request *request, compiled_slice *slice)
+static bool has_open_input(const deputy_graph *view)
 {
-    if (slice->is_stored || !env->slice_store || !was_slow(request, slice->compiled) ||
+    for (uint32_t i = 0; i < view->input_count; i++)
+        if (shape_is_open(&view->tensors[view->inputs[i]].shape))
+            return true;
+    return false;
+}
+
+/* A slow compilation is saved so that an interrupted tuning does not lose it. One with open shapes
+ * is saved for good, since the tuning of every further shape needs it. */
+static deputy_status save_if_needed_again(const environment *env, const target *t,
+                                          const slice_request *request, compiled_slice *slice)
+{
+    bool is_open = t->backend != CPU && has_open_input(&request->graph->view);
+    if (slice->is_stored || !env->slice_store || !(is_open || was_slow(request, slice->compiled)) ||
         !is_worth_a_blob(env, request, slice))
         return DEPUTY_OK;
-    if (env->stopgaps)
+    if (env->stopgaps && !is_open)
         note_stopgap(env->stopgaps, slice->key);
     return save(env, t, request, slice, NULL, NULL);
 }
@@ -199,7 +210,7 @@ static deputy_status obtain(const environment *env, const target *t, const slice
     journal_span(env->journal, &(span){"tuner", "compile", t->name, start, end, 0, false});
     TRY(status);
     compiled_name(out->compiled, live_key);
-    return save_if_slow(env, t, request, out);
+    return save_if_needed_again(env, t, request, out);
 }
 
 /* ---- From the user's slice to the target's variant, and back ----------------------------------
