@@ -353,6 +353,13 @@ deputy_status options_resolve(const deputy_options *given, const char *fingerpri
     return options_resolve_with(given, fingerprint, NULL, out);
 }
 
+static void destroy(options *o)
+{
+    if (o)
+        pool_free(&o->pool);
+    free(o);
+}
+
 deputy_status options_resolve_with(const deputy_options *given, const char *fingerprint,
                                    const char *config_text, options **out)
 {
@@ -360,17 +367,17 @@ deputy_status options_resolve_with(const deputy_options *given, const char *fing
     deputy_options *all = NULL;
     TRY(given_copy(given, &all));
     options *o = calloc(1, sizeof *o);
-    if (o)
-        o->references = 1;
     if (o && config_text)
         o->config_text = pool_text(&o->pool, config_text);
     deputy_status status = o ? resolve(all, fingerprint, o) : fail_memory();
     given_destroy(all);
-    if (status == DEPUTY_OK)
-        *out = o;
-    else
-        options_release(o);
-    return status;
+    if (status != DEPUTY_OK) {
+        destroy(o);
+        return status;
+    }
+    o->references = 1;
+    *out = o;
+    return DEPUTY_OK;
 }
 
 static const char *text_in_force(const options *o, const option_row *row)
@@ -411,8 +418,6 @@ const options *options_retain(const options *o)
 void options_release(const options *o)
 {
     options *own = (options *)o;
-    if (!own || --own->references > 0)
-        return;
-    pool_free(&own->pool);
-    free(own);
+    if (own && --own->references == 0)
+        destroy(own);
 }

@@ -301,7 +301,7 @@ static deputy_status make_result(const decoding *d, tuned_plan *out)
     bool is_intact = false;
     TRY(make_slices(d, out->plan, &is_intact));
     TRY(make_criteria(d, out));
-    if (!is_intact)
+    if (!is_intact || !d->whole.slices || !d->whole.summary)
         return summarize_again(d, out->plan);
     adopt_figures(d, out->plan);
     return DEPUTY_OK;
