@@ -52,8 +52,9 @@ static bool make_problem(pool *p, const struct shape *shape, uint32_t count, pla
         tensors[g + 1] = (planner_tensor){1000 + below(100000), g + shape->stride >= count};
         for (uint32_t t = 0; t < TARGETS; t++) {
             int64_t ns = 1000 + below(t ? 60000 : 200000);
-            costs[g * TARGETS + t] = (planner_cost){t && below(20) == 0 ? FORBIDDEN : ns,
-                                                    targets[t].power_mw, below(t ? 90000 : 30000), 0};
+            costs[g * TARGETS + t] =
+                (planner_cost){t && below(20) == 0 ? FORBIDDEN : ns, targets[t].power_mw,
+                               below(t ? 90000 : 30000), 0};
         }
     }
     *out = (planner_problem){.groups = groups,
