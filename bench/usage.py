@@ -1,6 +1,7 @@
 """What this process and all its descendants take: memory, processor time and descriptors."""
 
 import contextlib
+import glob
 import multiprocessing
 import os
 from collections.abc import Callable
@@ -21,7 +22,8 @@ def tree(root: int | None = None) -> list[int]:
     root = root or os.getpid()
     if _read(Path(f"/proc/{root}/comm")) == "peak-sampler\n":
         return []
-    lists = (_read(task / "children") for task in Path(f"/proc/{root}/task").glob("*"))
+    # Unlike Path.glob, this one bears a process that ends on the way.
+    lists = (_read(Path(name)) for name in glob.glob(f"/proc/{root}/task/*/children"))
     return [root, *(pid for text in lists for child in text.split() for pid in tree(int(child)))]
 
 
@@ -80,3 +82,5 @@ class Peak:
     ) -> None:
         self._done.set()
         self._sampler.join()
+        if self._sampler.exitcode and not error:
+            raise RuntimeError("the sampler died, so the peak is unknown")
