@@ -27,6 +27,13 @@ def start(model, **options):
     return Trial(model, **{**USELESS, **options}).call(10).settle()
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def has_stepped_aside(trial):
     codes = {reason["code"] for reason in trial.reasons}
     assert (codes == {"stepped_aside"}) == (set(trial.targets) == {"host"})
@@ -124,7 +131,17 @@ def test_a_model_with_open_shapes_steps_aside_only_once_its_shapes_are_known():
     start(open_model())
     second = start(open_model())
     assert not has_stepped_aside(second)
-    second.call(128).call_until(lambda _: has_stepped_aside(start(open_model())))
+    second.call(6).settle()
+    wait_until(lambda: has_stepped_aside(start(open_model())))
+
+
+def test_a_second_shape_withdraws_the_verdict_until_more_calls_have_come():
+    first = start(open_model()).call(6)
+    wait_until(lambda: has_stepped_aside(start(open_model())))
+    first.call(inputs=first.inputs(shapes=[(7, 4)]))
+    wait_until(lambda: not has_stepped_aside(start(open_model())))
+    first.call(128)
+    wait_until(lambda: has_stepped_aside(start(open_model())))
 
 
 def test_a_program_that_reconfigures_is_told_and_is_claimed_from_then_on():

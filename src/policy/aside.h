@@ -5,7 +5,10 @@
 #include "graph/graph.h"
 #include "options/options.h"
 
-/* A model whose shapes vary must have had this many calls before its shapes count as known. */
+/* How many calls a model with open shapes must have had before its shapes count as known. Many
+ * exporters leave the batch open in a model that is only ever given one shape, so few calls do
+ * until a second shape comes. */
+#define CALLS_TO_KNOW_ONE_SHAPE 16
 #define CALLS_TO_KNOW_SHAPES 128
 
 typedef enum verdict_kind { VERDICT_NONE, VERDICT_CPU_WINS, VERDICT_NO_BACKEND } verdict_kind;

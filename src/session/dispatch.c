@@ -129,9 +129,11 @@ static deputy_status arrive(visit *v)
     r->retired = NULL;
     v->is_timed = limits_need_a_plan(v->table->options);
     bool can_pay = slot_table_can_pay_locked(v->table);
+    bool had_one_shape = !r->sightings;
     if (v->is_timed)
         v->record = region_record_find_slot(r, v->table->options, shapes, can_pay, &replaced);
-    bool knows_shapes = r->calls == CALLS_TO_KNOW_SHAPES;
+    bool verdict_is_due = r->calls == CALLS_TO_KNOW_ONE_SHAPE || r->calls == CALLS_TO_KNOW_SHAPES ||
+                          (had_one_shape && r->sightings);
     if (v->record) {
         slot_record *record = v->record;
         slot_table_hold_locked(record, NULL);
@@ -146,7 +148,7 @@ static deputy_status arrive(visit *v)
         status = is_slow ? DEPUTY_OK : choose_plan_locked(v);
     }
     slot_table_unlock(v->table);
-    if (knows_shapes && v->is_timed)
+    if (verdict_is_due && v->is_timed)
         jobs_review_verdict(v->jobs);
     loaded_plans_destroy(retired);
     slot_records_destroy(replaced);

@@ -147,8 +147,10 @@ static bool cpu_won_in_locked(const verdicts *v, const region_record *r)
 {
     if (!r->slots) /* The host may never call a subgraph other than the main one. */
         return r->subgraph != 0 && !r->calls;
-    bool shapes_vary = v->shapes_may_vary || r->had_other_shapes || r->sightings;
-    if (shapes_vary && r->subgraph == 0 && r->calls < CALLS_TO_KNOW_SHAPES)
+    uint64_t calls_needed = v->shapes_may_vary ? CALLS_TO_KNOW_ONE_SHAPE : 0;
+    if (r->had_other_shapes || r->sightings)
+        calls_needed = CALLS_TO_KNOW_SHAPES;
+    if (r->subgraph == 0 && r->calls < calls_needed)
         return false;
     for (const slot_record *record = r->slots; record; record = record->next)
         if (!cpu_won_for_good(record))
