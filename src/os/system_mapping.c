@@ -101,8 +101,9 @@ static int compare_address(const void *address, const void *item)
 
 const system_mapping *system_mapping_of(const system_mappings *list, const void *data, size_t bytes)
 {
-    const system_mapping *m =
-        list->count ? bsearch(data, list->items, list->count, sizeof *m, compare_address) : NULL;
+    if (!data || list->count == 0)
+        return NULL;
+    const system_mapping *m = bsearch(data, list->items, list->count, sizeof *m, compare_address);
     return m && bytes <= m->end - (uintptr_t)data ? m : NULL;
 }
 

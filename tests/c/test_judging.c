@@ -33,14 +33,16 @@ static void test_sums_match_a_plain_loop_for_any_type_and_shape(void **state)
     static const deputy_type types[] = {DEPUTY_FLOAT32, DEPUTY_FLOAT16, DEPUTY_FLOAT64, DEPUTY_INT8,
                                         DEPUTY_UINT8,   DEPUTY_INT16,   DEPUTY_INT4};
     static const int64_t lengths[] = {1, 2, 3, 7, 50, 300, 1100};
+    static const float scale = 0.25F;
+    static const int32_t zero_point = 3;
     enum { MOST = 8000 };
     static double stored[2][MOST], values[2][MOST];
     for (uint64_t seed = 0; seed < 300; seed++) {
         uint64_t random = seed << 32;
         deputy_tensor t = {.type = types[seed % COUNT_OF(types)], .shape.rank = (int)(seed % 6)};
         if (!type_is_float(t.type))
-            t.quantization = (deputy_quantization){
-                .count = 1, .scales = &(float){0.25F}, .zero_points = &(int32_t){3}};
+            t.quantization =
+                (deputy_quantization){.count = 1, .scales = &scale, .zero_points = &zero_point};
         int64_t count = 1;
         for (int32_t i = 0; i < t.shape.rank; count *= t.shape.dims[i++]) {
             int64_t length = lengths[random_next(&random) % COUNT_OF(lengths)];
