@@ -70,13 +70,13 @@ allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *
     if (type_is_float(output->type))
         return (allowance){roundings[precision].relative,
                            roundings[precision].unit * working_scale(&info, input_peak), 0};
-    double step = 0;
+    float step = 0; /* GCC 12 for aarch64 crashes on this loop if it widens to double. */
     for (uint32_t i = 0; i < output->quantization.count; i++)
-        step = fmax(step, output->quantization.scales[i]);
+        step = fmaxf(step, output->quantization.scales[i]);
     /* Steps of over 8 bits are finer than the arithmetic that a device has for them. */
     double relative =
         type_bits(output->type) > 8 ? roundings[DEPUTY_PRECISION_FLOAT16].relative : 0;
-    return (allowance){relative, ROUNDING_STEPS * step, step};
+    return (allowance){relative, ROUNDING_STEPS * (double)step, step};
 }
 
 bool defect_is_epilogue(const grouping *gs, uint32_t g)
