@@ -138,6 +138,7 @@ def cpu_time(_: Settings) -> list[Figure]:
 def second_start(model: Model, settings: Settings) -> list[Figure]:
     def settled(cache: str) -> timing.Call:
         options = model.options(cache_dir=cache, tune_seconds=settings.tune_seconds)
+        del options["threads"]  # Setting it would keep Deputy from stepping aside.
         engine, call = started(model, options)
         for _ in range(2):
             for sample in model.held_out() * 9:  # Enough for a verdict on a model with open shapes.
