@@ -18,9 +18,11 @@ import tflite_models
 ENTRY_POINTS = {
     "CreateEpFactories",
     "ReleaseEpFactory",
+    "RegisterCustomOps",
     "tflite_plugin_create_delegate",
     "tflite_plugin_destroy_delegate",
     "deputy_delegate_follow_host",
+    "deputy_provider_bind",
 }
 C_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
 ON_OPENVINO = ["--backends", "openvino", "--policy", "coverage", "--strict"]

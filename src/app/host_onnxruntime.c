@@ -4,7 +4,7 @@
 #include "backend/services.h"
 #include "base/text.h"
 #include "graph/tensor.h"
-#include "hosts/onnxruntime/factory.h"
+#include "hosts/onnxruntime/registration.h"
 #include "onnxruntime/engine.h"
 
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static deputy_status create_session(instance *in, const model_source *source,
     /* Several models share the process, and their idle threads must leave the cores free. */
     TRY(ORT_CALL(e, AddSessionConfigEntry, settings, "session.force_spinning_stop", "1"));
     if (source->session)
-        TRY(factory_attach(e, settings, source->session));
+        TRY(registration_attach(e, settings, source->session));
     /* A model is loaded by its path, so that weights in other files are found. */
     deputy_status status =
         source->path ? ORT_CALL(e, CreateSession, e->env, source->path, settings, &in->session)

@@ -1,13 +1,9 @@
 /* The library's entry points for ONNX Runtime, and the one device that it lists there. */
-#include "hosts/onnxruntime/factory.h"
-
-#include "base/text.h"
+#include "hosts/onnxruntime/binding.h"
 #include "hosts/onnxruntime/errors.h"
+#include "hosts/onnxruntime/idle.h"
 #include "hosts/onnxruntime/provider.h"
-#include "hosts/onnxruntime/settings.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,12 +11,12 @@ typedef struct factory {
     OrtEpFactory table; /* First, so that it leads back to its factory. */
     const OrtApiBase *base;
     const OrtApi *api;
+    bool is_fallback;
 } factory;
 
 static const char *get_name(const OrtEpFactory *table)
 {
-    (void)table;
-    return PROVIDER_NAME;
+    return ((const factory *)table)->is_fallback ? FALLBACK_NAME : PROVIDER_NAME;
 }
 
 static uint32_t get_vendor_id(const OrtEpFactory *table)
@@ -60,13 +56,16 @@ static OrtStatus *create_provider(OrtEpFactory *table, const OrtHardwareDevice *
     (void)hardware, (void)metadata, (void)count, (void)logger;
     const factory *f = (factory *)table;
     *out = NULL;
-    return errors_for_host(f->api, provider_create(f->base, host_options, out));
+    bool is_idle = f->is_fallback || binding_of_thread()->is_idle;
+    return errors_for_host(f->api, is_idle ? idle_create(get_name(table), out)
+                                           : provider_create(f->base, host_options, out));
 }
 
 static void release_provider(OrtEpFactory *table, OrtEp *provider)
 {
     (void)table;
-    provider_release(provider);
+    if (!idle_release(provider))
+        provider_release(provider);
 }
 
 static OrtStatus *no_allocator(OrtEpFactory *table, const OrtMemoryInfo *memory,
@@ -99,7 +98,7 @@ DEPUTY_EXPORT OrtStatus *ReleaseEpFactory(OrtEpFactory *table);
 OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const OrtLogger *logger,
                              OrtEpFactory **out, size_t room, size_t *out_count)
 {
-    (void)name, (void)logger;
+    (void)logger;
     *out_count = 0;
     const OrtApi *api = base->GetApi(ORT_OLDEST_API);
     if (!api)
@@ -112,6 +111,7 @@ OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const Ort
         return errors_for_host(api, fail_memory());
     f->base = base;
     f->api = api;
+    f->is_fallback = strcmp(name, FALLBACK_NAME) == 0;
     f->table = (OrtEpFactory){
         .ort_version_supported = ORT_OLDEST_API,
         .GetName = get_name,
@@ -133,46 +133,4 @@ OrtStatus *ReleaseEpFactory(OrtEpFactory *table)
 {
     free(table);
     return NULL;
-}
-
-/* ---- For a host that Deputy runs itself ----------------------------------------------------- */
-
-static deputy_status find_device(const ort_engine *e, const OrtEpDevice **out)
-{
-    const OrtEpDevice *const *devices = NULL;
-    size_t count = 0;
-    TRY(ORT_CALL(e, GetEpDevices, e->env, &devices, &count));
-    for (size_t i = 0; i < count; i++) {
-        *out = devices[i];
-        if (strcmp(e->api->EpDevice_EpName(*out), PROVIDER_NAME) == 0)
-            return DEPUTY_OK;
-    }
-    return fail(DEPUTY_NOT_FOUND, "ONNX Runtime lists no device of Deputy's");
-}
-
-static deputy_status find_or_register(const ort_engine *e, const OrtEpDevice **out)
-{
-    static const char anchor = 0;
-    if (find_device(e, out) == DEPUTY_OK)
-        return DEPUTY_OK;
-    Dl_info self;
-    if (!dladdr(&anchor, &self))
-        return fail(DEPUTY_FAILED, "cannot find Deputy's own library");
-    TRY(ORT_CALL(e, RegisterExecutionProviderLibrary, e->env, PROVIDER_NAME, self.dli_fname));
-    return find_device(e, out);
-}
-
-deputy_status factory_attach(const ort_engine *e, OrtSessionOptions *host_options, session *s)
-{
-    static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
-    const OrtEpDevice *device = NULL;
-    pthread_mutex_lock(&registering);
-    deputy_status status = find_or_register(e, &device);
-    pthread_mutex_unlock(&registering);
-    TRY(status);
-    char number[16];
-    text_format(number, sizeof number, "%d", session_number(s));
-    TRY(ORT_CALL(e, AddSessionConfigEntry, host_options, ATTACHED_SESSION_KEY, number));
-    return ORT_CALL(e, SessionOptionsAppendExecutionProvider_V2, host_options, e->env, &device, 1,
-                    NULL, NULL, 0);
 }

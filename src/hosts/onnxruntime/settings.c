@@ -3,6 +3,7 @@
 #include "hosts/onnxruntime/settings.h"
 
 #include "base/text.h"
+#include "hosts/onnxruntime/binding.h"
 #include "hosts/onnxruntime/probe.h"
 #include "os/cgroup.h"
 
@@ -202,7 +203,7 @@ static deputy_status open_session(const ort_engine *e, const entry_list *entries
     char name[64];
     text_format(name, sizeof name, "ONNX Runtime %s", e->base->GetVersionString());
     deputy_options *given = NULL;
-    TRY(given_create(&given));
+    TRY(given_copy(binding_of_thread()->given, &given));
     deputy_status status = gather_options(e, entries, facts, given);
     if (status == DEPUTY_OK)
         status = session_create(
@@ -265,7 +266,8 @@ deputy_status settings_read(const ort_engine *e, const OrtSessionOptions *host_o
 {
     probe_facts facts;
     entry_list entries = {0};
-    TRY(ORT_CALL(e, CloneSessionOptions, host_options, &out->options));
+    const OrtSessionOptions *shown = binding_of_thread()->host_options;
+    TRY(ORT_CALL(e, CloneSessionOptions, shown ? shown : host_options, &out->options));
     TRY(add_disabled_optimizers(e, out->options));
     TRY(probe_options(e, out->options, &facts));
     TRY(ORT_CALL(e, GetSessionOptionsConfigEntries, out->options, &entries.pairs));

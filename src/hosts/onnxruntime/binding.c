@@ -1,0 +1,13 @@
+#include "hosts/onnxruntime/binding.h"
+
+static _Thread_local binding current;
+
+binding *binding_of_thread(void)
+{
+    return &current;
+}
+
+void deputy_provider_bind(const deputy_options *given, bool is_idle)
+{
+    current = (binding){.given = given, .is_idle = is_idle};
+}
