@@ -12,6 +12,7 @@ import hosts
 from tflite_models import RELU6, Builder
 
 CONV_2D, RESHAPE, TANH = 3, 22, 28
+SHARING = ["--neuron.shared_memory", "true"]
 BOTH = pytest.mark.parametrize("kind", ["neuron", "nnapi"])
 
 
@@ -104,18 +105,48 @@ def test_preference_and_priority_reach_the_compilation(conform, log, kind):
 @pytest.mark.parametrize(
     ("kind", "arguments", "env", "copies"),
     [
-        ("neuron", [], {}, 0),
+        ("neuron", [], {}, 3),  # Its rules allow only ION memory.
+        ("neuron", SHARING, {}, 0),
         ("nnapi", [], {}, 0),
         ("nnapi", ["--isolation", "none"], {}, 0),
         ("nnapi", ["--nnapi.shared_memory", "false"], {}, 3),
-        ("neuron", [], {"STAND_IN_ION_ONLY": "1"}, 3),
-        ("neuron", [], {"STAND_IN_PADS": "1"}, 3),
+        ("neuron", SHARING, {"STAND_IN_ION_ONLY": "1"}, 3),
+        ("neuron", SHARING, {"STAND_IN_PADS": "1"}, 3),
     ],
 )
 def test_buffers_are_shared_where_the_library_can(conform, log, kind, arguments, env, copies):
     assert outcomes(conform(kind, "tflite/add/plain/int8", *arguments, **env)) == {"right"}
     assert {line["copies"] for line in log("event", "ran")} == {copies}
     assert len(log("event", "imported")) == (0 if copies else 4)  # Once for each slice.
+
+
+@BOTH
+@pytest.mark.parametrize("stage", ["2", "3"], ids=["binding", "computing"])
+def test_memory_that_is_refused_late_gives_way_to_pointers(conform, log, kind, stage):
+    sharing = [f"--{kind}.shared_memory", "true"]
+    found = conform(kind, "tflite/add/plain/int8", *sharing, STAND_IN_ION_ONLY=stage)
+    assert outcomes(found) == {"right"}
+    assert log("event", "imported") and {line["copies"] for line in log("event", "ran")} == {3}
+
+
+@BOTH
+def test_a_passing_error_is_retried_a_few_times(conform, kind):
+    assert outcomes(conform(kind, "tflite/add/plain/int8", STAND_IN_BUSY="2")) == {"right"}
+    found = conform(kind, "tflite/add/plain/int8", status=1, STAND_IN_BUSY="1000")
+    assert "gave RESOURCE_EXHAUSTED_TRANSIENT" in found["results"][0]["text"]
+
+
+def test_neuron_uses_the_mdla_alone(conform):
+    found = conform("neuron", "tflite/add/plain/int8", STAND_IN_MDLA="1")
+    assert (found["device"], outcomes(found)) == ("stand-in-mdla", {"right"})
+
+
+@BOTH
+def test_a_loaded_slice_keeps_its_preference_and_priority(conform, log, kind):
+    hints = [f"--{kind}.preference", "low_power", f"--{kind}.priority", "high"]
+    conform(kind, "tflite/add/plain/int8", *hints)
+    assert len(log("event", "loaded")) == len(log("event", "compiled")) > 0
+    assert {(e["preference"], e["priority"]) for e in log("event", "ran")} == {(0, 110)}
 
 
 @BOTH

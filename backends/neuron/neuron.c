@@ -21,13 +21,15 @@ static deputy_status identify(neural *n)
     return DEPUTY_OK;
 }
 
-/* The API gives a device's name, and not its kind. */
+/* The API gives a device's name, and not its kind. The MDLA is the NPU proper: the library has been
+ * reported to abort when it may also use the other engines. */
 static nn_device_facts describe(const neural *n, const nn_device *device, const char *name)
 {
     (void)n, (void)device;
     return (nn_device_facts){.kind = strcasestr(name, "cpu")   ? DEPUTY_DEVICE_CPU
                                      : strcasestr(name, "gpu") ? DEPUTY_DEVICE_GPU
-                                                               : DEPUTY_DEVICE_NPU};
+                                                               : DEPUTY_DEVICE_NPU,
+                             .stands_alone = strcasestr(name, "mdla") != NULL};
 }
 
 /* Ports without padding can be Deputy's own buffers. It is a hint, so it may well fail. */
@@ -36,7 +38,7 @@ static deputy_status prepare(nn_network *w)
     int (*trim)(nn_compilation *, bool) = NULL;
     TRY(neural_require(w->neural, "Compilation_setTrimIOAlignment", (void *)&trim));
     trim(w->compilation, true);
-    return DEPUTY_OK;
+    return neural_restores(w->neural) ? DEPUTY_OK : neural_use_cache(w);
 }
 
 static size_t padded_bytes(const nn_network *w, bool is_output, uint32_t port)
@@ -55,6 +57,8 @@ static deputy_status store(nn_network *w)
     int (*get_size)(nn_compilation *, size_t *) = NULL;
     int (*copy_out)(nn_compilation *, void *, size_t) = NULL;
     size_t bytes = 0;
+    if (!neural_restores(n))
+        return DEPUTY_OK;
     TRY(neural_require(n, "Compilation_getCompiledNetworkSize", (void *)&get_size));
     TRY(neural_require(n, "Compilation_storeCompiledNetwork", (void *)&copy_out));
     TRY(neural_check(n, get_size(w->compilation, &bytes), "the compiled network's size"));
@@ -91,6 +95,7 @@ static const nn_dialect dialect = {
     .fix = "install MediaTek's NeuroPilot runtime, 5.0 or later, or name its adapter library in "
            "neuron.library",
     .reuses_executions = true,
+    .wants_dma_bufs = true,
     .identify = identify,
     .describe = describe,
     .prepare = prepare,

@@ -2,13 +2,6 @@
 #include "neural/neural.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
-
-#define TOKEN_FILE "token"
-#define TOKEN_BYTES 32
 
 enum { TYPE_CPU = 2, TYPE_GPU = 3 };
 
@@ -39,33 +32,6 @@ static nn_device_facts describe(const neural *n, const nn_device *device, const 
     return facts;
 }
 
-/* A driver remembers tokens, and a repeated one gives another model's answers. So each compilation
- * draws its own, which is saved with the driver's files. */
-static deputy_status find_token(const nn_network *w, uint8_t token[TOKEN_BYTES])
-{
-    void *saved = NULL;
-    size_t bytes = 0;
-    bool is_saved =
-        neural_read_file(w, TOKEN_FILE, &saved, &bytes) == DEPUTY_OK && bytes == TOKEN_BYTES;
-    if (is_saved)
-        memcpy(token, saved, TOKEN_BYTES);
-    free(saved);
-    if (is_saved)
-        return DEPUTY_OK;
-    if (getentropy(token, TOKEN_BYTES) != 0)
-        return w->neural->core->fail(DEPUTY_FAILED, "the system gave no random bytes");
-    return neural_write_file(w, TOKEN_FILE, token, TOKEN_BYTES);
-}
-
-static deputy_status prepare(nn_network *w)
-{
-    int (*set_caching)(nn_compilation *, const char *, const uint8_t *) = NULL;
-    uint8_t token[TOKEN_BYTES];
-    TRY(neural_require(w->neural, "Compilation_setCaching", (void *)&set_caching));
-    TRY(find_token(w, token));
-    return neural_check(w->neural, set_caching(w->compilation, w->folder, token), "its cache");
-}
-
 static const nn_dialect dialect = {
     .prefix = "ANeuralNetworks",
     .libraries = (const char *const[]){"libneuralnetworks.so", NULL},
@@ -76,7 +42,7 @@ static const nn_dialect dialect = {
     .fix = "it needs the NNAPI of Android 10 or later, or a vendor's named in nnapi.library",
     .identify = identify,
     .describe = describe,
-    .prepare = prepare,
+    .prepare = neural_use_cache,
 };
 
 static deputy_status nnapi_open(const deputy_open_arguments *arguments, void **out_backend)

@@ -26,6 +26,7 @@ typedef struct nn_network {
 typedef struct nn_device_facts {
     deputy_device_kind kind;
     const char *version; /* Or NULL. */
+    bool stands_alone;   /* Unless the user names devices, no other kind is used beside it. */
 } nn_device_facts;
 
 typedef struct nn_dialect {
@@ -35,6 +36,7 @@ typedef struct nn_dialect {
     const char *const *preferences;
     const char *fix; /* For a library that is missing or too old. */
     bool reuses_executions;
+    bool wants_dma_bufs; /* Its rules allow no other shared memory. */
 
     /* Fills in the version, and fails if the library will not do. */
     deputy_status (*identify)(neural *n);
@@ -42,8 +44,8 @@ typedef struct nn_dialect {
     /* Just before a compilation is finished, and just after. The second may be NULL. */
     deputy_status (*prepare)(nn_network *network);
     deputy_status (*store)(nn_network *network);
-    /* Makes the model and the compilation from the folder. If NULL, a load compiles again, with the
-     * folder as it was saved. */
+    /* Makes the model and the compilation from the folder. If NULL, or unless neural_restores, a
+     * load compiles again, with the folder as it was saved. */
     deputy_status (*restore)(nn_network *network);
     /* The bytes that a port takes in shared memory. If NULL, that is its tensor's size. */
     size_t (*padded_bytes)(const nn_network *network, bool is_output, uint32_t port);
@@ -64,14 +66,21 @@ struct neural {
     char listing[900]; /* Of every device, as the items of a JSON array. */
 
     int32_t preference, priority; /* A priority of 0 is not set. */
-    bool shares_memory;
+    bool shares_memory, shares_memfds;
 };
 
 deputy_status neural_check(const neural *n, int result, const char *what);
+/* Whether the result says that the same call may succeed in a moment. */
+bool neural_is_transient(const neural *n, int result);
 /* The library's function of this name, after the dialect's prefix; or NULL. */
 void *neural_symbol(const neural *n, const char *name);
 /* Likewise, but its absence is a failure that names the version and the fix. */
 deputy_status neural_require(const neural *n, const char *name, void *out_function);
+
+/* A restored network takes no preference or priority, so it serves only with the usual ones. */
+bool neural_restores(const neural *n);
+/* Has the library keep its own cache of an unfinished compilation in the network's folder. */
+deputy_status neural_use_cache(nn_network *w);
 
 /* Whole files in a network's folder. The caller frees what is read. */
 deputy_status neural_write_file(const nn_network *w, const char *name, const void *data,

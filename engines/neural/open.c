@@ -47,13 +47,29 @@ static const struct {
     FUNCTION(compute, "Execution_compute"),
 };
 
+static const char *result_name(const neural *n, int result)
+{
+    for (int i = 0; n->dialect->results[i]; i++)
+        if (i == result)
+            return n->dialect->results[i];
+    return "an unknown result";
+}
+
+bool neural_is_transient(const neural *n, int result)
+{
+    return result != 0 && strstr(result_name(n, result), "_TRANSIENT");
+}
+
+bool neural_restores(const neural *n)
+{
+    return n->dialect->restore && n->preference == FAST_SINGLE_ANSWER && !n->priority;
+}
+
 deputy_status neural_check(const neural *n, int result, const char *what)
 {
     if (result == 0)
         return DEPUTY_OK;
-    const char *name = "an unknown result";
-    for (int i = 0; n->dialect->results[i]; i++)
-        name = i == result ? n->dialect->results[i] : name;
+    const char *name = result_name(n, result);
     deputy_status status = strcmp(name, "OUT_OF_MEMORY") == 0 ? DEPUTY_NO_MEMORY
                            : strcmp(name, "DEAD_OBJECT") == 0 ? DEPUTY_RESET
                                                               : DEPUTY_FAILED;
@@ -137,7 +153,7 @@ static deputy_status read_option(neural *n, const deputy_open_arguments *argumen
         n->priority = LOW_PRIORITY + PRIORITY_STEP * choice;
     } else if (strcmp(option->key, "shared_memory") == 0) {
         TRY(choose(arguments, option, flags, &choice));
-        n->shares_memory = choice % 2;
+        n->shares_memory = n->shares_memfds = choice % 2;
     } else {
         return n->core->fail(DEPUTY_INVALID,
                              "%s has no option \"%s\": it has library, preference, priority and "
@@ -200,6 +216,7 @@ static deputy_status choose_devices(neural *n, const char *names)
     char present[256] = "";
     uint32_t count = 0;
     deputy_device_kind best = DEPUTY_DEVICE_GPU;
+    bool one_stands_alone = false;
     TRY(NN_CALL(n, device_count, &count));
     count = count < NN_MAX_DEVICES ? count : NN_MAX_DEVICES;
     for (uint32_t i = 0; i < count; i++) {
@@ -207,11 +224,12 @@ static deputy_status choose_devices(neural *n, const char *names)
         TRY(NN_CALL(n, device_name, all[i].device, &all[i].name));
         all[i].facts = n->dialect->describe(n, all[i].device, all[i].name);
         best = all[i].facts.kind > best ? all[i].facts.kind : best;
+        one_stands_alone |= all[i].facts.stands_alone;
         add_to_listing(n, &all[i]);
         append(present, sizeof present, ", ", all[i].name);
     }
     for (uint32_t i = 0; !names[0] && i < count; i++)
-        if (all[i].facts.kind == best)
+        if (one_stands_alone ? all[i].facts.stands_alone : all[i].facts.kind == best)
             use_device(n, &all[i]);
     if (use_named(n, all, count, names) && n->device_count)
         return DEPUTY_OK;
@@ -238,7 +256,8 @@ deputy_status neural_open(const nn_dialect *dialect, const deputy_open_arguments
     *n = (neural){.core = arguments->core,
                   .dialect = dialect,
                   .preference = FAST_SINGLE_ANSWER,
-                  .shares_memory = true};
+                  .shares_memory = true,
+                  .shares_memfds = !dialect->wants_dma_bufs};
     deputy_status status = set_up(n, arguments);
     if (status == DEPUTY_OK)
         *out_backend = n;

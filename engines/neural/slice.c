@@ -2,11 +2,15 @@
 #include "neural/folder.h"
 #include "neural/model.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define MAX_MEMORIES 16
+#define MAX_RETRIES 3
+#define RETRY_PAUSE_NS 500000L
 
 /* Some of Deputy's shared memory, as the library knows it. */
 typedef struct import {
@@ -21,6 +25,8 @@ typedef struct nn_slice {
     nn_execution *execution;
 import imports[MAX_MEMORIES];
     uint64_t runs;
+    bool has_bound_memory; /* In the latest run. */
+    bool needs_pointers;   /* The library took memory, and then could not use it. */
 } nn_slice;
 
 /* ---- Support -------------------------------------------------------------------------------- */
@@ -91,7 +97,7 @@ static deputy_status fill_slice(nn_slice *s, const deputy_slice *slice, const vo
     TRY(folder_create(&s->network));
     if (blob)
         TRY(folder_unpack(&s->network, blob, bytes));
-    return blob && n->dialect->restore ? n->dialect->restore(&s->network) : compile(s, slice->mode);
+    return blob && neural_restores(n) ? n->dialect->restore(&s->network) : compile(s, slice->mode);
 }
 
 deputy_status neural_load(void *backend, const deputy_slice *slice, const void *blob, size_t bytes,
@@ -165,7 +171,9 @@ static const nn_memory *import_memory(nn_slice *s, const deputy_shared *shared)
     if (oldest->memory)
         api->memory_free(oldest->memory);
     *oldest = (import){.id = shared->id, .last_run = s->runs};
-    if (api->memory_create(shared->size, PROT_READ | PROT_WRITE, shared->descriptor, 0,
+    bool is_memfd = fcntl(shared->descriptor, F_GET_SEALS) >= 0;
+    if ((is_memfd && !s->network.neural->shares_memfds) ||
+        api->memory_create(shared->size, PROT_READ | PROT_WRITE, shared->descriptor, 0,
                            &oldest->memory) != 0)
         oldest->memory = NULL;
     return oldest->memory;
@@ -175,10 +183,11 @@ static deputy_status bind_port(nn_slice *s, bool is_output, uint32_t port, const
 {
     const neural *n = s->network.neural;
     deputy_shared shared;
-    bool is_shared = n->shares_memory && n->core->find_shared(b, &shared) &&
+    bool is_shared = n->shares_memory && !s->needs_pointers && n->core->find_shared(b, &shared) &&
                      (!n->dialect->padded_bytes ||
                       n->dialect->padded_bytes(&s->network, is_output, port) == b->bytes);
     const nn_memory *memory = is_shared ? import_memory(s, &shared) : NULL;
+    s->has_bound_memory |= memory != NULL;
     int result = memory
                      ? n->api.bind_memory[is_output](s->execution, (int32_t)port, NULL, memory,
                                                      shared.offset, b->bytes)
@@ -186,25 +195,46 @@ static deputy_status bind_port(nn_slice *s, bool is_output, uint32_t port, const
     return neural_check(n, result, is_output ? "an output" : "an input");
 }
 
-static deputy_status execute(nn_slice *s, const deputy_call *call)
+static deputy_status execute(nn_slice *s, const deputy_call *call, bool *out_is_transient)
 {
     const neural *n = s->network.neural;
     const deputy_graph *g = s->builder.graph;
     s->runs++;
+    s->has_bound_memory = *out_is_transient = false;
     if (!s->execution)
         TRY(NN_CALL(n, execution_create, s->network.compilation, &s->execution));
     for (uint32_t i = 0; i < g->input_count; i++)
         TRY(bind_port(s, false, i, &call->inputs[i]));
     for (uint32_t i = 0; i < g->output_count; i++)
         TRY(bind_port(s, true, i, &call->outputs[i]));
-    return NN_CALL(n, compute, s->execution);
+    int result = n->api.compute(s->execution);
+    *out_is_transient = neural_is_transient(n, result);
+    return neural_check(n, result, "compute");
 }
 
+static deputy_status execute_patiently(nn_slice *s, const deputy_call *call)
+{
+    for (int retries = 0;; retries++) {
+        bool is_transient = false;
+        deputy_status status = execute(s, call, &is_transient);
+        if (status != DEPUTY_OK || !s->network.neural->dialect->reuses_executions)
+            drop_execution(s);
+        if (!is_transient || retries == MAX_RETRIES)
+            return status;
+        nanosleep(&(struct timespec){.tv_nsec = RETRY_PAUSE_NS << retries}, NULL);
+    }
+}
+
+/* A library may first look at a descriptor when it binds or computes. If pointers then do better,
+ * the slice keeps to them. */
 deputy_status neural_run(void *compiled, deputy_call *call)
 {
     nn_slice *s = compiled;
-    deputy_status status = execute(s, call);
-    if (status != DEPUTY_OK || !s->network.neural->dialect->reuses_executions)
-        drop_execution(s);
+    deputy_status status = execute_patiently(s, call);
+    if (status != DEPUTY_FAILED || !s->has_bound_memory)
+        return status;
+    s->needs_pointers = true;
+    status = execute_patiently(s, call);
+    s->needs_pointers = status == DEPUTY_OK;
     return status;
 }
