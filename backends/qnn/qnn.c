@@ -1,5 +1,6 @@
 /* qnn[:SOC]: Qualcomm's NPU through its execution provider. On x86, that is an emulator. */
 #include "lone.h"
+#include "onnxruntime/precompiled.h"
 #include "validation.h"
 
 #include <stdio.h>
@@ -153,6 +154,10 @@ static deputy_status qnn_capabilities(void *self, deputy_capabilities *out)
 
 static deputy_status qnn_accept(void *self, const deputy_slice *slice, deputy_verdict *out)
 {
+    if (ort_is_precompiled(slice->graph)) { /* Only loading it can tell. */
+        out->support = DEPUTY_SUPPORT_YES;
+        return DEPUTY_OK;
+    }
     qnn_findings found;
     return qnn_validate(&((backend *)self)->provider, slice->graph, out, &found);
 }
@@ -220,13 +225,15 @@ static deputy_status make_context(compiled *c)
     return status;
 }
 
+/* `context` is NULL for a slice that is itself a context. */
 static deputy_status load_context(compiled *c, const void *context, size_t bytes)
 {
     const ort_provider *p = &c->backend->provider;
     OrtSessionOptions *options = NULL;
     deputy_status status = ort_provider_options(p, 1, false, &options);
     if (status == DEPUTY_OK)
-        status = ort_load(&p->engine, c->graph, options, context, bytes, &c->slice);
+        status = context ? ort_load(&p->engine, c->graph, options, context, bytes, &c->slice)
+                         : ort_provider_compile(p, c->graph, options, &c->slice);
     p->engine.api->ReleaseSessionOptions(options);
     return status;
 }
@@ -248,7 +255,7 @@ static deputy_status qnn_load(void *self, const deputy_slice *slice, const void 
     if (!c)
         return ORT_NO_MEMORY(&b->provider.engine);
     *c = (compiled){.backend = b, .graph = slice->graph};
-    deputy_status status = blob ? DEPUTY_OK : make_context(c);
+    deputy_status status = blob || ort_is_precompiled(c->graph) ? DEPUTY_OK : make_context(c);
     if (status == DEPUTY_OK)
         status = load_context(c, blob ? blob : c->context, blob ? bytes : c->context_bytes);
     if (status == DEPUTY_OK)

@@ -1,5 +1,7 @@
 #include "onnxruntime/provider.h"
 
+#include "onnxruntime/precompiled.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -266,10 +268,11 @@ deputy_status ort_provider_options(const ort_provider *p, int threads, bool leni
 }
 
 deputy_status ort_provider_compile(const ort_provider *p, const deputy_graph *graph,
-                                   const OrtSessionOptions *options, ort_slice **out)
+                                   OrtSessionOptions *options, ort_slice **out)
 {
     void *model = NULL;
     size_t bytes = 0;
+    TRY(ort_locate_context(&p->engine, graph, options));
     TRY(p->engine.core->write_model(graph, &model, &bytes));
     deputy_status status = ort_load(&p->engine, graph, options, model, bytes, out);
     free(model);

@@ -34,7 +34,7 @@ deputy_status ort_provider_options(const ort_provider *p, int threads, bool leni
                                    OrtSessionOptions **out);
 /* ort_compile, but with the weights in the model, where every provider can find them. */
 deputy_status ort_provider_compile(const ort_provider *p, const deputy_graph *graph,
-                                   const OrtSessionOptions *options, ort_slice **out);
+                                   OrtSessionOptions *options, ort_slice **out);
 
 /* One Relu, for finding out whether a provider starts at all. */
 extern const deputy_graph ort_trial_graph;

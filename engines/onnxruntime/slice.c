@@ -1,5 +1,7 @@
 #include "onnxruntime/slice.h"
 
+#include "onnxruntime/precompiled.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,9 +65,10 @@ static deputy_status name_boundary(ort_slice *s)
     s->passed_through = calloc(g->output_count + 1, sizeof *s->passed_through);
     if (!s->names || !s->texts || !s->passed_through)
         return ORT_NO_MEMORY(s->engine);
-    for (size_t i = 0; i < count; i++)
-        s->names[i] = name_tensor(s->texts[i], i < g->input_count ? g->inputs[i]
-                                                                  : g->outputs[i - g->input_count]);
+    for (size_t i = 0; i < count; i++) {
+        int32_t t = i < g->input_count ? g->inputs[i] : g->outputs[i - g->input_count];
+        s->names[i] = ort_is_precompiled(g) ? g->tensors[t].name : name_tensor(s->texts[i], t);
+    }
     for (uint32_t o = 0; o < g->output_count; o++) {
         s->passed_through[o] = g->tensors[g->outputs[o]].data != NULL;
         for (uint32_t i = 0; i < g->input_count; i++)

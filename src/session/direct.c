@@ -64,6 +64,8 @@ static deputy_status try_backend(direct *d, const backend_spec *spec)
     const backend_settings settings = {.spec = spec,
                                        .formats = 1U << direct_graph(d)->format,
                                        .litert_library = o->litert_library,
+                                       .onnxruntime_library = o->onnxruntime_library,
+                                       .host_api = session_host_of(d->session)->api,
                                        .isolated = o->isolation == ISOLATION_PROCESS,
                                        .serving = true};
     TRY(backend_open(&settings, slow_timeout(d), &d->backend));
@@ -222,7 +224,7 @@ deputy_status direct_run(direct *d, deputy_call *call)
                            d->target, view->nodes[0].op));
     for (uint32_t o = 0; o < view->output_count; o++) {
         const deputy_buffer *answer = &d->buffers[view->input_count + o];
-        if (answer->bytes > 0)
+        if (call->outputs[o].data)
             memcpy(call->outputs[o].data, answer->data, answer->bytes);
     }
     return DEPUTY_OK;

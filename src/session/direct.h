@@ -19,7 +19,7 @@ const char *direct_target(const direct *d);
 
 MUST_CHECK deputy_status direct_shapes(const direct *d, deputy_call *call);
 /* After a fault it starts the backend afresh and tries once more. An input without data is the op's
- * scratch space. */
+ * scratch space, and an output without data is not wanted. */
 MUST_CHECK deputy_status direct_run(direct *d, deputy_call *call);
 
 #endif

@@ -49,7 +49,7 @@ static const op_roles scaled_choice = {1, 2, 3, NONE, NONE, NONE};
 static const char chance[] = "its output is random, so a second run could not check it";
 static const char stateful[] =
     "it may update a cache in place, which a region would have to copy in each call";
-static const char precompiled[] = "it is another provider's compiled model";
+const char onnx_precompiled[] = "it is another provider's compiled model";
 
 /* These have the name of a standard op, and other inputs. */
 static const onnx_op contributed_ops[] = {
@@ -262,8 +262,8 @@ static const onnx_op ops[] = {
     HOST_OP("PagedAttention", stateful),
     HOST_OP("SparseAttention", stateful),
     HOST_OP("TensorScatter", stateful),
-    HOST_OP("EPContext", precompiled),
-    HOST_OP("Snpe", precompiled),
+    HOST_OP("EPContext", onnx_precompiled),
+    HOST_OP("Snpe", onnx_precompiled),
 };
 
 const char *const onnx_domains[] = {"", ONNX_CONTRIBUTED_DOMAIN, "ai.onnx.ml"};

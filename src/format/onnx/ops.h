@@ -20,6 +20,8 @@ typedef struct onnx_op {
 
 /* The domains whose kernels ONNX Runtime has without an application's help. */
 extern const char *const onnx_domains[ONNX_DOMAIN_COUNT];
+extern const char onnx_precompiled[]; /* The refusal of a node that a vendor's compiler has made. */
+
 bool onnx_knows_domain(const char *domain);
 /* Gives NULL for an op that is not in the table. */
 const onnx_op *onnx_find_op(const deputy_node *node);

@@ -172,11 +172,18 @@ static bool is_captured(const writer *w, uint32_t t)
     return w->captured && w->captured[t] >= 0;
 }
 
+/* The vendor's code in such a node knows the node and its tensors by the model's own names. */
+static bool is_precompiled(const deputy_graph *view)
+{
+    return view->node_count == 1 && view->nodes->flags & DEPUTY_NODE_NO_FALLBACK;
+}
+
 static char *name_tensor(writer *w, uint32_t t)
 {
     if (is_captured(w, t))
         return pool_format(&w->pool, "%c%d", CAPTURED_PREFIX, w->captured[t]);
-    return w->keeps_names ? (char *)w->view->tensors[t].name : pool_format(&w->pool, "t%u", t);
+    return w->keeps_names || is_precompiled(w->view) ? (char *)w->view->tensors[t].name
+                                                     : pool_format(&w->pool, "t%u", t);
 }
 
 static deputy_status write_tensors(writer *w)
@@ -358,7 +365,7 @@ static deputy_status import_opsets_of_bodies(writer *w, const deputy_node *node)
 static deputy_status write_node(writer *w, uint32_t n, Onnx__NodeProto *out)
 {
     const deputy_node *node = &w->view->nodes[n];
-    out->name = pool_format(&w->pool, "n%u", n);
+    out->name = is_precompiled(w->view) ? (char *)node->name : pool_format(&w->pool, "n%u", n);
     out->op_type = (char *)node->op;
     out->domain = node->domain[0] ? (char *)node->domain : NULL;
     out->n_input = node->input_count;

@@ -1,5 +1,6 @@
 #include "hosts/onnxruntime/import.h"
 
+#include "format/onnx/ops.h"
 #include "format/op_info.h"
 #include "hosts/onnxruntime/bodies.h"
 #include "hosts/onnxruntime/ops.h"
@@ -241,6 +242,8 @@ static deputy_status check_node(importer *im, const OrtNode *from, deputy_node *
     bodies_owner owner = {im->engine, im->from->settings, from, g, node, import_body};
     TRY(bodies_import(&owner));
     const char *refusal = ops_describe(g, node);
+    bool is_precompiled = refusal == onnx_precompiled;
+    refusal = is_precompiled ? NULL : refusal;
     mark_other_types(g, node);
     for (const char *const *domain = im->from->settings->custom_domains; !refusal && *domain;
          domain++)
@@ -249,6 +252,10 @@ static deputy_status check_node(importer *im, const OrtNode *from, deputy_node *
     for (uint32_t i = 0; !refusal && i < node->input_count + node->output_count; i++)
         refusal =
             tensor_at(node, i) == DEPUTY_NO_TENSOR ? NULL : im->tensor_refusals[tensor_at(node, i)];
+    if (is_precompiled && !refusal) {
+        im->out->is_precompiled[node - g->nodes] = !im->from->settings->refusal;
+        refusal = im->from->settings->refusal ? im->from->settings->refusal : onnx_precompiled;
+    }
     return refusal ? fail(DEPUTY_UNSUPPORTED, "%s", refusal) : DEPUTY_OK;
 }
 
@@ -322,6 +329,7 @@ static deputy_status make_room(importer *im)
     g->view.tensor_count = 0;
     im->out->host_nodes = pool_copy(&g->pool, im->host_nodes, im->node_count * sizeof(void *));
     im->out->refusals = POOL_NEW(&g->pool, const char *, im->node_count);
+    im->out->is_precompiled = POOL_NEW(&g->pool, bool, im->node_count);
     im->out->reads_initializer = POOL_NEW(&g->pool, bool, im->node_count);
     im->out->is_watched = POOL_NEW(&g->pool, bool, tensors);
     im->tensor_refusals = POOL_NEW(&im->scratch, const char *, tensors);

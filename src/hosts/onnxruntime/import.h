@@ -20,6 +20,7 @@ typedef struct imported {
     graph *graph;
     const OrtNode **host_nodes;
     const char **refusals;
+    bool *is_precompiled;    /* It is refused only because no CPU engine can run it. */
     bool *reads_initializer; /* One of the node's inputs is an initializer, read in each call. */
     bool *is_watched;        /* For each tensor, as in weight_override. */
 } imported;

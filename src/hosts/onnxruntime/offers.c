@@ -1,5 +1,6 @@
 #include "hosts/onnxruntime/offers.h"
 
+#include "hosts/onnxruntime/precompiled.h"
 #include "hosts/onnxruntime/split.h"
 #include "hosts/onnxruntime/weights.h"
 #include "policy/bodies.h"
@@ -89,6 +90,39 @@ static deputy_status claim_regions(offer *f, OrtEpGraphSupportInfo *support)
     return DEPUTY_OK;
 }
 
+/* `directs` has an item for each node. Those that become kernels are taken out of it. */
+static deputy_status add_precompiled(offer *f, direct **directs, OrtEpGraphSupportInfo *support)
+{
+    const ort_engine *e = f->all->engine;
+    const OrtNodeFusionOptions fusion = {ORT_OLDEST_API, .drop_constant_initializers = false};
+    for (uint32_t n = 0; n < f->model.graph->view.node_count; n++) {
+        direct *d = directs[n];
+        if (!d)
+            continue;
+        directs[n] = NULL;
+        TRY(kernel_add_direct(&f->all->proposed, e, d));
+        TRY(ort_check(e, e->api->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(
+                             support, &f->model.host_nodes[n], 1, &fusion)));
+    }
+    return DEPUTY_OK;
+}
+
+static deputy_status claim_nodes(offer *f, OrtEpGraphSupportInfo *support)
+{
+    uint32_t node_count = f->model.graph->view.node_count;
+    direct **directs = POOL_NEW(&f->pool, direct *, node_count);
+    if (!directs)
+        return fail_memory();
+    deputy_status status = precompiled_claim(&f->source, &f->model, f->claim, directs);
+    if (status == DEPUTY_OK)
+        status = claim_regions(f, support);
+    if (status == DEPUTY_OK)
+        status = add_precompiled(f, directs, support);
+    for (uint32_t n = 0; n < node_count; n++)
+        direct_close(directs[n]);
+    return status;
+}
+
 static deputy_status claim_graph(offer *f, OrtEpGraphSupportInfo *support)
 {
     offers *o = f->all;
@@ -105,7 +139,7 @@ static deputy_status claim_graph(offer *f, OrtEpGraphSupportInfo *support)
     if (status == DEPUTY_OK)
         status = subgraphs_declare(&o->subgraphs, f->number, f->claim);
     if (status == DEPUTY_OK && !f->why_only_listed)
-        status = claim_regions(f, support);
+        status = claim_nodes(f, support);
     if (status != DEPUTY_OK) {
         kernel_close_all(&o->proposed);
         for (int32_t n = 0; f->claim && n < (int32_t)f->model.graph->view.node_count; n++)
@@ -128,12 +162,15 @@ static deputy_status weigh_body(offer *f, const OrtNode *parent)
     TRY(import_body(&f->source, &f->model));
     const deputy_graph *view = &f->model.graph->view;
     body_work work = {0};
-    for (uint32_t n = 0; n < view->node_count; n++)
+    bool has_precompiled = false;
+    for (uint32_t n = 0; n < view->node_count; n++) {
         body_work_add(&work, view, &view->nodes[n]);
+        has_precompiled |= f->model.is_precompiled[n];
+    }
     f->is_loop = strcmp(op, "If") != 0;
     if (domain[0] && strcmp(domain, "ai.onnx") != 0)
         f->why_only_listed = "it is in the body of an op that manages that body's memory itself";
-    else if (!f->source.is_apart && !body_is_planned_apart(work))
+    else if (!f->source.is_apart && !has_precompiled && !body_is_planned_apart(work))
         f->why_only_listed = "its body has too little work to be planned apart";
     if (!f->why_only_listed) {
         subgraphs_set_apart(&f->all->subgraphs, f->number);
