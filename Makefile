@@ -13,7 +13,7 @@ WERROR ?= ON
 FUZZ_SECONDS ?= 60
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
-        soak fuzz bench \
+        test-musl soak fuzz bench \
         bench-targets bench-slices bench-faults bench-models bench-shapes lint format wheel clean
 
 all: .venv/ready build/build.ninja
@@ -58,6 +58,9 @@ test-aarch64: all .venv/ready-aarch64
 
 test-aarch64-all: all .venv/ready-aarch64
 	@tools/test_aarch64
+
+test-musl: .venv/ready .venv/ready-musl
+	@tools/test_musl
 
 soak: all
 	$(CONFIGURE) -B build-threads -DDEPUTY_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug

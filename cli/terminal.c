@@ -58,6 +58,8 @@ deputy_status terminal_check_writable(const char *path)
 
 /* ---- The engines' chatter ---- */
 
+#ifdef __GLIBC__ /* Elsewhere stderr cannot be assigned to. */
+
 static ssize_t write_unless_chatter(void *cookie, const char *line, size_t length)
 {
     (void)cookie;
@@ -70,9 +72,15 @@ static ssize_t write_unless_chatter(void *cookie, const char *line, size_t lengt
 
 void terminal_hush_engines(void)
 {
-#ifdef __GLIBC__ /* Elsewhere stderr cannot be assigned to. */
     FILE *filter = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_unless_chatter});
     if (filter && setvbuf(filter, NULL, _IOLBF, BUFSIZ) == 0)
         stderr = filter;
-#endif
 }
+
+#else
+
+void terminal_hush_engines(void)
+{
+}
+
+#endif

@@ -102,8 +102,8 @@ static bool has_ended(const keeper *k)
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid == 0)
             return false;
         if (child.si_pid == k->worker) {
-            k->box->wait_status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0)
-                                                              : W_EXITCODE(0, child.si_status);
+            /* As wait() has it: an exit status in the second byte, and a signal in the first. */
+            k->box->wait_status = child.si_status << (child.si_code == CLD_EXITED ? 8 : 0);
             return true;
         }
         waitpid(child.si_pid, NULL, 0); /* An orphan of the worker's. */

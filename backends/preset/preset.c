@@ -1,7 +1,8 @@
 /* Serves the manifests in data/presets/: each is `delegate` or `provider` with a vendor's names. */
 #include "preset.h"
 
-#include <glob.h>
+#include <private/braces.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,7 +78,7 @@ static deputy_status open_first(preset *p, deputy_open_arguments inner)
     for (size_t i = 0; i < json_array_size(listed); i++) {
         const char *wanted = json_string_value(json_array_get(listed, i));
         glob_t found = {0};
-        bool on_disk = wanted && wanted[0] == '/' && glob(wanted, GLOB_BRACE, NULL, &found) == 0;
+        bool on_disk = wanted && wanted[0] == '/' && braces_glob(wanted, &found);
         inner.argument = on_disk ? found.gl_pathv[0] : wanted;
         bool worth_trying = wanted && (on_disk || wanted[0] != '/' || i == 0);
         deputy_status status = worth_trying ? p->table->open(&inner, &p->inner) : DEPUTY_NOT_FOUND;

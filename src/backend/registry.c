@@ -4,10 +4,11 @@
 #include "base/words.h"
 #include "os/paths.h"
 
+#include <private/braces.h>
+
 #include <ctype.h>
 #include <dirent.h>
 #include <dlfcn.h>
-#include <glob.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -89,7 +90,7 @@ static bool is_detected(const json_t *globs)
     for (size_t i = 0; i < json_array_size(globs) && !detected; i++) {
         const char *wanted = json_string_value(json_array_get(globs, i));
         glob_t found = {0};
-        detected = wanted && wanted[0] == '/' && glob(wanted, GLOB_BRACE, NULL, &found) == 0;
+        detected = wanted && wanted[0] == '/' && braces_glob(wanted, &found);
         globfree(&found);
     }
     return detected;

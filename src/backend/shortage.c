@@ -45,8 +45,7 @@ deputy_status shortage_classify(deputy_status status)
     int error = errno;
     int lack = was_met ? 0 : find_lack();
     if (lack) {
-        char buffer[128];
-        const char *text = strerror_r(lack, buffer, sizeof buffer);
+        const char *text = strerror(lack);
         if (!strstr(status_message(), text))
             status_set_message("%s (%s)", status_message(), text);
         was_met = true;

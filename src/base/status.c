@@ -48,10 +48,9 @@ deputy_status status_context(deputy_status status, const char *format, ...)
 void status_set_errno_message(const char *format, ...)
 {
     int error = errno;
-    char buffer[128];
     va_list arguments;
     va_start(arguments, format);
-    set_message(strerror_r(error, buffer, sizeof buffer), format, arguments);
+    set_message(strerror(error), format, arguments);
     va_end(arguments);
     errno = error;
 }

@@ -12,6 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* musl gives a thread 128 KB, which is too little for the tuner or an engine. */
+#define LEAST_STACK_BYTES (2 << 20)
+
 deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)(void *),
                                   void *argument)
 {
@@ -19,7 +22,15 @@ deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(out, NULL, run, argument);
+    pthread_attr_t attributes;
+    size_t stack_bytes = 0;
+    pthread_attr_init(&attributes);
+    if (pthread_attr_getstacksize(&attributes, &stack_bytes) == 0 &&
+        stack_bytes < LEAST_STACK_BYTES)
+        pthread_attr_setstacksize(&attributes, LEAST_STACK_BYTES);
+    int error = pthread_create(out, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    errno = error;
     deputy_status status = errno ? fail_errno("cannot start the thread %s", name) : DEPUTY_OK;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (status == DEPUTY_OK)

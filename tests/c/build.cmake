@@ -9,8 +9,11 @@ add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC deputy_core ${CMOCKA_LIBRARY})
 target_compile_definitions(test_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                BUILD_FOLDER="${PROJECT_BINARY_DIR}"
-                                               EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
+                                               EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>
+                                               HAS_ENGINES=$<BOOL:${DEPUTY_PACKAGES}>
+                                               SKIPPED_STATUS=77)
 
+add_custom_target(c_tests) # The programs, and all that they load.
 foreach(source IN LISTS test_sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -18,10 +21,11 @@ foreach(source IN LISTS test_sources)
     target_link_libraries(${name} PRIVATE deputy)
   endif()
   target_link_libraries(${name} PRIVATE test_support)
+  add_dependencies(c_tests ${name})
   add_test(NAME ${name} COMMAND ${name})
   # Otherwise OpenVINO's thread library loads its parts in a way that the sanitizers refuse.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TBB_ENABLE_SANITIZERS=1)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
 endforeach()
 
 # A backend exports only its table, so this test is built with the source that it checks.
@@ -38,6 +42,10 @@ file(GLOB fixtures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/fixtures/*/buil
 foreach(fixture IN LISTS fixtures)
   include(${fixture})
 endforeach()
+
+get_directory_property(targets BUILDSYSTEM_TARGETS)
+list(FILTER targets INCLUDE REGEX "^backend_")
+add_dependencies(c_tests deputy-worker deputy_cli ${targets})
 
 add_executable(bench_planner EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/planner.c)
 target_link_libraries(bench_planner PRIVATE deputy_core)

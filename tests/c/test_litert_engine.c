@@ -72,7 +72,7 @@ static void check(const float *y, int length)
 
 static int open_library(void **state)
 {
-    return litert_open(&core_services, NULL, (litert **)state) != DEPUTY_OK;
+    return engine_set_up(litert_open(&core_services, NULL, (litert **)state));
 }
 
 static int close_library(void **state)

@@ -52,7 +52,7 @@ static int open_cpu(void **state)
         image[i] = 2;
     backend_settings settings = {.spec = &(backend_spec){"cpu", "cpu", "", NULL, 0},
                                  .formats = 1 << DEPUTY_ONNX};
-    return backend_open(&settings, NO_LIMIT, (backend **)state);
+    return engine_set_up(backend_open(&settings, NO_LIMIT, (backend **)state));
 }
 
 static int close_cpu(void **state)

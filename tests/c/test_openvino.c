@@ -24,7 +24,7 @@ static backend *open_cpu(const deputy_option *option)
     backend *b = NULL;
     deputy_status status = try_open("", option, &b);
     if (status == DEPUTY_UNAVAILABLE && strstr(status_message(), "cannot load")) {
-        print_message("%s\n", status_message());
+        print_message("Skipped: %s\n", status_message());
         skip();
     }
     assert_ok(status);

@@ -22,6 +22,10 @@ _Noreturn void stop_test(const char *file, int line);
 /* The call fails with `status`, and its message holds `text`. */
 #define assert_fails(call, status, text) expect_status(call, status, text, __FILE__, __LINE__)
 
+/* A group's set-up returns this. Without the engine, the whole program is skipped. */
+int engine_set_up(deputy_status opened);
+
+/* In a build without engines, it skips a test whose call fails for want of one. */
 void expect_status(deputy_status got, deputy_status wanted, const char *text, const char *file,
                    int line);
 
