@@ -103,6 +103,20 @@ def with_one_fragile_layer():
     return m.finish(m.conv(y, 16))
 
 
+def test_weights_that_are_rounded_again_are_a_loss_and_no_defect():
+    m = Builder("uint8")
+    x = m.input((1, 24, 24, 16))
+    stored = np.random.default_rng(0).integers(0, 21, (16, 3, 3, 16)).astype("uint8")
+    stored[0, 1, 1, 0] = 255  # So the first channel's other weights lose a bit.
+    weights = m.constant(stored, scale=0.003, zero_point=10)
+    bias = m.constant(np.zeros(16, "int32"), scale=np.float32(0.003) * np.float32(x.scale))
+    y = m.op("CONV_2D", [x, weights, bias], x.shape, padding=0, stride_w=1, stride_h=1)
+    trial = Trial(m.finish(y), **{**PINNED, "tolerance": 0.03}, layer_errors=True).serve()
+    own = trial.report["nodes"][0]["targets"]["cpu+rewrites"]["own_error"]
+    assert own["max_abs"] >= 3 * y.scale
+    assert runs_as_int8(trial) == [True]
+
+
 def test_a_node_that_a_rewrite_gets_wrong_stays_as_it_was_written():
     trial = Trial(with_one_fragile_layer(), **PINNED).serve().call(3)
     assert runs_as_int8(trial) == [True, True, False, True]

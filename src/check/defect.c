@@ -93,6 +93,11 @@ void defect_allow_for(allowance *allowed, const allowance *producer, double inpu
     allowed->absolute += producer->absolute + producer->relative * input_peak;
 }
 
+void defect_allow_for_weights(allowance *allowed)
+{
+    allowed->relative = fmax(allowed->relative, roundings[DEPUTY_PRECISION_INT8].relative);
+}
+
 double defect_excess(const allowance *allowed, double relative, double max_abs)
 {
     if (max_abs == 0 || isinf(max_abs))

@@ -21,6 +21,8 @@ allowance defect_allowance(const grouping *gs, uint32_t g, const deputy_tensor *
 bool defect_is_epilogue(const grouping *gs, uint32_t g);
 /* Widens an epilogue's allowance by that of a producer that is run with it. */
 void defect_allow_for(allowance *allowed, const allowance *producer, double input_peak);
+/* Widens it for 8-bit weights that are not quite those of the standby. */
+void defect_allow_for_weights(allowance *allowed);
 /* The error as a multiple of the allowance, so that over 1 is a defect. `max_abs` is infinite for
  * a NaN or an infinity that the standby does not have, which is always one. */
 double defect_excess(const allowance *allowed, double relative, double max_abs);

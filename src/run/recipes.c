@@ -4,6 +4,7 @@
 #include "format/op_info.h"
 #include "rewrite/passes.h"
 #include "rewrite/tflite/floats.h"
+#include "rewrite/tflite/signs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,22 @@ typedef struct named_recipe {
     rewrite_recipe recipe;
 } named_recipe;
 
-bool recipes_skip_rounding(const rewrite_recipe *recipe)
+static bool has_pass(const rewrite_recipe *recipe, const rewrite_pass *pass)
 {
     for (uint32_t i = 0; i < recipe->count; i++)
-        if (recipe->passes[i] == &int8_as_float_pass)
+        if (recipe->passes[i] == pass)
             return true;
     return false;
+}
+
+bool recipes_skip_rounding(const rewrite_recipe *recipe)
+{
+    return has_pass(recipe, &int8_as_float_pass);
+}
+
+bool recipes_round_weights(const target *t, uint32_t g)
+{
+    return t->is_rewritten && t->changes[g] && has_pass(&t->recipe, &uint8_as_int8_pass);
 }
 
 size_t recipes_weight_bytes(const target *t, const grouping *gs, uint32_t g)

@@ -14,6 +14,8 @@ MUST_CHECK deputy_status recipes_add_targets(const environment *env, target_tabl
 /* Whether the recipe changes answers by leaving out the rounding between nodes. No node's own error
  * shows that, so moving some of the nodes is no cure for it. */
 bool recipes_skip_rounding(const rewrite_recipe *recipe);
+/* Whether the group may get weights that were rounded again, which is a loss and no defect. */
+bool recipes_round_weights(const target *t, uint32_t g);
 /* About how much memory the group's weights take on the target. */
 size_t recipes_weight_bytes(const target *t, const grouping *gs, uint32_t g);
 

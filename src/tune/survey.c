@@ -6,6 +6,7 @@
 
 #include "base/bisect.h"
 #include "check/defect.h"
+#include "run/recipes.h"
 
 #include <stdlib.h>
 
@@ -241,6 +242,8 @@ static void record_output(survey *v, const lone_run *run, uint32_t output)
                                value_in(v, v->wanted[k], tensor));
         allowance allowed =
             d.max_abs > 0 ? allowance_of(v, g, tensor, v->wanted[k]) : (allowance){0};
+        if (recipes_round_weights(&v->trials->problem->table->targets[v->target], g))
+            defect_allow_for_weights(&allowed);
         *excess = fmax(*excess, defect_excess(&allowed, difference_relative(&d), d.max_abs));
         difference_add(&pooled, &d);
     }

@@ -25,15 +25,18 @@ static channel_layout layout_of(const deputy_tensor *weights, int32_t axis)
                      : (channel_layout){channels, each, 1, channels};
 }
 
+/* A weight's inputs are much like its neighbours', as pixels are and as anything is after a ReLU.
+ * So errors that lean one way add up, and their sum counts beside their squares. */
 static double rounding_error(const uint32_t counts[LEVELS], int32_t zero_point, double step)
 {
-    double sum = 0;
+    double sum = 0, squares = 0;
     for (int32_t level = 0; level < LEVELS; level++) {
         double value = level - zero_point;
         double error = counts[level] ? value - step * nearbyint(value / step) : 0;
-        sum += counts[level] * error * error;
+        sum += counts[level] * error;
+        squares += counts[level] * error * error;
     }
-    return sum;
+    return squares + sum * sum;
 }
 
 /* How many old steps make one new step, for a channel whose weights are up to `peak` from 0. */
@@ -152,7 +155,7 @@ static deputy_status uint8_as_int8(graph *from, void *context, graph_builder *ou
     return retype_apply(from, as_int8, (retyping){1 << DEPUTY_UINT8, .to = DEPUTY_INT8}, out);
 }
 
-const rewrite_pass uint8_as_int8_pass = {"uint8 as int8", 1, false, uint8_as_int8};
+const rewrite_pass uint8_as_int8_pass = {"uint8 as int8", 2, false, uint8_as_int8};
 
 static bool with_uint8_activations(rewriter *r)
 {
