@@ -29,8 +29,8 @@ typedef struct command {
 } command;
 
 extern const command backends_command, bench_command, cache_command, check_command, conform_command,
-    diff_command, generate_command, inspect_command, plan_command, profile_command, report_command,
-    run_command;
+    diff_command, doctor_command, generate_command, inspect_command, plan_command, profile_command,
+    report_command, run_command;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `f` is declared. */
 #define EACH_FLAG(f, c) for (const flag *f = (c)->flags; f < (c)->flags + MAX_FLAGS && f->name; f++)

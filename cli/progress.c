@@ -25,16 +25,36 @@ static void log_over_progress(void *user, deputy_log_level level, const char *li
     dprintf(STDERR_FILENO, CLEAR_LINE "deputy: %s%s\n", log_label(level), line);
 }
 
-/* Cut to the window's width, since a line that has wrapped cannot be cleared. */
-static void draw_progress(deputy_session *session, int64_t start)
+static bool has_terminal(void)
 {
-    char doing[200], line[256], cut[sizeof line];
-    deputy_session_progress(session, doing, sizeof doing);
-    text_format(line, sizeof line, "%3d s  %s", (int)((clock_now() - start) / SECOND), doing);
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+/* Cut to the window's width, since a line that has wrapped cannot be cleared. */
+static void draw_line(const char *line)
+{
+    char cut[256];
     struct winsize window = {0};
     size_t width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
     text_escape(cut, width && width < sizeof cut ? width : 80, line);
-    dprintf(STDERR_FILENO, CLEAR_LINE "%s", doing[0] ? cut : "");
+    dprintf(STDERR_FILENO, CLEAR_LINE "%s", cut);
+}
+
+void progress_show(const char *line)
+{
+    if (!has_terminal())
+        return;
+    deputy_set_log_callback(line[0] ? log_over_progress : NULL, NULL);
+    draw_line(line);
+}
+
+static void draw_progress(deputy_session *session, int64_t start)
+{
+    char doing[200], line[256];
+    deputy_session_progress(session, doing, sizeof doing);
+    text_format(line, sizeof line, "%3d s  %s", (int)((clock_now() - start) / SECOND), doing);
+    draw_line(doing[0] ? line : "");
 }
 
 static void *show_progress(void *session)
@@ -51,8 +71,7 @@ static void *show_progress(void *session)
 
 void progress_start(deputy_session *session)
 {
-    const char *terminal = getenv("TERM");
-    if (!session || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    if (!session || !has_terminal())
         return;
     clock_init_condition(&progress.stopping);
     progress.running = true;

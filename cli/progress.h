@@ -7,4 +7,7 @@
 void progress_start(deputy_session *session);
 void progress_stop(void);
 
+/* Shows a line of the caller's own in its place, until it is called with "". */
+void progress_show(const char *line);
+
 #endif

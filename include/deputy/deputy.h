@@ -288,6 +288,13 @@ DEPUTY_EXPORT deputy_status deputy_conform(const deputy_options *options, const 
                                            const char *known_faults, char **out);
 /* Measures that one backend, which must be a real device, and gives its profile for `sim`. */
 DEPUTY_EXPORT deputy_status deputy_profile(const deputy_options *options, char **out);
+/* Is told of each step before it starts, on the calling thread. */
+typedef void deputy_doctor_callback(void *user, const char *step);
+/* Tries every device, or those that the options name, and writes the file of `deputy doctor` to
+ * `path`. It may take minutes, and finding a fault is no failure. `progress` may be NULL. It kills
+ * a worker, which open models may share: they then fall back for a moment. */
+DEPUTY_EXPORT deputy_status deputy_doctor(const deputy_options *options, const char *path,
+                                          deputy_doctor_callback *progress, void *user);
 /* The entries in the options' cache, as JSON. */
 DEPUTY_EXPORT deputy_status deputy_cache_list(const deputy_options *options, char **out);
 DEPUTY_EXPORT deputy_status deputy_cache_clear(const deputy_options *options);

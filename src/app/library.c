@@ -161,7 +161,8 @@ deputy_status deputy_conform(const deputy_options *given, const char *cases,
     options *o;
     conformance found;
     TRY(resolve(given, &o));
-    deputy_status status = conformance_run(o, cases, known_faults, &found);
+    const conformance_terms terms = {.cases = cases, .known_path = known_faults};
+    deputy_status status = conformance_run(o, &terms, &found);
     options_release(o);
     if (status == DEPUTY_OK)
         status = report_conformance(&found, out);

@@ -28,7 +28,8 @@ static deputy_status add_row(inventory *all, const options *o, const backend_kin
         return fail_memory();
     *row = (inventory_row){.spec = *spec, .kind = *kind, .problem = kind->problem};
     backend *b = NULL;
-    if (!kind->problem && backend_open(&settings, time, &b) != DEPUTY_OK)
+    row->status = kind->problem ? DEPUTY_UNAVAILABLE : backend_open(&settings, time, &b);
+    if (!kind->problem && row->status != DEPUTY_OK)
         row->problem = pool_text(&all->pool, status_message());
     if (b) {
         const deputy_capabilities *c = backend_capabilities(b);

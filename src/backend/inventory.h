@@ -7,7 +7,8 @@
 typedef struct inventory_row {
     backend_spec spec;
     backend_kind kind;
-    const char *problem; /* Why it cannot be used. If this is NULL, `capabilities` is set. */
+    const char *problem;  /* Why it cannot be used. If this is NULL, `capabilities` is set. */
+    deputy_status status; /* Of the attempt to open it. */
     deputy_capabilities capabilities;
     bool by_default; /* It is used when the user names no backend. */
     struct inventory_row *next;

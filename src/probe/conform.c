@@ -12,7 +12,7 @@ typedef struct progress {
     conformance *found;
     conformance_row **end;
     char **globs;
-    const char *known_path;
+    const conformance_terms *terms;
     int hangs;
 } progress;
 
@@ -77,7 +77,7 @@ static deputy_status introduce(progress *c, const subject *s)
     found->backend = pool_text(&found->pool, s->spec.name);
     found->device = pool_text(&found->pool, s->about->device);
     found->version = pool_text(&found->pool, s->about->version);
-    return known_read(c->known_path, s->spec.kind, &found->known);
+    return known_read(c->terms->known_path, s->spec.kind, &found->known);
 }
 
 static deputy_status try_format(void *user, subject *s)
@@ -88,6 +88,10 @@ static deputy_status try_format(void *user, subject *s)
     for (probe_case next = {0}; !c->found->given_up && case_next(s->format, &next);) {
         if (!is_chosen(c, next.name))
             continue;
+        c->found->given_up =
+            c->terms->may_try && !c->terms->may_try(c->terms->user, c->found, next.name);
+        if (c->found->given_up)
+            break;
         case_run e;
         deputy_status status = case_run_open(s, &next, &e);
         if (status == DEPUTY_OK)
@@ -98,13 +102,12 @@ static deputy_status try_format(void *user, subject *s)
     return DEPUTY_OK;
 }
 
-deputy_status conformance_run(const options *o, const char *cases, const char *known_path,
-                              conformance *out)
+deputy_status conformance_run(const options *o, const conformance_terms *terms, conformance *out)
 {
     *out = (conformance){0};
-    cases = cases ? cases : "*";
+    const char *cases = terms->cases ? terms->cases : "*";
     uint32_t glob_count = 0;
-    progress c = {out, &out->rows, words_split(&out->pool, cases, &glob_count), known_path, 0};
+    progress c = {out, &out->rows, words_split(&out->pool, cases, &glob_count), terms, 0};
     TRY(c.globs ? subject_each_format(o, try_format, &c) : fail_memory());
     if (!out->rows)
         return fail(DEPUTY_INVALID,

@@ -22,9 +22,17 @@ typedef struct conformance {
     uint32_t features; /* The optional slots that were called and passed. */
 } conformance;
 
-/* As deputy_conform. Free the result in any case. */
-MUST_CHECK deputy_status conformance_run(const options *o, const char *cases,
-                                         const char *known_path, conformance *out);
+/* Any of these may be NULL. */
+typedef struct conformance_terms {
+    const char *cases, *known_path; /* As for deputy_conform. */
+    /* It is asked before each case, and gives the backend up by returning false. */
+    bool (*may_try)(void *user, const conformance *so_far, const char *case_name);
+    void *user;
+} conformance_terms;
+
+/* Free the result in any case. */
+MUST_CHECK deputy_status conformance_run(const options *o, const conformance_terms *terms,
+                                         conformance *out);
 void conformance_free(conformance *c);
 
 #endif

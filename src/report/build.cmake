@@ -42,3 +42,5 @@ endfunction()
 
 embed_report_page(${CMAKE_CURRENT_LIST_DIR}/page ${PROJECT_BINARY_DIR}/generated/report_page.c)
 target_sources(deputy_core PRIVATE ${PROJECT_BINARY_DIR}/generated/report_page.c)
+
+deputy_add_data(doctor ${PROJECT_SOURCE_DIR}/data/device-nodes.json)
