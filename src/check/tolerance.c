@@ -41,6 +41,7 @@ tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evide
         p->kind == PART_EXACT || terms.skips_rounding ? NO_NOISE_FLOOR : evidence.floor;
     t.pooled = fmin(fmax(t.base, OVER_FLOOR * floor.pooled), MOST_BUDGET);
     t.later = fmin(fmax(t.pooled, OVER_FLOOR * floor.upper), MOST_BUDGET);
+    t.noise = isnan(terms.max_error) ? fmin(fmax(OVER_FLOOR * floor.worst, 0), MOST_BUDGET) : 0;
     /* A limit has to hold even if the regions' errors all point the same way. */
     if (!isnan(terms.max_error) && !part_is_discrete(p))
         t.base = t.pooled = t.later = fmax(terms.max_error * terms.share, NO_ERROR);

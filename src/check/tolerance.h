@@ -42,6 +42,7 @@ typedef struct tolerance {
     double base;   /* What the arithmetic alone allows. */
     double pooled; /* The budget, on the inputs that the floor was taken on. */
     double later;  /* The budget on other inputs, which allows for the doubt about the floor. */
+    double noise;  /* On one input, the host's own kernels are seen to differ by about this. */
     double single; /* One input's error beyond this is no accident of rounding. */
     double least_norm;
 } tolerance;

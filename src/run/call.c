@@ -75,8 +75,8 @@ static void take_outputs_home(const runner *r, lane *l)
     }
 }
 
-/* Leaves the standby's answer in the call, and says whether the plan's may replace it. */
-static deputy_status compare(planned_call *p, compiled *standby, bool *out_agrees)
+/* Leaves the standby's answer in the call, and judges the plan's. */
+static deputy_status compare(planned_call *p, compiled *standby, verdict *out)
 {
     executor *e = p->executor;
     const runner *r = e->runner;
@@ -97,9 +97,9 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
     journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
 
     char text[512];
-    *out_agrees = j.verdict == WITHIN_BUDGET;
-    p->outcome->fell_back = !*out_agrees;
-    if (!*out_agrees)
+    *out = j.verdict;
+    p->outcome->fell_back = j.verdict != WITHIN_BUDGET;
+    if (p->outcome->fell_back)
         journal_fallback(e->journal,
                          isinf(j.error)       ? "non_finite"
                          : j.verdict == WRONG ? "wrong_answer"
@@ -111,14 +111,14 @@ static deputy_status compare(planned_call *p, compiled *standby, bool *out_agree
 
 /* On probation the envelope is still so small that every call is new to it, so a failure says
  * nothing about that call's levels. */
-static void learn_from_comparison(planned_call *p, bool agrees)
+static void learn_from_comparison(planned_call *p, bool has_passed)
 {
     executor *e = p->executor;
     int64_t end = clock_now();
     pthread_mutex_lock(&e->lock);
     pace_spend(&e->pace, (end - p->now) * e->runner->env.threads, end);
-    e->checked_sizes |= agrees ? size_bit(p->lane) : 0;
-    if (agrees)
+    e->checked_sizes |= has_passed ? size_bit(p->lane) : 0;
+    if (has_passed)
         p->outcome->envelope_grew = envelopes_widen(e->envelopes, e->runner, p->lane->levels);
     else if (!e->probation.is_on)
         envelopes_bar(e->envelopes, e->runner, p->lane->levels);
@@ -240,14 +240,14 @@ static deputy_status finish_call(planned_call *p, compiled *standby)
     /* The scans came between the slices, and are shown as one span. */
     journal_span(e->journal, &(span){"checks", "scan", "scan", p->start,
                                      p->start + p->lane->scan_ns, 0, false});
-    bool agrees = true;
+    verdict found = WITHIN_BUDGET;
     if (!p->lane->lent_inputs && must_compare(p)) {
-        TRY(compare(p, standby, &agrees));
-        learn_from_comparison(p, agrees);
+        TRY(compare(p, standby, &found));
+        learn_from_comparison(p, found <= WITHIN_NOISE);
     }
     account(p);
     estimate_time_alone(p);
-    if (!agrees || !can_deliver(p))
+    if (found != WITHIN_BUDGET || !can_deliver(p))
         return DEPUTY_OK;
     TRY(deliver(p));
     p->outcome->planned = true;

@@ -72,7 +72,9 @@ static judgement judge_one_input(const probation *p, const difference *differenc
         const tolerance *t = &p->tolerances[i];
         double single = tolerance_single_error(t, &differences[i]);
         double error = tolerance_answer_error(t, &differences[i]);
-        verdict own = error > t->later ? OVER_BUDGET : WITHIN_BUDGET;
+        verdict own = !(error > t->later) ? WITHIN_BUDGET
+                      : error > t->noise  ? OVER_BUDGET
+                                          : WITHIN_NOISE;
         keep_worse(&worst, single > t->single ? (judgement){WRONG, i, single, .budget = t->single}
                                               : (judgement){own, i, error, .budget = t->later});
         if (error <= t->base || t->later <= t->base)
@@ -119,7 +121,7 @@ judgement probation_judge(probation *p, const difference *differences, hash inpu
     if (own.verdict == OVER_BUDGET && !p->is_on &&
         tolerance_single_error(worst, &differences[own.part]) > fmax(2 * MOST_BUDGET, worst->later))
         probation_restart(p);
-    if (own.verdict == WITHIN_BUDGET && !probation_has_seen(p, inputs))
+    if (own.verdict <= WITHIN_NOISE && !probation_has_seen(p, inputs))
         p->seen[p->seen_count++ % COUNT_OF(p->seen)] = inputs;
     if (!real || is_among(p->in_test, p->test_count, inputs))
         return own;

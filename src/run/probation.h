@@ -19,6 +19,9 @@ typedef struct probation {
 
 typedef enum verdict {
     WITHIN_BUDGET,
+    /* Over budget, so this call gets the standby's answer. But the host's own kernels differ as
+     * much on some inputs, so the plan has passed. */
+    WITHIN_NOISE,
     OVER_BUDGET,  /* As rounding makes some inputs: this call gets the standby's answer. */
     POOL_IS_OVER, /* Several together are over: the tuner must judge the plan again. */
     WRONG,        /* Beyond anything that rounding explains. */

@@ -59,6 +59,10 @@ static void score_part(const accuracy *acc, uint32_t k, const error_tally *t, as
              out);
     if (part_is_discrete(p))
         return;
+    if (acc->wants_each_input_within && of->terms.arithmetic == ARITHMETIC_NARROW)
+        consider(acc, k, error,
+                 (figure){"an error on one input", t->worst, of->later, t->worst / of->later, true},
+                 out);
     out->needs_audit |= of->evidence.floor.pooled > BLIND_FLOOR;
     if (p->output >= acc->problem->gs->graph->view.output_count)
         return;

@@ -18,6 +18,9 @@ typedef struct accuracy {
     uint32_t real_samples, synthetic_samples;
     bool is_accepted; /* It has passed the acceptance test, on real inputs. */
 
+    /* The plan is being trimmed to its budget for the sake of speed. One that only just fits would
+     * be over on every other input, and each of those that is compared costs two runs. */
+    bool wants_each_input_within;
     bool has_refused; /* Some plan has failed, so the search has used the reference's samples. */
     bool hides_feeds; /* The latest failure shows only in slices that have no extra outputs. */
 } accuracy;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HARD_STEP 5
 #define WIDTH 16
 
 typedef struct fake_trial {
@@ -110,10 +111,11 @@ static deputy_status run_slice(trials *t, trial *loaded, uint32_t s, trial_fault
             return fail(DEPUTY_CRASHED, "the run crashed");
     }
     int64_t ns = on_npu ? f->launch_ns : 0;
+    double gain = own->values[0][1] == 1 + HARD_STEP ? 1 + f->hard_input_extra : 1;
     for (int n = 0; n < FAKE_NODES; n++) {
         if (!(nodes & NODE(n)))
             continue;
-        compute(own->values[n], on_npu ? error_of(f, n, nodes) : 0, own->values[n + 1]);
+        compute(own->values[n], on_npu ? gain * error_of(f, n, nodes) : 0, own->values[n + 1]);
         ns += on_npu ? f->npu_ns[n] : f->cpu_ns[n];
     }
     if (f->is_on_long_call && f->breaks_on_long_call)
@@ -214,7 +216,7 @@ static graph *make_chain(void)
     return g;
 }
 
-static void fill_table(target_table *table)
+static void fill_table(const fake *f, target_table *table)
 {
     static const backend_spec specs[] = {{.name = "cpu"}, {.name = "npu"}};
     *table = (target_table){.backend_count = 2, .count = 2, .noise_floor_mode = 1};
@@ -229,6 +231,8 @@ static void fill_table(target_table *table)
         table->targets[b].backend = b;
         text_format(table->targets[b].name, sizeof table->targets[b].name, "%s", specs[b].name);
     }
+    if (f->is_float16)
+        table->backends[NPU].capabilities.modes[0].precision = DEPUTY_PRECISION_FLOAT16;
 }
 
 static void offer(fake *f, float step)
@@ -332,7 +336,7 @@ uint32_t fake_tune(fake *f)
     shaped->usual_values = f->long_call ? no_values : NULL;
     assert_ok(grouping_create(shaped, &f->tuned->grouping));
     graph_release(shaped);
-    fill_table(&f->tuned->table);
+    fill_table(f, &f->tuned->table);
     f->problem = (tuning_problem){f->env.options,     f->env.journal,   f->region,
                                   f->tuned->grouping, &f->tuned->table, f->samples.samples[0],
                                   &f->samples,        .time_share = 1,  .memory_share = 1};

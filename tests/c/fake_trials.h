@@ -24,7 +24,9 @@ typedef struct fake {
     double error[FAKE_NODES];        /* The node's own relative error. */
     double fusion_error[FAKE_NODES]; /* Its error when it ends a fusion within its slice. */
     int fusion_length;               /* In nodes. It starts as 2. */
-    uint32_t flaky_every;            /* One run in so many fails, unless this is 0. */
+    double hard_input_extra;         /* On one real sample, errors are larger by this share. */
+    bool is_float16;
+    uint32_t flaky_every; /* One run in so many fails, unless this is 0. */
 
     /* Unless it is NULL, the region is a range with this call at its long end. */
     sample *long_call;

@@ -303,6 +303,28 @@ static void test_probation_lasts_until_distinct_real_inputs_settle_it(void **sta
     pool_free(&c.pool);
 }
 
+static void test_an_input_that_is_no_worse_than_the_floors_worst_has_passed(void **state)
+{
+    (void)state;
+    deputy_tensor tensor = floats((deputy_shape){1, {8}});
+    output_part whole = part_of_tensor(&tensor);
+    for (int has_limit = 0; has_limit < 2; has_limit++) {
+        tolerance_terms terms = usual;
+        terms.max_error = has_limit ? 0.05 : NAN;
+        tolerance t = tolerance_make(&whole, terms, (part_evidence){{0.03, 0.04, 0.07}, 1});
+        criteria c = {.list = {.parts = &whole, .count = 1}, .tolerances = &t};
+        probation p;
+        probation_init(&p, &c.pool, &c, false);
+        assert_int_equal(judge_error(&p, 0.08, 1, true), has_limit ? OVER_BUDGET : WITHIN_NOISE);
+        assert_int_equal(probation_has_seen(&p, (hash){1, 1}), !has_limit);
+        assert_int_equal(judge_error(&p, 0.1, 2, true), OVER_BUDGET);
+        for (uint64_t i = 3; i < LEAST_EVIDENCE; i++)
+            judge_error(&p, 0.08, i, true);
+        assert_int_equal(judge_error(&p, 0.08, LEAST_EVIDENCE, true), POOL_IS_OVER);
+        pool_free(&c.pool);
+    }
+}
+
 static void test_a_high_floor_is_doubted_for_outputs_of_another_size(void **state)
 {
     (void)state;
@@ -349,6 +371,7 @@ int main(void)
         cmocka_unit_test(test_budgets_follow_from_the_terms_and_no_floor_licenses_zeros),
         cmocka_unit_test(test_the_bound_seldom_accepts_a_plan_that_is_over_budget),
         cmocka_unit_test(test_probation_lasts_until_distinct_real_inputs_settle_it),
+        cmocka_unit_test(test_an_input_that_is_no_worse_than_the_floors_worst_has_passed),
         cmocka_unit_test(test_a_high_floor_is_doubted_for_outputs_of_another_size),
         cmocka_unit_test(test_applications_get_both_the_plain_and_the_judged_error),
     };

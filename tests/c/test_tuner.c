@@ -157,6 +157,18 @@ static void a_plan_must_make_the_whole_call_faster(void **state)
     assert_int_equal(fake_tune(f), 0);
 }
 
+static void a_plan_must_make_up_for_what_stepping_aside_would_save(void **state)
+{
+    fake *f = *state;
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->npu_ns[n] = 80 * MICROSECOND;
+    f->request.staying_ns = FAKE_NODES * 10 * MICROSECOND;
+    assert_int_equal(fake_tune(f), 0);
+    fake_clear_cache(f);
+    f->request.staying_ns = FAKE_NODES * 20 * MICROSECOND;
+    assert_int_equal(fake_tune(f), ALL);
+}
+
 static void a_candidate_is_named_for_what_it_holds(void **state)
 {
     fake *f = *state;
@@ -289,6 +301,17 @@ static void many_small_losses_cost_no_more_nodes_than_they_must(void **state)
         f->error[n] = BUDGET / 16.5;
     assert_in_range(__builtin_popcount(fake_tune(f)), 16, 17);
     assert_true(blame_trials(f) < FAKE_NODES / 2);
+}
+
+static void a_plan_that_is_trimmed_for_speed_fits_on_every_sample(void **state)
+{
+    fake *f = *state;
+    f->is_float16 = true;
+    f->hard_input_extra = 0.5;
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->error[n] = tolerance_base(ARITHMETIC_NARROW) / 16;
+    fake_offer_real_samples(f);
+    assert_in_range(FAKE_NODES - __builtin_popcount(fake_tune(f)), 5, 10);
 }
 
 static void a_size_limit_cuts_the_slices_and_spares_the_rest(void **state)
@@ -496,6 +519,7 @@ int main(void)
         ON_FAKE(a_gain_that_a_cut_would_eat_is_not_taken),
         ON_FAKE(a_device_must_clearly_beat_cpu),
         ON_FAKE(a_plan_must_make_the_whole_call_faster),
+        ON_FAKE(a_plan_must_make_up_for_what_stepping_aside_would_save),
         ON_FAKE(a_candidate_is_named_for_what_it_holds),
         ON_FAKE(a_machine_that_slows_down_does_not_change_the_ratio),
         ON_FAKE(a_plan_that_was_timed_beside_calls_is_provisional),
@@ -507,6 +531,7 @@ int main(void)
         ON_FAKE(max_error_says_what_a_node_may_be_off_by),
         ON_FAKE(the_budget_is_spent_where_it_buys_most_speed),
         ON_FAKE(many_small_losses_cost_no_more_nodes_than_they_must),
+        ON_FAKE(a_plan_that_is_trimmed_for_speed_fits_on_every_sample),
         ON_FAKE(a_size_limit_cuts_the_slices_and_spares_the_rest),
         ON_FAKE(a_wrong_fusion_is_cut_in_two),
         ON_FAKE(a_long_wrong_fusion_among_losses_costs_only_its_own_node),
