@@ -19,7 +19,7 @@ foreach(target IN LISTS targets)
 endforeach()
 
 install(TARGETS deputy deputy_headers EXPORT deputy LIBRARY DESTINATION lib)
-install(DIRECTORY include/deputy DESTINATION include)
+install(DIRECTORY include/deputy DESTINATION include PATTERN android.h EXCLUDE)
 
 set_target_properties(deputy_headers PROPERTIES EXPORT_NAME headers)
 install(EXPORT deputy NAMESPACE deputy:: FILE deputy-config.cmake DESTINATION lib/cmake/deputy)

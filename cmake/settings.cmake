@@ -27,6 +27,15 @@ else() # A sanitizer's own symbols come from the program.
   add_link_options(LINKER:--no-undefined)
 endif()
 
+# A folder under src/ may have one of each name, with what differs (see src/os/platform.h).
+if(DEPUTY_ANDROID)
+  set(platform android)
+  set(other_platform linux)
+else()
+  set(platform linux)
+  set(other_platform android)
+endif()
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(private_folder ${PROJECT_BINARY_DIR}/lib/deputy)

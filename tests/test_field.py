@@ -40,6 +40,7 @@ class Machine:
 def machine(tmp_path):
     yield Machine(tmp_path / "sys")
     npu_deputy.push_battery(None)
+    npu_deputy.push_thermal_headroom(None)
     npu_deputy.push_temperature("skin", None)
 
 
@@ -149,6 +150,18 @@ def test_a_pushed_battery_level_counts_too(machine):
     stays(trial, 0.3, all_on_cpu)
     with pytest.raises(ValueError, match="0 to 100"):
         npu_deputy.push_battery(500)
+
+
+def test_a_device_near_throttling_follows_the_energy_plan_until_it_is_clearly_cooler(machine):
+    trial = thirsty(machine)
+    npu_deputy.push_thermal_headroom(np.float32(0.95))
+    trial.call_until(all_on_cpu)
+    assert trial.report["policy"] == "energy"
+    npu_deputy.push_thermal_headroom(0.84)
+    trial.call_until(lambda t: not t.on_cpu())
+    assert len(trial.events("hot")) == len(trial.events("cooled")) == 1
+    with pytest.raises(ValueError, match="severe throttling at 1"):
+        npu_deputy.push_thermal_headroom(-1)
 
 
 def test_power_is_measured_from_hwmon_in_microwatts(machine):

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-PRODUCT = {"accelerator", "backends", "cli", "engines", "src", "worker"}
+PRODUCT = {"accelerator", "backends", "bindings", "cli", "engines", "src", "worker"}
 # Entry points whose names C or a host sets.
 NAMED_BY_OTHERS = re.compile(r"main$|tflite_plugin_|[A-Z]")
 TYPE = re.compile(r"^typedef (?:struct|enum) (?:deputy_)?([a-z0-9]+)", re.MULTILINE)

@@ -17,6 +17,7 @@ OUTSIDERS = {
     "engines": [],
     "accelerator": [],
     "backends": [],
+    "bindings": [],
     "examples": [],
     # The file readers and what they are made of, as in the library deputy_readers.
     "cli": ["files", "base", "graph/tensor.h", "journal/log.h", "os/file.h"],

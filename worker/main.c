@@ -3,6 +3,7 @@
 #include "serve.h"
 
 #include "base/clock.h"
+#include "os/platform.h"
 #include "os/system_ipc.h"
 #include "os/system_memory.h"
 
@@ -18,9 +19,6 @@
 #include <unistd.h>
 
 #define YIELDING_NICENESS 10
-/* A process that has been sent SIGKILL runs no more of its own code, but freeing its memory, or a
- * driver that is stuck in the kernel, can keep it from ending. Nobody need wait for that. */
-#define DYING_NS (2 * MILLISECOND)
 
 enum { READ_END, WRITE_END };
 
@@ -53,21 +51,37 @@ static void catch_signals(keeper *k)
         sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
 }
 
-static _Noreturn void become_worker(const keeper *k, const int lifeline[2])
+static _Noreturn void work(const keeper *k)
 {
-    setpgid(0, 0);
-    close(lifeline[WRITE_END]);
-    system_die_with_parent(lifeline[READ_END]);
-    dup2(k->chatter[WRITE_END], STDOUT_FILENO);
-    dup2(k->chatter[WRITE_END], STDERR_FILENO);
-    close(k->chatter[READ_END]);
-    close(k->chatter[WRITE_END]);
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (k->box->yielding && getpriority(PRIO_PROCESS, 0) < YIELDING_NICENESS)
         setpriority(PRIO_PROCESS, 0, YIELDING_NICENESS);
     system_volunteer_for_killing();
     k->box->process = getpid();
     serve_requests(k->box, k->event_fd);
+}
+
+static _Noreturn void become_worker(const keeper *k, const int lifeline[2])
+{
+    setpgid(0, 0);
+    close(lifeline[WRITE_END]);
+    system_die_with_parent();
+    system_die_with_pipe(lifeline[READ_END]);
+    dup2(k->chatter[WRITE_END], STDOUT_FILENO);
+    dup2(k->chatter[WRITE_END], STDERR_FILENO);
+    close(k->chatter[READ_END]);
+    close(k->chatter[WRITE_END]);
+    work(k);
+}
+
+/* The parent here is one of the application's threads, which may end long before the rest. */
+static _Noreturn void work_without_keeper(const keeper *k)
+{
+    int lifeline = protocol_receive_descriptor(WORKER_SOCKET);
+    if (lifeline < 0)
+        _exit(1);
+    system_die_with_pipe(lifeline);
+    work(k);
 }
 
 static bool start_worker(keeper *k)
@@ -124,8 +138,8 @@ static void end_worker(const keeper *k)
 {
     kill(-k->worker, SIGKILL);
     kill(k->worker, SIGKILL); /* The worker may have left its group. */
-    int64_t until = clock_now() + DYING_NS;
-    for (int64_t left = DYING_NS; left > 0 && !has_ended(k); left = until - clock_now())
+    int64_t until = clock_now() + WORKER_DYING_NS;
+    for (int64_t left = WORKER_DYING_NS; left > 0 && !has_ended(k); left = until - clock_now())
         ppoll(NULL, 0, &(struct timespec){.tv_nsec = left}, &k->awake);
     take_chatter(k);
     k->box->silenced = 1;
@@ -146,7 +160,6 @@ int main(int count, char **arguments)
     system_close_from(WORKER_SOCKET + 1);
     fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
     system_forbid_core_dumps();
-    system_adopt_orphans();
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
 
     keeper k = {0};
@@ -158,6 +171,9 @@ int main(int count, char **arguments)
     char scratch[SCRATCH_PATH_SIZE]; /* A copy, which the worker cannot overwrite. */
     memcpy(scratch, k.box->scratch, sizeof scratch);
     scratch_assign(scratch);
+    if (!platform.has_keepers)
+        work_without_keeper(&k);
+    system_adopt_orphans();
     if (!start_worker(&k)) {
         const char *problem = strerror(errno);
         protocol_ring_write(&k.box->chatter, problem, strlen(problem));

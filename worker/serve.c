@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "graph/weights.h"
 #include "journal/log.h"
+#include "os/platform.h"
 #include "os/system_ipc.h"
 #include "os/system_memory.h"
 
@@ -20,7 +21,8 @@
 typedef struct view {
     char *data;
     size_t bytes;
-    deputy_shared shared; /* It describes `data` itself. Its id is 0 unless the view is mapped. */
+    deputy_shared shared; /* It describes `data` itself. Its id is 0 unless it has a descriptor. */
+    hardware_buffer *buffer; /* Or NULL. */
 } view;
 
 /* What the application knows as a compiled slice's handle. */
@@ -81,7 +83,7 @@ static void forward_line(void *user, deputy_log_level level, const char *text)
 
 /* ---- Buffers --------------------------------------------------------------------------------- */
 
-/* Takes the descriptor, if it succeeds. */
+/* Takes the descriptor, if it has a use for it later. */
 static deputy_status map(const request *q, int *descriptor)
 {
     uint32_t slot = q->subject.slot;
@@ -95,6 +97,9 @@ static deputy_status map(const request *q, int *descriptor)
     }
     view *v = &self.views[slot];
     v->bytes = q->subject.bytes;
+    if (q->is_packed)
+        return platform_buffer_unpack(*descriptor, v->bytes, q->writable, &v->buffer,
+                                      (void **)&v->data);
     TRY(system_map(*descriptor, q->subject.offset, v->bytes, q->writable, (void **)&v->data));
     v->shared =
         (deputy_shared){++self.maps, *descriptor, q->subject.offset + v->bytes, q->subject.offset};
@@ -104,8 +109,12 @@ static deputy_status map(const request *q, int *descriptor)
 
 static void unmap(view *v)
 {
-    system_unmap(v->data, v->bytes);
-    system_close(&v->shared.descriptor);
+    if (v->buffer) {
+        platform_buffer_release(v->buffer);
+    } else {
+        system_unmap(v->data, v->bytes);
+        system_close(&v->shared.descriptor);
+    }
     *v = (view){0};
 }
 

@@ -70,8 +70,11 @@ static deputy_status find_library(const deputy_core *core, const char *named, vo
         return status;
     char first_message[1024];
     snprintf(first_message, sizeof first_message, "%s", core->message());
-    if (core->open_library(NULL, NULL, "libtensorflowlite_c.so", LITERT_FIX, out) == DEPUTY_OK)
-        return DEPUTY_OK;
+    /* The second is the library behind the Java API, which has the C API too. */
+    static const char *const classic[] = {"libtensorflowlite_c.so", "libtensorflowlite_jni.so"};
+    for (size_t i = 0; i < sizeof classic / sizeof *classic; i++)
+        if (core->open_library(NULL, NULL, classic[i], LITERT_FIX, out) == DEPUTY_OK)
+            return DEPUTY_OK;
     return core->fail(status, "%s", first_message);
 }
 

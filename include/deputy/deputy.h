@@ -129,6 +129,8 @@ DEPUTY_EXPORT deputy_status deputy_session_reconfigure(deputy_session *session,
  * holds until it is replaced, or taken back with NaN, and takes the place of the system's own. */
 DEPUTY_EXPORT deputy_status deputy_push_temperature(const char *zone_name, double celsius);
 DEPUTY_EXPORT deputy_status deputy_push_battery(double percent, bool charging);
+/* The heat of the whole device, on Android's scale: 0 is cool, and 1 is severe throttling. */
+DEPUTY_EXPORT deputy_status deputy_push_thermal_headroom(double headroom);
 
 /* ---- Models --------------------------------------------------------------------------------- */
 

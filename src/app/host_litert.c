@@ -29,8 +29,8 @@ static deputy_status open_own_image(const char *named, const char *in_python, co
                                     const char *fix, void **out_handle)
 {
     TRY(core_services.open_library(named, in_python, soname, fix, out_handle));
-    bool has_lock = dlsym(*out_handle, "LiteRtCreateCompiledModel");
-    return has_lock ? system_copy_library(*out_handle, out_handle) : DEPUTY_OK;
+    const void *locking = dlsym(*out_handle, "LiteRtCreateCompiledModel");
+    return locking ? system_copy_library(locking, out_handle) : DEPUTY_OK;
 }
 
 static deputy_status open_library(const options *o, bool alone, session_host *out_about,

@@ -2,6 +2,7 @@
 #include "app/arguments.h"
 
 #include "os/sensors.h"
+#include "os/thermal.h"
 #include "report/report.h"
 #include "session/session.h"
 
@@ -117,6 +118,13 @@ deputy_status deputy_push_temperature(const char *zone_name, double celsius)
 deputy_status deputy_push_battery(double percent, bool charging)
 {
     TRY(sensors_push_battery((battery){percent, charging}));
+    session_notice_readings();
+    return DEPUTY_OK;
+}
+
+deputy_status deputy_push_thermal_headroom(double headroom)
+{
+    TRY(thermal_push_headroom(headroom));
     session_notice_readings();
     return DEPUTY_OK;
 }

@@ -4,6 +4,9 @@
  * forks the worker proper, and when that ends or the socket closes, it kills the worker's process
  * group, records how it ended and removes its scratch folder.
  *
+ * On Android it is the worker alone, and the application does the keeper's work
+ * (backend/keeping.h).
+ *
  * Requests and replies pass through the mailbox. The application wakes the worker through the word
  * `asked`, and is woken by an eventfd, which it can wait for together with the socket. The socket
  * itself carries only descriptors: the mailbox, the eventfd, and then those that requests announce.
@@ -17,6 +20,9 @@
 #define WORKER_PROGRAM "deputy-worker"
 #define WORKER_PROTOCOL DEPUTY_VERSION "/1" /* The worker's one argument. */
 #define WORKER_SOCKET 3
+/* A process that has been sent SIGKILL runs no more of its own code, but freeing its memory, or a
+ * driver that is stuck in the kernel, can keep it from ending. Nobody need wait for that. */
+#define WORKER_DYING_NS (2 * MILLISECOND)
 #define NO_SLOT UINT32_MAX
 #define MAX_DESCRIPTORS 16 /* With one request. */
 
@@ -42,6 +48,7 @@ typedef struct request {
     place buffers;       /* A placed_buffer for each input, and then for each output. */
     place subject;       /* Room for the result or the blob, or what to map or unmap. */
     bool writable;       /* Only INVOKE_MAP reads it. */
+    bool is_packed;      /* INVOKE_MAP's descriptor is from platform_buffer_pack. */
     bool follows_caller; /* The worker is held to its caller's core until it wakes. */
 } request;
 

@@ -35,13 +35,9 @@ static deputy_status start_search(pool *p, search *s)
 /* The path of the file that defines a kind, in `out`. */
 static bool locate(const search *s, const char *name, bool manifests, char out[PATH_MAX])
 {
-    for (size_t i = 0; i < s->folder_count && !strchr(name, '/'); i++) {
-        if (access(text_format(out, PATH_MAX, "%s/%s.so", s->folders[i], name), F_OK) == 0)
+    for (size_t i = 0; i < s->folder_count && !strchr(name, '/'); i++)
+        if (paths_find_kind(s->folders[i], name, manifests, out))
             return true;
-        text_format(out, PATH_MAX, "%s/%s.json", s->folders[i], name);
-        if (manifests && access(out, F_OK) == 0)
-            return true;
-    }
     return false;
 }
 
@@ -90,7 +86,8 @@ static bool is_detected(const json_t *globs)
     for (size_t i = 0; i < json_array_size(globs) && !detected; i++) {
         const char *wanted = json_string_value(json_array_get(globs, i));
         glob_t found = {0};
-        detected = wanted && wanted[0] == '/' && braces_glob(wanted, &found);
+        detected = wanted && wanted[0] == '/' &&
+                   (braces_glob(wanted, &found) || paths_has_library(wanted));
         globfree(&found);
     }
     return detected;
@@ -156,12 +153,10 @@ static deputy_status load_kind(const search *s, const char *name, const char *pa
 
 static deputy_status add_file(const search *s, const char *file, backend_kind *kinds, size_t *count)
 {
-    const char *suffix = strrchr(file, '.');
-    if (!suffix || file[0] == '.' || (strcmp(suffix, ".so") != 0 && strcmp(suffix, ".json") != 0))
-        return DEPUTY_OK;
     char name[NAME_MAX + 1];
     char path[PATH_MAX];
-    text_format(name, sizeof name, "%.*s", (int)(suffix - file), file);
+    if (!paths_kind_of_file(file, name))
+        return DEPUTY_OK;
     for (size_t i = 0; i < *count; i++)
         if (strcmp(kinds[i].name, name) == 0)
             return DEPUTY_OK;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "os/platform.h"
 #include "os/system_ipc.h"
 
 #include <dirent.h>
@@ -27,11 +28,7 @@ static char own_path[SCRATCH_PATH_SIZE];
 static bool assigned;
 static int held = -1; /* The folder, locked for as long as this process lives. */
 
-static const char *temporary_folder(void)
-{
-    const char *folder = secure_getenv("TMPDIR");
-    return folder && folder[0] == '/' && strlen(folder) < SCRATCH_PATH_SIZE - 64 ? folder : "/tmp";
-}
+_Static_assert(MOST_TEMPORARY_BYTES + 64 < SCRATCH_PATH_SIZE, "a folder's name must fit too");
 
 void scratch_choose(char out[SCRATCH_PATH_SIZE])
 {
@@ -39,7 +36,7 @@ void scratch_choose(char out[SCRATCH_PATH_SIZE])
     const void *seed = (const void *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
     hash h = hash_bytes(HASH_START, seed, seed ? 16 : 0);
     h = hash_int(hash_int(hash_int(h, getpid()), clock_now()), serial++);
-    text_format(out, SCRATCH_PATH_SIZE, "%s/" PREFIX "%016llx", temporary_folder(),
+    text_format(out, SCRATCH_PATH_SIZE, "%s/" PREFIX "%016llx", platform_temporary_folder(),
                 (unsigned long long)h.low);
 }
 
@@ -66,14 +63,14 @@ void scratch_remove(const char *path)
 /* What is left when an application and its workers are all killed at once. */
 static void remove_abandoned(void)
 {
-    DIR *folder = opendir(temporary_folder());
+    DIR *folder = opendir(platform_temporary_folder());
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0)
             continue;
         char path[2 * SCRATCH_PATH_SIZE];
-        text_format(path, sizeof path, "%s/%s", temporary_folder(), entry->d_name);
+        text_format(path, sizeof path, "%s/%s", platform_temporary_folder(), entry->d_name);
         int descriptor = open(path, AS_FOLDER);
         struct stat about;
         if (descriptor >= 0 && fstat(descriptor, &about) == 0 &&

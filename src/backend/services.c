@@ -65,10 +65,11 @@ static bool find_shared(const deputy_buffer *buffer, deputy_shared *out)
     if (workers_finder)
         return workers_finder(buffer, out);
     const shared_memory *m = shared_memory_find(buffer->data, buffer->bytes);
-    if (m)
-        *out = (deputy_shared){m->id, m->descriptor, m->offset + m->bytes,
-                               m->offset + (size_t)((char *)buffer->data - (char *)m->data)};
-    return m != NULL;
+    if (!m || m->buffer)
+        return false;
+    *out = (deputy_shared){m->id, m->descriptor, m->offset + m->bytes,
+                           m->offset + (size_t)((char *)buffer->data - (char *)m->data)};
+    return true;
 }
 
 static _Thread_local const deputy_call *current_call;

@@ -1,17 +1,18 @@
 #include "backend/worker.h"
 
+#include "backend/keeping.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "journal/log.h"
 #include "os/paths.h"
+#include "os/platform.h"
+#include "os/spawn.h"
 #include "os/system_ipc.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -26,13 +27,14 @@ struct worker {
     const char *name;
     mailbox *box;
     int socket, event_fd;
-    pid_t keeper;          /* 0 once it has been reaped. */
+    keeping keeping;
+    pid_t keeper;          /* Or the worker, if it has none. 0 once it has been reaped. */
     int keeper_handle;     /* Guards against the number's reuse after someone else has reaped it. */
     int wait_status;       /* The keeper's, or -1. */
     pid_t checked_process; /* The worker proper: 0 until it is checked, and -1 if that failed. */
     unsigned asked, log_read, chatter_read;
     char scratch[SCRATCH_PATH_SIZE];
-    bool ended;
+    atomic_bool ended;
     bool abandoned; /* Destroyed, but stuck in the kernel: it is listed until it can be reaped. */
     worker *next;
 };
@@ -56,6 +58,7 @@ static void let_go(worker *w)
     system_close(&w->socket);
     system_close(&w->event_fd);
     system_close(&w->keeper_handle);
+    keeping_close(&w->keeping);
     system_unmap(w->box, sizeof *w->box);
     w->box = NULL;
     w->keeper = 0;
@@ -85,13 +88,17 @@ deadline worker_deadline(timeout limit)
 /* Waits for the eventfd, or until `at`. True if both of the worker's processes have gone. */
 static bool await(const worker *w, int64_t at)
 {
-    struct pollfd watched[] = {{.fd = w->event_fd, .events = POLLIN}, {.fd = w->socket}};
+    struct pollfd watched[] = {{.fd = w->event_fd, .events = POLLIN},
+                               {.fd = w->socket},
+                               {.fd = w->keeping.chatter, .events = POLLIN}};
     int64_t left = at == NEVER ? 3600 * SECOND : at - clock_now();
     struct timespec wait = {left > 0 ? left / SECOND : 0, left > 0 ? left % SECOND : 0};
     if (ppoll(watched, COUNT_OF(watched), &wait, NULL) < 0 && errno != EINTR)
         clock_sleep(100 * MICROSECOND);
     if (watched[0].revents)
         system_clear_eventfd(w->event_fd);
+    if (watched[2].revents)
+        keeping_take_chatter(&w->keeping, &w->box->chatter);
     return watched[1].revents != 0;
 }
 
@@ -147,19 +154,42 @@ static bool await_end(worker *w, bool until_silenced)
     return false;
 }
 
-void worker_end(worker *w)
+static void end_through_keeper(worker *w)
 {
-    if (w->ended)
-        return;
-    w->ended = true;
     shutdown(w->socket, SHUT_WR);
     signal_keeper(w, SIGCONT);
     if (!await_end(w, true)) {
         signal_keeper(w, SIGKILL); /* The kernel then kills the worker's group. */
         await_end(w, false);
     }
+}
+
+static void end_directly(worker *w)
+{
+    if (w->keeper && system_process_exists(w->keeper_handle))
+        kill(-w->keeper, SIGKILL);
+    signal_keeper(w, SIGKILL); /* The worker may have left its group. */
+    system_close(&w->keeping.lifeline);
+    int64_t at = clock_now() + WORKER_DYING_NS;
+    bool is_gone = false;
+    while (!(is_gone = await(w, at)) && clock_now() < at)
+        continue;
+    if (is_gone)
+        reap(w, 0);
+    keeping_take_chatter(&w->keeping, &w->box->chatter);
+}
+
+void worker_end(worker *w)
+{
+    if (w->ended)
+        return;
+    w->ended = true;
+    if (platform.has_keepers)
+        end_through_keeper(w);
+    else
+        end_directly(w);
     if (!w->box->silenced)
-        scratch_remove(w->scratch); /* The keeper was killed before it could. */
+        scratch_remove(w->scratch); /* No keeper has. */
     relay_text(w, true);
 }
 
@@ -216,51 +246,38 @@ static deputy_status make_mailbox(worker *w, bool yielding)
                : fail_errno("cannot send a descriptor");
 }
 
-/* The keeper gets its own process group, so that Ctrl-C is the application's to handle. */
-static int spawn_with(worker *w, char *program, const posix_spawn_file_actions_t *actions)
-{
-    posix_spawnattr_t attributes;
-    int error = posix_spawnattr_init(&attributes);
-    if (error)
-        return error;
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETPGROUP);
-    char *arguments[] = {program, WORKER_PROTOCOL, NULL};
-    pid_t keeper = 0;
-    error = posix_spawn(&keeper, program, actions, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    if (!error) {
-        w->keeper = keeper;
-        w->keeper_handle = system_process_handle(keeper);
-    }
-    return error;
-}
-
 static deputy_status spawn(worker *w, int far_end)
 {
     char program[PATH_MAX];
     TRY(paths_installed(WORKER_PROGRAM, program, sizeof program));
-    posix_spawn_file_actions_t actions;
-    int error = posix_spawn_file_actions_init(&actions);
-    if (!error) {
-        error = posix_spawn_file_actions_adddup2(&actions, far_end, WORKER_SOCKET);
-        /* The loader's complaints, which come before the keeper can catch them, are dropped. */
-        for (int standard = 0; standard <= STDERR_FILENO && !error; standard++)
-            error = posix_spawn_file_actions_addopen(&actions, standard, "/dev/null", O_RDWR, 0);
-        error = error ? error : spawn_with(w, program, &actions);
-        posix_spawn_file_actions_destroy(&actions);
-    }
-    errno = error;
-    return error ? fail_errno("%s", program) : DEPUTY_OK;
+    if (!platform.has_keepers)
+        TRY(keeping_open(&w->keeping, w->socket));
+    /* The loader's complaints come before a keeper can catch them, and are then dropped. */
+    spawn_request wanted = {program, WORKER_PROTOCOL, far_end, WORKER_SOCKET,
+                            w->keeping.chatter_in};
+    pid_t child = 0;
+    TRY(spawn_program(&wanted, &child));
+    w->keeper = child;
+    w->keeper_handle = system_process_handle(child);
+    return DEPUTY_OK;
+}
+
+static deputy_status check_count_locked(void)
+{
+    unsigned count = 0;
+    for (const worker *w = workers; w; w = w->next)
+        count += !w->ended && !w->abandoned;
+    if (count <= platform.most_workers)
+        return DEPUTY_OK;
+    return fail(DEPUTY_NO_MEMORY,
+                "%u are running, which is all that an application should have on this platform; "
+                "name fewer backends, or give the models the same options so that they share",
+                platform.most_workers);
 }
 
 static deputy_status connect_and_spawn(worker *w, bool yielding)
 {
+    TRY(check_count_locked());
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno("cannot make a socket");
@@ -280,8 +297,12 @@ deputy_status worker_start(const char *name, bool yielding, worker **out)
     worker *w = malloc(sizeof *w);
     if (!w)
         return fail_memory();
-    *w = (worker){
-        .name = name, .socket = -1, .event_fd = -1, .keeper_handle = -1, .wait_status = -1};
+    *w = (worker){.name = name,
+                  .socket = -1,
+                  .event_fd = -1,
+                  .keeping = NOT_KEEPING,
+                  .keeper_handle = -1,
+                  .wait_status = -1};
     lock_list();
     w->next = workers;
     workers = w;
@@ -326,21 +347,33 @@ static deputy_status describe_end(const worker *w, char *out, size_t size)
                : DEPUTY_CRASHED;
 }
 
+static bool was_never_executed(const worker *w)
+{
+    return !w->box->process && w->wait_status != -1 && WIFEXITED(w->wait_status) &&
+           WEXITSTATUS(w->wait_status) == SPAWN_FAILED_STATUS;
+}
+
 static deputy_status fail_crashed(worker *w, operation op)
 {
     worker_end(w);
     char end[96];
     deputy_status status = describe_end(w, end, sizeof end);
+    const char *activity = w->box->process ? invocation_activity(op) : "starting";
     char lines[3][240] = {"", "", ""};
     unsigned position = 0;
     for (int i = 0;
          i < 4096 && protocol_ring_read_line(&w->box->chatter, &position, true, lines[2], 240); i++)
         if (lines[2][0])
             memmove(lines[0], lines[1], 2 * sizeof lines[0]);
+    if (!lines[1][0] && was_never_executed(w))
+        return fail(DEPUTY_UNAVAILABLE,
+                    "cannot start a worker: it %s, so the system could not execute or link it; "
+                    "isolation=none runs backends without one",
+                    end);
     if (!lines[1][0])
-        return fail(status, "the worker %s while %s", end, invocation_activity(op));
-    return fail(status, "the worker %s while %s; it last printed: %s%s%s", end,
-                invocation_activity(op), lines[0], lines[0][0] ? " | " : "", lines[1]);
+        return fail(status, "the worker %s while %s", end, activity);
+    return fail(status, "the worker %s while %s; it last printed: %s%s%s", end, activity, lines[0],
+                lines[0][0] ? " | " : "", lines[1]);
 }
 
 static deputy_status end_if_too_large(worker *w, const memory_guard *guard)
@@ -388,7 +421,9 @@ static bool pull_to_this_core(worker *w)
 {
     if (!w->checked_process) {
         pid_t claimed = w->box->process;
-        w->checked_process = claimed > 0 && system_parent_of(claimed) == w->keeper ? claimed : -1;
+        bool is_ours = claimed > 0 &&
+                       (platform.has_keepers ? system_parent_of(claimed) : claimed) == w->keeper;
+        w->checked_process = is_ours ? claimed : -1;
     }
     return !w->box->silenced && system_pull_to_this_core(w->checked_process);
 }

@@ -2,6 +2,7 @@
 
 #include "backend/marshal.h"
 #include "base/clock.h"
+#include "os/platform.h"
 #include "os/system_ipc.h"
 
 #include <stdlib.h>
@@ -68,9 +69,16 @@ static deputy_status map(worker_link *link, const shared_memory *memory, bool wr
     request question = {.op = INVOKE_MAP,
                         .descriptor_count = 1,
                         .subject = {slot, memory->offset, memory->bytes},
-                        .writable = writable};
+                        .writable = writable,
+                        .is_packed = memory->buffer != NULL};
+    int descriptor = memory->descriptor;
+    if (memory->buffer)
+        TRY(platform_buffer_pack(memory->buffer, &descriptor));
     reply answer;
-    TRY(worker_ask(link->worker, &question, &memory->descriptor, until, &answer));
+    deputy_status status = worker_ask(link->worker, &question, &descriptor, until, &answer);
+    if (memory->buffer)
+        system_close(&descriptor);
+    TRY(status);
     link->mappings[slot] = (mapping){memory->id, memory->bytes, writable};
     link->mapped_bytes += memory->bytes;
     link->mapped_count++;

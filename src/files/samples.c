@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "files/content.h"
 #include "journal/log.h"
+#include "os/platform.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -51,7 +52,7 @@ static int is_visible(const struct dirent *entry)
 static deputy_status list_folder(pool *p, const char *folder, listing *out)
 {
     struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_visible, versionsort);
+    int count = scandir(folder, &entries, is_visible, platform_compare_names);
     if (count < 0) {
         deputy_status status = fail_errno("cannot read the samples folder %s", folder);
         return status == DEPUTY_FAILED ? DEPUTY_INVALID : status;

@@ -2,7 +2,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "os/system.h"
+#include "os/platform.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MOST_WAITING_LINES 1024
 
@@ -140,11 +139,8 @@ static void deliver(deputy_log_level level, const char *text)
     unlock_sink();
     if (has_callback && !was_running)
         run_callback(level, text);
-    if (has_callback)
-        return;
-    char whole[2 * MESSAGE_SIZE + 32];
-    int length = snprintf(whole, sizeof whole, "deputy: %s%s\n", log_label(level), text);
-    system_write_quietly(STDERR_FILENO, whole, (size_t)length);
+    if (!has_callback)
+        platform_log(level, log_label(level), text);
 }
 
 void log_line(deputy_log_level level, const char *format, ...)

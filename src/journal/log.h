@@ -1,4 +1,4 @@
-/* Log lines go to stderr, or to the application's callback. Safe from any thread. */
+/* Log lines go to stderr or logcat, or to the application's callback. Safe from any thread. */
 #ifndef DEPUTY_JOURNAL_LOG_H
 #define DEPUTY_JOURNAL_LOG_H
 

@@ -1,5 +1,7 @@
 #include "options/option_table.h"
 
+#include "os/platform.h"
+
 #include <float.h>
 #include <limits.h>
 #include <math.h>
@@ -78,6 +80,9 @@ const option_row option_rows[] = {
      .help = "Above this, work moves away from the hot device"},
     {FIELD(thermal_zones), OPTION_TEXT, "NAME=ZONE,...", LIVE,
      .help = "The zones that a backend follows. By default all, and for cpu none"},
+    {FIELD(max_thermal_headroom), OPTION_NUMBER, "RATIO", .most = 10, LIVE, MODEST,
+     .help = "At this heat, where 1 is severe throttling, plans aim for the least energy",
+     .initial = "0.95"},
     {FIELD(low_battery_percent), OPTION_NUMBER, "PERCENT", .most = 100, LIVE, MODEST,
      .help = "At this level, unless charging, plans aim for the least energy", .initial = "15"},
     {FIELD(power_sensor), OPTION_TEXT, "NAME",
@@ -248,7 +253,7 @@ static deputy_status parse_path(pool *p, const option_row *row, const char *valu
         !ends_with(value, ".html"))
         return fail(DEPUTY_INVALID, "\"%.200s\" must end in .json or .html", value);
     char folder[PATH_MAX];
-    const char *home = secure_getenv("HOME");
+    const char *home = platform_getenv("HOME");
     if (strncmp(value, "~/", 2) == 0 && home)
         *out = pool_format(p, "%s%s", home, value + 1);
     else if (!option_path_is_relative(row, value) || !getcwd(folder, sizeof folder))

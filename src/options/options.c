@@ -6,6 +6,7 @@
 #include "options/config.h"
 #include "options/option_table.h"
 #include "os/paths.h"
+#include "os/platform.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -166,7 +167,7 @@ static deputy_status add_environment(deputy_options *all)
         if (strncmp(*entry, PREFIX, strlen(PREFIX)) != 0)
             continue;
         text_format(variable, sizeof variable, "%.*s", (int)strcspn(*entry, "="), *entry);
-        const char *value = secure_getenv(variable);
+        const char *value = platform_getenv(variable);
         if (!value || !value[0])
             continue;
         key_of_variable(variable + strlen(PREFIX), key);
@@ -211,19 +212,16 @@ static deputy_status add_config(deputy_options *all, const char *fingerprint, op
 /* A default backend is named after its kind, perhaps with _ or - and more behind it. */
 static bool could_be_default(pool *p, const char *name)
 {
-    static const char *const suffixes[] = {"so", "json"};
     const char *folders[16];
     size_t count = paths_kind_folders(p, folders, COUNT_OF(folders));
     for (int length = (int)strlen(name); length > 0 && !p->failed; length--) {
         if (name[length] && name[length] != '_' && name[length] != '-')
             continue;
-        for (size_t i = 0; i < count * COUNT_OF(suffixes); i++) {
-            char path[PATH_MAX];
-            text_format(path, sizeof path, "%s/%.*s.%s", folders[i % count], length, name,
-                        suffixes[i / count]);
-            if (access(path, F_OK) == 0)
+        char kind[NAME_MAX + 1], path[PATH_MAX];
+        text_format(kind, sizeof kind, "%.*s", length, name);
+        for (size_t i = 0; i < count; i++)
+            if (paths_find_kind(folders[i], kind, true, path))
                 return true;
-        }
     }
     return false;
 }
@@ -315,14 +313,6 @@ deputy_status options_fill_spec(const options *o, pool *p, backend_spec *spec)
 
 /* ---- What they come to ---- */
 
-static const char *default_cache_dir(pool *p)
-{
-    const char *cache = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    if (cache && cache[0] == '/')
-        return pool_format(p, "%s/deputy", cache);
-    return home && home[0] == '/' ? pool_format(p, "%s/.cache/deputy", home) : NULL;
-}
-
 static deputy_status resolve(deputy_options *all, const char *fingerprint, options *o)
 {
     TRY(add_environment(all));
@@ -342,7 +332,7 @@ static deputy_status resolve(deputy_options *all, const char *fingerprint, optio
         o->planning = PLANNING_WAIT;
     o->cache_dir_named = o->cache_dir != NULL;
     if (!o->cache_dir)
-        o->cache_dir = default_cache_dir(&o->pool);
+        o->cache_dir = platform_cache_folder(&o->pool);
     else if (words_equal(o->cache_dir, "off"))
         o->cache_dir = NULL;
     return o->pool.failed ? fail_memory() : DEPUTY_OK;

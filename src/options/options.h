@@ -89,7 +89,7 @@ typedef struct options {
     const char *report, *trace, *metrics;
     const char *litert_library, *onnxruntime_library;
 
-    double max_temperature_c, low_battery_percent;
+    double max_temperature_c, max_thermal_headroom, low_battery_percent;
     const char *thermal_zones, *power_sensor, *sysfs_root;
     const char *candidate, *device_id;
     double rollout_percent, shadow_share;

@@ -13,7 +13,8 @@ static deputy_status refuse(const char *path)
 /* Replaces `*text`, which starts with a byte order mark. The caller frees it in any case. */
 static deputy_status convert_from_utf16(const char *path, char **text, size_t *bytes)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    /* Bionic does not know plain "UTF-16". */
+    iconv_t converter = iconv_open("UTF-8", **text == '\xff' ? "UTF-16LE" : "UTF-16BE");
     if ((intptr_t)converter == -1)
         return fail_errno("cannot read the UTF-16 in %s; save it as UTF-8", path);
     size_t room = *bytes / 2 * 3;

@@ -1,6 +1,7 @@
 #include "os/paths.h"
 
 #include "base/text.h"
+#include "os/platform.h"
 #include "os/system_library.h"
 
 #include <dlfcn.h>
@@ -14,7 +15,7 @@
 
 #define LOADING (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
 
-static char own_folder[PATH_MAX]; /* PREFIX/lib/deputy, or "". */
+static char own_folder[PATH_MAX]; /* The installation, such as PREFIX/lib/deputy, or "". */
 
 static bool find_own_file(char out[PATH_MAX])
 {
@@ -30,39 +31,55 @@ static bool find_own_file(char out[PATH_MAX])
 /* At load, because the library's name may be relative to a working directory that changes. */
 __attribute__((constructor)) static void find_own_folder(void)
 {
-    /* As seen from the library, from the worker and from a program. */
-    static const char *const places[] = {"deputy", "../deputy", "../lib/deputy"};
     char file[PATH_MAX];
-    char path[PATH_MAX];
     if (!find_own_file(file))
         return;
     *strrchr(file, '/') = '\0';
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        text_format(path, sizeof path, "%s/%s/backends/..", file, places[i]);
-        if (access(path, F_OK) == 0 && realpath(path, own_folder))
-            return;
-    }
-    own_folder[0] = '\0';
+    if (!platform_find_installation(file, own_folder))
+        own_folder[0] = '\0';
 }
 
 deputy_status paths_installed(const char *name, char *out_path, size_t size)
 {
     if (!own_folder[0])
-        return fail(DEPUTY_NOT_FOUND,
-                    "cannot find %s: the folder \"deputy\" that belongs beside libdeputy.so is "
-                    "missing; install Deputy again",
-                    name);
-    if ((size_t)snprintf(out_path, size, "%s/%s", own_folder, name) >= size)
+        return fail(DEPUTY_NOT_FOUND, "cannot find %s: %s", name, platform.when_lost);
+    char path[PATH_MAX];
+    TRY(platform_locate(own_folder, name, path));
+    if ((size_t)snprintf(out_path, size, "%s", path) >= size)
         return fail(DEPUTY_INVALID, "the path of %s is too long", name);
     if (access(out_path, F_OK) != 0)
         return fail(DEPUTY_NOT_FOUND, "%s does not exist", out_path);
     return DEPUTY_OK;
 }
 
+bool paths_find_kind(const char *folder, const char *kind, bool manifests, char out[PATH_MAX])
+{
+    text_format(out, PATH_MAX, "%s/%s%s.so", folder, platform.plug_in_prefix, kind);
+    return access(out, F_OK) == 0 ||
+           (manifests && access(text_format(out, PATH_MAX, "%s/%s.json", folder, kind), F_OK) == 0);
+}
+
+bool paths_kind_of_file(const char *file, char out[NAME_MAX + 1])
+{
+    const char *suffix = strrchr(file, '.');
+    bool is_plug_in = suffix && strcmp(suffix, ".so") == 0;
+    size_t skipped = is_plug_in ? strlen(platform.plug_in_prefix) : 0;
+    if (!suffix || file[0] == '.' || !(is_plug_in || strcmp(suffix, ".json") == 0) ||
+        strncmp(file, platform.plug_in_prefix, skipped) != 0)
+        return false;
+    text_format(out, NAME_MAX + 1, "%.*s", (int)(suffix - file - skipped), file + skipped);
+    return true;
+}
+
+bool paths_has_library(const char *wanted)
+{
+    return own_folder[0] && platform_has_library(own_folder, wanted);
+}
+
 size_t paths_kind_folders(pool *p, const char **out, size_t room)
 {
     static const char *const own[] = {"backends", "presets"};
-    const char *given = secure_getenv("DEPUTY_BACKEND_PATH");
+    const char *given = platform_getenv("DEPUTY_BACKEND_PATH");
     char *list = pool_text(p, given ? given : "");
     size_t count = 0;
     for (char *folder; (folder = strsep(&list, ":"));)
@@ -108,11 +125,12 @@ static bool find_in_python(const char *wanted, char out[PATH_MAX])
     return matched;
 }
 
-static _Thread_local const void *avoided;
+static _Thread_local const void *avoided, *within_avoided;
 
-void paths_avoid_library(const void *handle)
+void paths_avoid_library(const void *handle, const void *within)
 {
     avoided = handle;
+    within_avoided = within;
 }
 
 deputy_status paths_open_library(const char *named, const char *in_python, const char *soname,
@@ -121,8 +139,10 @@ deputy_status paths_open_library(const char *named, const char *in_python, const
     *out_handle = NULL;
     char path[PATH_MAX];
     const char *chosen = named;
-    if (!chosen)
-        chosen = in_python && find_in_python(in_python, path) ? path : soname;
+    if (!chosen && in_python && find_in_python(in_python, path))
+        chosen = path;
+    if (!chosen && soname)
+        chosen = platform_soname(soname, path);
     const char *separator = fix && fix[0] ? "; " : "";
     fix = fix ? fix : "";
     if (!chosen || !chosen[0]) /* For an empty name, dlopen gives the program itself. */
@@ -130,7 +150,7 @@ deputy_status paths_open_library(const char *named, const char *in_python, const
                     !named && in_python ? in_python : "a library with no name", separator, fix);
     *out_handle = dlopen(chosen, LOADING);
     if (*out_handle)
-        return *out_handle == avoided ? system_copy_library(*out_handle, out_handle) : DEPUTY_OK;
+        return *out_handle == avoided ? system_copy_library(within_avoided, out_handle) : DEPUTY_OK;
     const char *problem = dlerror();
     if (problem && strncmp(problem, chosen, strlen(chosen)) == 0)
         return fail(DEPUTY_UNAVAILABLE, "cannot load %s%s%s", problem, separator, fix);

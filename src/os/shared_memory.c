@@ -1,6 +1,7 @@
 #include "os/shared_memory.h"
 
 #include "os/mapping_list.h"
+#include "os/platform.h"
 #include "os/system_ipc.h"
 
 #include <deputy/backend.h>
@@ -43,6 +44,15 @@ static deputy_status open_descriptor(entry *e, int original)
     return m->descriptor >= 0 ? DEPUTY_OK : fail_errno("cannot duplicate descriptor %d", original);
 }
 
+static deputy_status map(entry *e, int original)
+{
+    shared_memory *m = &e->memory;
+    if (m->buffer)
+        return platform_buffer_hold(m->buffer, m->bytes, true, &m->data);
+    TRY(open_descriptor(e, original));
+    return system_map(m->descriptor, m->offset, e->mapped_bytes, true, &m->data);
+}
+
 static deputy_status add_entry(entry wanted, int original, shared_memory **out)
 {
     entry *e = malloc(sizeof *e);
@@ -51,9 +61,7 @@ static deputy_status add_entry(entry wanted, int original, shared_memory **out)
     *e = wanted;
     shared_memory *m = &e->memory;
     mapping_list_lock();
-    deputy_status status = open_descriptor(e, original);
-    if (status == DEPUTY_OK)
-        status = system_map(m->descriptor, m->offset, e->mapped_bytes, true, &m->data);
+    deputy_status status = map(e, original);
     if (status == DEPUTY_OK) {
         e->listed = (listed_mapping){MAPPING_SHARED, m->data, m->bytes,
                                      .detach_in_child = e->imported ? NULL : detach_in_child};
@@ -98,6 +106,15 @@ deputy_status shared_memory_import(int descriptor, size_t offset, size_t bytes, 
                           descriptor);
 }
 
+deputy_status shared_memory_import_buffer(struct AHardwareBuffer *buffer, size_t bytes,
+                                          shared_memory **out)
+{
+    *out = NULL;
+    entry e = {.memory = {.descriptor = -1, .buffer = buffer, .bytes = bytes, .callers = true},
+               .imported = true};
+    return add_entry(e, -1, out);
+}
+
 void shared_memory_free(shared_memory *memory)
 {
     if (!memory)
@@ -109,7 +126,10 @@ void shared_memory_free(shared_memory *memory)
     mapping_list_lock();
     mapping_list_remove_locked(&e->listed);
     frees++;
-    system_unmap(memory->data, e->mapped_bytes);
+    if (memory->buffer)
+        platform_buffer_release(memory->buffer);
+    else
+        system_unmap(memory->data, e->mapped_bytes);
     system_close(&memory->descriptor);
     mapping_list_unlock();
     free(e);

@@ -7,10 +7,11 @@
 #include "base/status.h"
 
 typedef struct shared_memory {
-    uint64_t id; /* Never reused within the process. */
-    int descriptor;
-    size_t offset; /* `data` starts this far into the descriptor. */
-    void *data;    /* At least DEPUTY_BUFFER_PADDING readable bytes follow `bytes`. */
+    uint64_t id;                    /* Never reused within the process. */
+    int descriptor;                 /* It is -1 for a hardware buffer. */
+    struct AHardwareBuffer *buffer; /* Or NULL. */
+    size_t offset;                  /* `data` starts this far into the descriptor. */
+    void *data; /* At least DEPUTY_BUFFER_PADDING readable bytes follow `bytes`. */
     size_t bytes;
     bool callers; /* The application's own: a worker gets its inputs read-only. */
 } shared_memory;
@@ -20,6 +21,9 @@ MUST_CHECK deputy_status shared_memory_create(size_t bytes, bool callers, shared
 /* Maps part of a memfd or a dma-buf. The descriptor is duplicated. */
 MUST_CHECK deputy_status shared_memory_import(int descriptor, size_t offset, size_t bytes,
                                               shared_memory **out);
+/* The start of one of Android's hardware buffers, which is held until this is freed. */
+MUST_CHECK deputy_status shared_memory_import_buffer(struct AHardwareBuffer *buffer, size_t bytes,
+                                                     shared_memory **out);
 /* Workers unmap it before their next call. Unless it is the application's, its pages go back to the
  * system at once. NULL is allowed. */
 void shared_memory_free(shared_memory *memory);

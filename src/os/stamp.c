@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "os/paths.h"
+#include "os/platform.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -39,7 +40,7 @@ hash stamp_machine(hash h)
                                                 "/usr/share/vulkan/icd.d"};
     struct utsname kernel = {0};
     uname(&kernel);
-    h = hash_text(h, kernel.release);
+    h = platform_stamp(hash_text(h, kernel.release));
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         h = stamp_names(h, devices[i]);
     for (size_t i = 0; i < COUNT_OF(system_places); i++)
@@ -50,7 +51,7 @@ hash stamp_machine(hash h)
     size_t count = paths_kind_folders(&p, folders, COUNT_OF(folders));
     for (size_t i = 0; i < count && !p.failed; i++)
         h = stamp_file(h, folders[i]);
-    const char *searched = secure_getenv("LD_LIBRARY_PATH");
+    const char *searched = platform_getenv("LD_LIBRARY_PATH");
     char *list = pool_text(&p, searched ? searched : "");
     for (const char *folder; (folder = strsep(&list, ":"));)
         h = stamp_file(h, folder);

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "os/platform.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -43,6 +44,7 @@ char *system_device_names(char out[DEVICE_NAMES_SIZE])
     out[0] = '\0';
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         add_names_in(out, paths[i]);
+    platform_device_names(add_name, out);
     struct utsname about;
     if (uname(&about) == 0)
         add_name(out, about.machine);

@@ -269,12 +269,16 @@ void system_forbid_core_dumps(void)
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 }
 
-void system_die_with_parent(int pipe_end)
+void system_die_with_parent(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+void system_die_with_pipe(int pipe_end)
 {
     fcntl(pipe_end, F_SETOWN, -getpgrp());
     fcntl(pipe_end, F_SETSIG, SIGKILL);
     fcntl(pipe_end, F_SETFL, O_ASYNC | O_NONBLOCK);
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* Holds even if a driver closes the pipe. */
     char byte = 0;
     if (read(pipe_end, &byte, 1) == 0)
         raise(SIGKILL);

@@ -64,7 +64,9 @@ void system_restore_cores(const core_set *cores);
 void system_name_process(const char *name);
 void system_adopt_orphans(void);
 void system_forbid_core_dumps(void);
-/* Has this process's group killed when its parent, which alone can write to `pipe_end`, ends. */
-void system_die_with_parent(int pipe_end);
+/* Has this process's group killed when the pipe's other end closes. */
+void system_die_with_pipe(int pipe_end);
+/* Has this process killed when the thread that made it ends, even if a driver closes that pipe. */
+void system_die_with_parent(void);
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "base/status.h"
 
-/* `handle` is from dlopen and is never closed. Its copy is made once, and stays for good. */
-MUST_CHECK deputy_status system_copy_library(void *handle, void **out_copy);
+/* `within` is the address of anything in a library that is never closed. Its copy is made once, and
+ * stays for good. */
+MUST_CHECK deputy_status system_copy_library(const void *within, void **out_copy);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "os/cgroup.h"
+#include "os/platform.h"
 #include "os/system.h"
 
-#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,13 +41,9 @@ double system_address_room(pid_t process)
                 room_under(RLIMIT_DATA, process, "VmData:"));
 }
 
-/* Only glibc has the call. Other C libraries hand free pages back by themselves. */
 void system_trim_heap(void)
 {
-    int (*trim)(size_t) = NULL;
-    *(void **)&trim = dlsym(RTLD_DEFAULT, "malloc_trim");
-    if (trim)
-        trim(0);
+    platform_trim_heap();
 }
 
 void system_zero_and_release(void *data, size_t bytes)

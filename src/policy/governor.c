@@ -5,8 +5,9 @@
 
 #define STEP_UP (1200 * MILLISECOND)
 #define STEP_DOWN (2 * SECOND)
-/* These two margins keep a plan from flapping at a limit. */
+/* These margins keep a plan from flapping at a limit. */
 #define CLEARLY_COOLER_C 5
+#define CLEARLY_LESS_HEADROOM 0.1
 #define CLEARLY_FULLER_PERCENT 5
 
 typedef enum band { OVER_LIMIT, NEAR_LIMIT, CLEARLY_COOLER, BAND_COUNT } band;
@@ -46,6 +47,13 @@ void governor_observe_heat(heat *h, double celsius, double limit, int64_t now)
 double governor_relief(heat_state state)
 {
     return (double)state / HEAT_IDLED;
+}
+
+bool governor_observe_headroom(bool was_near, double headroom, double limit)
+{
+    /* A low limit has a smaller margin, or no reading could ever be under it. */
+    double margin = was_near ? fmin(CLEARLY_LESS_HEADROOM, limit / 2) : 0;
+    return limit > 0 && headroom >= limit - margin;
 }
 
 battery_state governor_observe_battery(battery_state before, double percent, bool is_charging,

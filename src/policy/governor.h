@@ -19,6 +19,10 @@ void governor_observe_heat(heat *h, double celsius, double limit, int64_t now);
 /* The share of the work, from 0 to 1, that is kept off the device. */
 double governor_relief(heat_state state);
 
+/* Whether the whole device counts as near throttling. `headroom` is NaN if there is no reading, and
+ * a limit of 0 turns this off. */
+bool governor_observe_headroom(bool was_near, double headroom, double limit);
+
 typedef enum battery_state { BATTERY_ENOUGH, BATTERY_LOW } battery_state;
 
 /* `percent` is NaN if there is no battery. */

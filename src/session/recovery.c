@@ -14,10 +14,11 @@ steering recovery_steering_locked(const slot_table *t)
 {
     const conditions *now = &t->conditions;
     steering result = {.policy = t->options->policy};
+    bool saves_energy = now->battery == BATTERY_LOW || now->is_near_throttling;
     if (result.policy != POLICY_CPU) /* The kill switch always holds. */
-        result.policy = now->heat[CPU] != HEAT_COOL   ? POLICY_COVERAGE
-                        : now->battery == BATTERY_LOW ? POLICY_ENERGY
-                                                      : result.policy;
+        result.policy = now->heat[CPU] != HEAT_COOL ? POLICY_COVERAGE
+                        : saves_energy              ? POLICY_ENERGY
+                                                    : result.policy;
     result.backends[CPU].dropped = now->health[CPU].state == HEALTH_DROPPED;
     for (int b = 1; b < MAX_BACKENDS; b++)
         result.backends[b] = (restraint){.dropped = now->health[b].state == HEALTH_DROPPED,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "os/sensors.h"
+#include "os/thermal.h"
 #include "session/recovery.h"
 #include "session/resources.h"
 
@@ -11,7 +12,7 @@
 #include <string.h>
 
 #define HEAT_PERIOD (400 * MILLISECOND)
-#define BATTERY_PERIOD (2 * SECOND)
+#define SLOW_PERIOD (2 * SECOND)
 
 struct sensing {
     const session_parts *session;
@@ -163,6 +164,31 @@ static bool govern_battery(sensing *s, const options *o)
     return !isnan(level.percent);
 }
 
+/* The reading is of the whole device, so moving work off an NPU would only add heat. Says whether
+ * there is a reading to follow. */
+static bool govern_headroom(const sensing *s, const options *o)
+{
+    slot_table *t = s->session->table;
+    /* Android gives a float, in which 0.95 is just under the limit of that name. */
+    double reading = o->max_thermal_headroom > 0 ? round(1000 * thermal_headroom()) / 1000 : NAN;
+    slot_table_lock(t);
+    bool is_near = governor_observe_headroom(t->conditions.is_near_throttling, reading,
+                                             o->max_thermal_headroom);
+    if (is_near != t->conditions.is_near_throttling) {
+        if (is_near)
+            journal_event(t->journal, DEPUTY_LOG_WARNING, "hot", NULL,
+                          "the thermal headroom is %.2f, so plans aim for the least energy",
+                          reading);
+        else
+            journal_event(t->journal, DEPUTY_LOG_INFO, "cooled", NULL,
+                          "the device is no longer near throttling");
+        t->conditions.is_near_throttling = is_near;
+        recovery_replan_locked(t, 0);
+    }
+    slot_table_unlock(t);
+    return !isnan(reading);
+}
+
 int64_t sensing_take_turn(sensing *s, const options *o)
 {
     bool governs_heat = !isnan(o->max_temperature_c);
@@ -173,7 +199,8 @@ int64_t sensing_take_turn(sensing *s, const options *o)
     if (!isnan(hottest))
         journal_gauge(s->session->journal, GAUGE_TEMPERATURE_C, hottest);
     bool has_battery = govern_battery(s, o);
-    return governs_heat  ? clock_now() + HEAT_PERIOD
-           : has_battery ? clock_now() + BATTERY_PERIOD
-                         : NEVER;
+    bool has_headroom = govern_headroom(s, o);
+    return governs_heat                  ? clock_now() + HEAT_PERIOD
+           : has_battery || has_headroom ? clock_now() + SLOW_PERIOD
+                                         : NEVER;
 }

@@ -5,6 +5,7 @@
 #include "journal/log.h"
 #include "options/changes.h"
 #include "os/file.h"
+#include "os/platform.h"
 #include "os/system.h"
 
 #include <stdlib.h>
@@ -32,14 +33,10 @@ struct settings {
 
 static bool is_enrolled(const options *o)
 {
-    void *machine = NULL;
-    size_t bytes = 0;
-    const char *id = o->device_id;
-    if (!id)
-        id = file_read("/etc/machine-id", 4096, &machine, &bytes) == DEPUTY_OK ? words_trim(machine)
-                                                                               : "";
+    pool p = {0};
+    const char *id = o->device_id ? o->device_id : platform_device_id(&p);
     bool enrolled = rollout_enrols(id, o->candidate, o->rollout_percent);
-    free(machine);
+    pool_free(&p);
     return enrolled;
 }
 

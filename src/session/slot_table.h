@@ -22,6 +22,7 @@ typedef struct conditions {
     heat_state heat[MAX_BACKENDS];
     fault_note faults[MAX_BACKENDS];
     battery_state battery;
+    bool is_near_throttling;
 } conditions;
 
 typedef struct slot_table {

@@ -248,6 +248,18 @@ static void test_heat_moves_work_in_steps_and_does_not_flap(void **state)
     assert_true(governor_relief(h.state) == 0 && governor_relief(HEAT_IDLED) == 1);
 }
 
+static void test_a_device_stays_near_throttling_until_it_is_clearly_cooler(void **state)
+{
+    (void)state;
+    assert_false(governor_observe_headroom(false, 0.94, 0.95));
+    assert_true(governor_observe_headroom(false, 0.95, 0.95));
+    assert_true(governor_observe_headroom(true, 0.86, 0.95));
+    assert_false(governor_observe_headroom(true, 0.84, 0.95));
+    assert_false(governor_observe_headroom(true, 0, 0.05));
+    assert_false(governor_observe_headroom(true, NAN, 0.95));
+    assert_false(governor_observe_headroom(true, 2, 0));
+}
+
 static void test_a_low_battery_stays_low_until_it_is_clearly_fuller(void **state)
 {
     (void)state;
@@ -382,6 +394,7 @@ int main(void)
         cmocka_unit_test(test_pauses_double_and_good_service_halves_them),
         cmocka_unit_test(test_slowdowns_multiply_until_the_pause_ends),
         cmocka_unit_test(test_heat_moves_work_in_steps_and_does_not_flap),
+        cmocka_unit_test(test_a_device_stays_near_throttling_until_it_is_clearly_cooler),
         cmocka_unit_test(test_a_low_battery_stays_low_until_it_is_clearly_fuller),
         cmocka_unit_test(test_a_rising_share_only_adds_devices),
         cmocka_unit_test(test_a_withdrawn_candidate_stays_withdrawn),

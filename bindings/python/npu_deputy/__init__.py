@@ -5,7 +5,7 @@ backend's own option NAME.KEY may be written NAME__KEY.
 """
 
 from ._hosts import add_to, compiled_model, delegate, delegate_path
-from ._library import Error, push_battery, push_temperature
+from ._library import Error, push_battery, push_temperature, push_thermal_headroom
 from ._session import Session
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "delegate_path",
     "push_battery",
     "push_temperature",
+    "push_thermal_headroom",
 ]

@@ -81,6 +81,12 @@ def push_battery(percent: float | None, charging: bool = False) -> None:
     _check(load().deputy_push_battery(value, c_bool(charging)))
 
 
+def push_thermal_headroom(headroom: float | None) -> None:
+    """Gives every session's governor the whole device's heat: 1 is severe. None takes it back."""
+    value = c_double(math.nan if headroom is None else headroom)
+    _check(load().deputy_push_thermal_headroom(value))
+
+
 class NativeSession:
     """One reference to a deputy_session."""
 

@@ -270,9 +270,9 @@ static TfLiteStatus prepare_subgraph(TfLiteContext *context, TfLiteDelegate *hos
 {
     delegate *d = host->data;
     split s = {0};
-    paths_avoid_library(locked_library(context));
+    paths_avoid_library(locked_library(context), (const void *)context->GetExecutionPlan);
     deputy_status status = make_split(d, context, &s);
-    paths_avoid_library(NULL);
+    paths_avoid_library(NULL, NULL);
     if (status != DEPUTY_OK && (session_options(d->session)->strict || status == DEPUTY_INVALID))
         return tell_host(d, context, status);
     TfLiteStatus result = TFLITE_OK;
