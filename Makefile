@@ -11,6 +11,8 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DDEPUTY_TESTS=ON -DDEPUTY_W
 # `make WERROR=OFF` lets through what a newer compiler warns about.
 WERROR ?= ON
 FUZZ_SECONDS ?= 60
+VENDOR_SETS ?= vendors webgpu armnn aarch64 teflon kserve rknn
+TEFLON_TARGETS := deputy_cli deputy-worker backend_cpu backend_delegate backend_preset rocket_drm
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
         test-musl soak fuzz bench \
@@ -24,7 +26,7 @@ all: .venv/ready build/build.ninja
 	@tools/setup
 	@touch $@
 
-.venv/ready-%: $(wildcard tools/packages/*-*.txt) | .venv/ready
+.venv/ready-%: $(wildcard tools/packages/*-*.txt tools/vendors/* tests/fixtures/armnn/*) | .venv/ready
 	@tools/setup $*
 	@touch $@
 
@@ -40,7 +42,12 @@ test: all .venv/ready-litert214
 test-slow: all
 	@$(PYTEST) -m "slow and not (vendors or soak)"
 
-test-vendors: all .venv/ready-vendors .venv/ready-rknn .venv/ready-kserve
+# A set that cannot be had is tried again next time, and its tests are skipped with the reason.
+test-vendors: all
+	@for set in $(VENDOR_SETS); do \
+	    $(MAKE) --silent .venv/ready-$$set 2>.venv/errors-$$set || cat .venv/errors-$$set; done
+	@[ ! -e .venv/ready-teflon ] || [ ! -e .venv/ready-aarch64 ] || \
+	    tools/build_aarch64 $(TEFLON_TARGETS)
 	@$(PYTEST) -m vendors
 
 test-sanitized: .venv/ready

@@ -60,6 +60,32 @@ def openvino_provider():
 
 
 @pytest.fixture(scope="session")
+def vendor_set():
+    """vendor_set("armnn") skips the test unless `make test-vendors` could set that up."""
+
+    def need(name):
+        if not (CHECKOUT / ".venv" / f"ready-{name}").exists():
+            errors = CHECKOUT / ".venv" / f"errors-{name}"
+            lines = errors.read_text().splitlines() if errors.exists() else []
+            why = [line for line in lines if not line.startswith("make")][-1:]
+            pytest.skip(": ".join([f"needs {name}, which `make test-vendors` sets up", *why]))
+        return CHECKOUT / ".venv" / name
+
+    return need
+
+
+@pytest.fixture
+def lavapipe(monkeypatch):
+    """Makes Mesa's software Vulkan driver the only one. Workers inherit this."""
+    conda = CHECKOUT / ".venv" / "conda-vendors"
+    drivers = sorted(conda.glob("share/vulkan/icd.d/lvp_icd*.json"))
+    if not drivers:
+        pytest.skip("needs lavapipe, which `make test-vendors` installs")
+    monkeypatch.setenv("VK_DRIVER_FILES", str(drivers[0]))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(conda / "lib"))
+
+
+@pytest.fixture(scope="session")
 def build_folder():
     return CHECKOUT / "build"
 

@@ -153,7 +153,7 @@ def test_a_delegate_passes(conform, build_folder):
     assert outcomes(found)["tflite/conv/3x3/int8"] == "refused"
 
 
-@pytest.mark.parametrize("kind", ["openvino", "provider", "qnn", "gpu"])
+@pytest.mark.parametrize("kind", ["openvino", "provider", "qnn", "gpu", "armnn", "webgpu-provider"])
 def test_a_shipped_list_is_sound_and_names_real_cases(conform, build_folder, kind):
     known = build_folder / "lib" / "deputy" / "known-faults" / f"{kind}.json"
     assert conform("cpu", "--cases", "tflite/abs/*", "--known", known)["stale"] == []
@@ -171,20 +171,21 @@ def test_openvino_compiles_int8_convolutions_beside_bf16(conform):
 
 
 @pytest.mark.vendors
-@pytest.mark.parametrize("backend", ["openvino", "provider:openvino", "qnn:SM8650", "gpu"])
-def test_a_vendor_has_only_its_known_faults(conform, build_folder, backend, request):
-    conda = build_folder.parent / ".venv" / "conda-vendors"
-    drivers = sorted(conda.glob("share/vulkan/icd.d/lvp_icd*.json"))
-    env = {}
-    if backend == "gpu":
-        if not drivers:
-            pytest.skip("needs lavapipe, which `make test-vendors` installs")
-        env = {"VK_DRIVER_FILES": str(drivers[0]), "LD_LIBRARY_PATH": str(conda / "lib")}
+@pytest.mark.parametrize(
+    "backend", ["openvino", "provider:openvino", "qnn:SM8650", "gpu", "webgpu-provider"]
+)
+def test_a_vendor_has_only_its_known_faults(conform, backend, request):
+    if "gpu" in backend:
+        request.getfixturevalue("lavapipe")
+    if backend == "webgpu-provider":
+        request.getfixturevalue("vendor_set")("webgpu")
     if backend == "provider:openvino":
         request.getfixturevalue("openvino_provider")
-    found = conform(backend, env=env, timeout=1800)
+    found = conform(backend, timeout=1800)
     assert found["stale"] == []
-    assert list(outcomes(found).values()).count("right") > 100
+    # WebGPU's provider takes hardly any quantised case.
+    least = 70 if backend == "webgpu-provider" else 100
+    assert list(outcomes(found).values()).count("right") > least
 
 
 def test_an_estimator_compiles_and_estimates(conform):

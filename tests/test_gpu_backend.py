@@ -7,19 +7,8 @@ import pytest
 import hosts
 from tflite_models import Builder
 
-CONDA = hosts.CHECKOUT / ".venv" / "conda-vendors"
 ON_GPU = {"backends": "gpu", "policy": "coverage", "planning": "wait"}
 POOL = {"stride_w": 1, "stride_h": 1, "filter_width": 2, "filter_height": 2}
-
-
-@pytest.fixture
-def lavapipe(monkeypatch):
-    """Workers inherit this."""
-    drivers = sorted(CONDA.glob("share/vulkan/icd.d/lvp_icd*.json"))
-    if not drivers:
-        pytest.skip("needs lavapipe, which `make test-vendors` installs")
-    monkeypatch.setenv("VK_DRIVER_FILES", str(drivers[0]))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(CONDA / "lib"))
 
 
 def listed(cli):

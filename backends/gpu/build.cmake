@@ -1,1 +1,1 @@
-deputy_add_backend(gpu engine_litert)
+deputy_add_backend(gpu engine_litert engine_vulkan)

@@ -1,6 +1,6 @@
 /* gpu[:LIBRARY]: LiteRT's WebGPU accelerator, in full or in half precision. */
 #include "litert/slice.h"
-#include "vulkan.h"
+#include "vulkan/vulkan.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,1 +1,1 @@
-deputy_add_backend(provider engine_onnxruntime)
+deputy_add_backend(provider engine_onnxruntime engine_vulkan)

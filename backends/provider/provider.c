@@ -1,5 +1,6 @@
 /* provider:NAME-OR-LIBRARY: any of ONNX Runtime's other execution providers. */
 #include "onnxruntime/provider.h"
+#include "vulkan/vulkan.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 
 #define CPU_PROVIDER "CPUExecutionProvider"
+#define WEBGPU_PROVIDER "WebGpuExecutionProvider"
 
 /* A plug-in's wheel is onnxruntime-ep-NAME, by convention. */
 static deputy_status choose_installed(ort_provider *p, const char *name)
@@ -64,8 +66,21 @@ static void provider_close(void *backend)
     free(backend);
 }
 
+/* WebGPU's plug-in lists only the GPUs that ONNX Runtime has noticed, unless it is told to allow a
+ * software driver. Vulkan is the better judge of what is there, and describe_gpu tells them apart.
+ */
+static deputy_status prepare_webgpu(const deputy_open_arguments *arguments)
+{
+    TRY(vulkan_find_device(arguments->core, &(gpu_device){0}));
+    if (arguments->in_worker)
+        setenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1", false);
+    return DEPUTY_OK;
+}
+
 static deputy_status provider_open(const deputy_open_arguments *arguments, void **out_backend)
 {
+    if (strcasestr(arguments->argument, "webgpu"))
+        TRY(prepare_webgpu(arguments));
     ort_provider *p = malloc(sizeof *p);
     if (!p)
         return arguments->core->fail(DEPUTY_NO_MEMORY, "out of memory");
@@ -118,6 +133,18 @@ static void describe_device(const ort_provider *p, deputy_capabilities *out)
              p->engine.base->GetVersionString());
 }
 
+static deputy_status describe_gpu(const ort_provider *p, deputy_capabilities *out)
+{
+    gpu_device gpu;
+    TRY(vulkan_find_device(p->engine.core, &gpu));
+    out->device_kind = DEPUTY_DEVICE_GPU;
+    out->timing = gpu.is_software ? DEPUTY_TIMING_NONE : DEPUTY_TIMING_MEASURED;
+    snprintf(out->device, sizeof out->device, "WebGPU on %s", gpu.name);
+    size_t used = strlen(out->version);
+    snprintf(out->version + used, sizeof out->version - used, ", driver %#x", gpu.driver_version);
+    return DEPUTY_OK;
+}
+
 static deputy_status provider_capabilities(void *backend, deputy_capabilities *out)
 {
     const ort_provider *p = backend;
@@ -133,6 +160,8 @@ static deputy_status provider_capabilities(void *backend, deputy_capabilities *o
              p->engine.base->GetVersionString());
     if (p->device)
         describe_device(p, out);
+    if (strcmp(p->name, WEBGPU_PROVIDER) == 0)
+        TRY(describe_gpu(p, out));
     if (out->device_kind != DEPUTY_DEVICE_CPU)
         out->modes[0].precision = DEPUTY_PRECISION_FLOAT16;
     if (known.finds_shapes && out->device_kind != DEPUTY_DEVICE_NPU)

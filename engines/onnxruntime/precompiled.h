@@ -4,10 +4,12 @@
 
 #include "onnxruntime/engine.h"
 
-#define ORT_CONTEXT "ep_cache_context" /* The node's attribute: the context, or its file's name.   \
-                                        */
-#define ORT_MODEL_PATH_KEY "ep.context_file_path" /* The config entry that stands in for a path.   \
-                                                   */
+#define ORT_CONTEXT                                                                                \
+    "ep_cache_context" /* The node's attribute: the context, or its file's name.                   \
+                        */
+#define ORT_MODEL_PATH_KEY                                                                         \
+    "ep.context_file_path" /* The config entry that stands in for a path.                          \
+                            */
 
 /* The host adds these attributes to a node whose context is a file beside the model. */
 #define ORT_MODEL_PATH "deputy.model_path" /* It is absolute. */

@@ -89,6 +89,8 @@ static bool is_detected(const json_t *globs)
         detected = wanted && wanted[0] == '/' &&
                    (braces_glob(wanted, &found) || paths_has_library(wanted));
         globfree(&found);
+        char path[PATH_MAX];
+        detected |= wanted && wanted[0] && wanted[0] != '/' && paths_find_in_python(wanted, path);
     }
     return detected;
 }

@@ -105,7 +105,7 @@ bool paths_python_packages(char out[PATH_MAX])
     return true;
 }
 
-static bool find_in_python(const char *wanted, char out[PATH_MAX])
+bool paths_find_in_python(const char *wanted, char out[PATH_MAX])
 {
     if (!paths_python_packages(out))
         return false;
@@ -139,7 +139,7 @@ deputy_status paths_open_library(const char *named, const char *in_python, const
     *out_handle = NULL;
     char path[PATH_MAX];
     const char *chosen = named;
-    if (!chosen && in_python && find_in_python(in_python, path))
+    if (!chosen && in_python && paths_find_in_python(in_python, path))
         chosen = path;
     if (!chosen && soname)
         chosen = platform_soname(soname, path);

@@ -28,6 +28,8 @@ bool paths_has_library(const char *wanted);
 
 /* The folder of the Python environment that Deputy is installed in, if it is in one. */
 bool paths_python_packages(char out[PATH_MAX]);
+/* The first file in that folder that a relative glob matches. */
+bool paths_find_in_python(const char *wanted, char out[PATH_MAX]);
 
 /* As deputy_core's open_library. */
 MUST_CHECK deputy_status paths_open_library(const char *named, const char *in_python,

@@ -1,4 +1,4 @@
-#include "vulkan.h"
+#include "vulkan/vulkan.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
