@@ -1,7 +1,6 @@
 #include "agreement.h"
 
-#include "classes.h"
-
+#include "files/classes.h"
 #include "graph/tensor.h"
 
 #include <math.h>

@@ -1,15 +1,18 @@
 #include "agreement.h"
-#include "marking.h"
 
 #include "base/text.h"
+#include "files/marking.h"
 
 #include <math.h>
 #include <stdio.h>
+
+enum { HOST, PLAN, SIDES };
 
 typedef struct checker {
     model models[SIDES];
     agreement *agreements; /* One for each output. */
     marking marking;
+    marks marks[SIDES];
     size_t sample_count;
     model_summary summary;
     json_t *counters;
@@ -18,19 +21,25 @@ typedef struct checker {
 static deputy_status check_sample(void *user, const char *name, const deputy_buffer *inputs)
 {
     checker *c = user;
-    if (marking_is_mask(&c->marking, name))
-        return DEPUTY_OK;
     for (int side = 0; side < SIDES; side++)
         TRY(model_run(&c->models[side], inputs));
     TRY(model_wait(&c->models[PLAN]));
     c->sample_count++;
     TRY(agreement_add(c->agreements, &c->models[PLAN], &c->models[HOST]));
-    return c->marking.path ? marking_add(&c->marking, name, c->models) : DEPUTY_OK;
+    for (int side = 0; side < SIDES && c->marking.path; side++)
+        TRY(marking_add(&c->marking, name, c->models[side].outputs, c->models[side].output_count,
+                        &c->marks[side]));
+    return DEPUTY_OK;
+}
+
+static double score_of(const checker *c, int side)
+{
+    return marking_score(&c->marking, &c->marks[side]);
 }
 
 static json_t *results_json(const checker *c)
 {
-    json_t *outputs = json_array(), *marks = NULL;
+    json_t *outputs = json_array(), *scores = NULL;
     for (uint32_t i = 0; i < c->models[PLAN].output_count; i++) {
         const agreement *a = &c->agreements[i];
         json_array_append_new(outputs,
@@ -44,11 +53,11 @@ static json_t *results_json(const checker *c)
     }
     const marking *k = &c->marking;
     if (k->path)
-        marks = json_pack("{ss sI so so}", "measure", k->masks ? "miou" : "top1", "samples",
-                          (json_int_t)k->marked, "host", number_json(marking_score(k, HOST)),
-                          "plan", number_json(marking_score(k, PLAN)));
+        scores = json_pack("{ss sI so so}", "measure", marking_measure(k), "samples",
+                           (json_int_t)c->marks[HOST].marked, "host",
+                           number_json(score_of(c, HOST)), "plan", number_json(score_of(c, PLAN)));
     return json_pack("{si sI so so? sO?}", "schema", 1, "samples", (json_int_t)c->sample_count,
-                     "outputs", outputs, "truth", marks, "counters", c->counters);
+                     "outputs", outputs, "truth", scores, "counters", c->counters);
 }
 
 static void print_results(const checker *c)
@@ -66,9 +75,10 @@ static void print_results(const checker *c)
     }
     const marking *k = &c->marking;
     if (k->path) {
-        double host = 100 * marking_score(k, HOST), plan = 100 * marking_score(k, PLAN);
+        double host = 100 * score_of(c, HOST), plan = 100 * score_of(c, PLAN);
         printf("\n%s on %zu with ground truth: host %.2f%%, plan %.2f%%, change %+.2f points\n",
-               k->masks ? "mIoU" : "Top-1 accuracy", k->marked, host, plan, plan - host);
+               k->masks ? "mIoU" : "Top-1 accuracy", c->marks[HOST].marked, host, plan,
+               plan - host);
     }
     if (c->summary.planned_runs == 0)
         puts("\nEvery answer came from cpu; `deputy plan` says why.");
@@ -95,18 +105,21 @@ static deputy_status check_limits(const checker *c, const settings *o)
                             limits[n].name, limits[n].limit, c->models[PLAN].outputs[i].name,
                             limits[n].value);
     }
+    double drop = c->marking.path ? marking_drop(score_of(c, HOST), score_of(c, PLAN)) : NAN;
+    if (drop > o->max_accuracy_drop)
+        return fail(DEPUTY_LIMIT_MISSED, "max_accuracy_drop is %g, but the plan loses %g",
+                    o->max_accuracy_drop, drop);
     return library_call(deputy_session_check_limits(c->models[PLAN].session));
 }
 
 static deputy_status compare(command_line *call, checker *c)
 {
     model *plan = &c->models[PLAN];
-    const char *truth_path = flag_text(call, "truth");
-    double offset = 0;
-    TRY(flag_number(call, "truth-offset", -1000, 1000, &offset));
-    if (truth_path)
-        TRY(marking_open(&c->marking, truth_path, (int)offset));
     TRY(model_open(call, NULL, 0, plan));
+    TRY(labels_check(call));
+    const char *truth_path = call->settings.truth;
+    if (truth_path)
+        TRY(marking_open(&c->marking, truth_path, call->settings.truth_offset));
     if (!call->settings.samples)
         return fail(DEPUTY_INVALID, "--samples DIR is missing; see `deputy check --help`");
     TRY(model_open(call, NULL, DEPUTY_HOST_ALONE, &c->models[HOST]));
@@ -115,7 +128,7 @@ static deputy_status compare(command_line *call, checker *c)
     c->agreements = POOL_NEW(&plan->pool, agreement, plan->output_count);
     TRY(c->agreements ? model_each_sample(plan, SIZE_MAX, check_sample, c) : fail_memory());
     if (truth_path)
-        TRY(marking_finish(&c->marking));
+        TRY(marking_finish(&c->marking, &c->marks[HOST]));
     TRY(model_summarize(plan, &c->summary, &c->counters));
     if (flag_text(call, "json"))
         TRY(terminal_print_json(results_json(c)));
@@ -143,14 +156,14 @@ const command check_command = {
                    "the final outputs. With ground truth it gives the change in top-1 accuracy or "
                    "mIoU. It exits with 1 if a limit is missed.",
     .flags = {{.name = "samples"},
-              {"truth", "FILE-OR-DIR",
-               "A table of samples' names and class numbers, or a folder of masks"},
-              {"truth-offset", "N", "Add this to the truth's class numbers"},
+              {.name = "truth"},
+              {.name = "truth_offset"},
               JSON_FLAG,
               SHAPE_FLAG,
               {.name = "max_error"},
               {.name = "min_cosine"},
-              {.name = "min_top1_agreement"}},
+              {.name = "min_top1_agreement"},
+              {.name = "max_accuracy_drop"}},
     .examples = {"model.tflite --samples photos/ --min-top1-agreement 0.99",
                  "model.tflite --samples photos/ --truth classes.tsv",
                  "deeplab.onnx --samples images/ --truth masks/"},

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "files/array.h"
 #include "files/content.h"
+#include "files/marking.h"
 #include "graph/tensor.h"
 
 #include <stdlib.h>
@@ -230,6 +231,7 @@ deputy_status model_load_inputs(model *m, stand_in otherwise)
 typedef struct visit {
     sample_user *use;
     void *user;
+    const char *truth;
     size_t left;
     deputy_status status;
     char message[MESSAGE_SIZE];
@@ -238,6 +240,8 @@ typedef struct visit {
 static bool visit_sample(void *user, const char *name, const deputy_buffer *inputs)
 {
     visit *v = user;
+    if (marking_is_mask(v->truth, name))
+        return true;
     v->status = v->use(v->user, name, inputs);
     if (v->status != DEPUTY_OK)
         text_format(v->message, sizeof v->message, "sample %s: %s", name, status_message());
@@ -246,7 +250,7 @@ static bool visit_sample(void *user, const char *name, const deputy_buffer *inpu
 
 deputy_status model_each_sample(const model *m, size_t most, sample_user *use, void *user)
 {
-    visit v = {.use = use, .user = user, .left = most};
+    visit v = {.use = use, .user = user, .truth = m->call->settings.truth, .left = most};
     if (!m->call->settings.samples)
         return DEPUTY_OK;
     TRY(samples_read(m->call->settings.samples, m->inputs, m->input_count, m->call->settings.scale,

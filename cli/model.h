@@ -67,6 +67,12 @@ typedef struct model_summary {
 /* `out_counters`, which may be NULL, gets the report's counters as they are. */
 MUST_CHECK deputy_status model_summarize(const model *m, model_summary *out, json_t **out_counters);
 
+/* ---- labels.c ---- */
+
+/* Before a tuning under max_accuracy_drop: fails unless the truth fits the samples and the model.
+ */
+MUST_CHECK deputy_status labels_check(command_line *call);
+
 /* ---- inputs.c ---- */
 
 typedef enum stand_in { STAND_IN_ZEROS, STAND_IN_NOISE } stand_in;

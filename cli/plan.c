@@ -2,6 +2,8 @@
 
 #include "journal/log.h"
 
+#include <math.h>
+
 /* Enough to end a plan's probation, in regions that the samples reach only through others. */
 #define SAMPLES_RUN 12
 
@@ -25,6 +27,9 @@ static deputy_status plan_model(model *m)
     const char *bundle = flag_text(m->call, "save");
     char missed[MESSAGE_SIZE];
     TRY(terminal_check_writable(bundle));
+    if (m->call->settings.truth && isnan(m->call->settings.max_accuracy_drop))
+        log_line(DEPUTY_LOG_WARNING, "without --max-accuracy-drop, a plan makes no use of --truth");
+    TRY(labels_check(m->call));
     TRY(reach_everything(m, exercise, missed));
     TRY(model_wait(m));
     char *text = NULL;
@@ -65,6 +70,7 @@ const command plan_command = {
               {.name = "report"}},
     .examples = {"model.tflite --samples photos/",
                  "model.tflite --backends sim:rk3588 --max-latency-ms 10 --report plan.html",
+                 "model.onnx --samples photos/ --truth classes.tsv --max-accuracy-drop 0.01",
                  "model.onnx --shape ids=1x8..128 --retune --save model.bundle"},
     .takes_options = true,
     .run = plan,

@@ -1,7 +1,7 @@
-#include "classes.h"
 #include "model.h"
 
 #include "files/array.h"
+#include "files/classes.h"
 #include "files/labels.h"
 #include "graph/tensor.h"
 #include "journal/log.h"

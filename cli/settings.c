@@ -35,6 +35,10 @@ deputy_status settings_follow_session(settings *s, deputy_options *in_force)
     s->max_error = number_in(deputy_options_get(in_force, "max_error"));
     s->min_cosine = number_in(deputy_options_get(in_force, "min_cosine"));
     s->min_top1_agreement = number_in(deputy_options_get(in_force, "min_top1_agreement"));
+    s->max_accuracy_drop = number_in(deputy_options_get(in_force, "max_accuracy_drop"));
+    s->truth = copy_of(s, in_force, "truth");
+    double offset = number_in(deputy_options_get(in_force, "truth_offset"));
+    s->truth_offset = isnan(offset) ? 0 : (int)offset;
     deputy_options_destroy(in_force);
     return s->pool.failed ? fail_memory() : DEPUTY_OK;
 }

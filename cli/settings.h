@@ -15,7 +15,9 @@ typedef struct settings {
     /* A session may change these, through a section of the config file for its model. */
     const char *samples;
     pixel_scale scale;
-    double max_error, min_cosine, min_top1_agreement;
+    double max_error, min_cosine, min_top1_agreement, max_accuracy_drop;
+    const char *truth;
+    int truth_offset;
 } settings;
 
 /* Both destroy `in_force`. The first also sets the command's log level. */

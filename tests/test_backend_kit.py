@@ -179,3 +179,46 @@ def test_a_presets_compiler_may_fail(fault, compiling_preset, tmp_path):
     assert targets(report) == ["cpu", "cpu"]
     cause = "install Coral's compiler" if fault == "absent" else "Internal compiler error"
     assert cause in report["nodes"][0]["reason"]["text"]
+
+
+ESTIMATOR = """
+from deputy_backend import Backend, serve
+
+class Estimator(Backend):
+    def capabilities(self):
+        modes = [{"name": name, "precision": "float32"} for name in "ab"]
+        return {"device_kind": "npu", "source": "estimated", "formats": ["onnx"],
+                "types": ["float32"], "modes": modes}
+
+    def accept(self, part):
+        return [{"support": "yes"} for _ in part.graph["nodes"]]
+
+    def estimate(self, part):
+        return {"ns": 10}, [{"ns": 1} for _ in part.graph["nodes"]]
+
+serve(Estimator)
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "judged_on", "met"),
+    [
+        ([], "ONNX Runtime's unoptimised kernels", True),
+        (["--onnxruntime-library=/no/such.so"], None, None),
+    ],
+)
+def test_any_estimator_is_judged_on_its_formats_plainest_kernels(
+    cli, tmp_path, flags, judged_on, met
+):
+    (tmp_path / "estimator.py").write_text(ESTIMATOR)
+    (tmp_path / "model.tflite").write_bytes(chain("tflite"))
+    flags = [
+        *flags,
+        f"--backends=x=executable:{tmp_path}/estimator.py",
+        "--pin=op:*=x/b",
+        "--max-error=1e-4",
+    ]
+    report = json.loads(cli("plan", "model.tflite", *flags, "--json", cwd=tmp_path).stdout)
+    assert set(targets(report)) == {"x/b"}
+    assert (report["regions"][0]["accuracy"] or {}).get("judged_on") == judged_on
+    assert report["limits"][0]["met"] is met

@@ -5,7 +5,9 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import hosts
 from tflite_models import Builder
@@ -122,6 +124,32 @@ def test_an_edited_vela_ini_voids_the_stored_plan(plan, tmp_path):
         assert first["cycles"] / first["latency_ms"] == pytest.approx(megahertz * 1e3, 1e-3)
 
 
+def test_accuracy_is_judged_on_the_reference_kernels_and_labelled_so(plan, cli, tmp_path):
+    m = Builder("int8")
+    x = m.conv(m.conv(m.conv(m.input((1, 16, 16, 16)), 16), 16), 16)
+    model = m.finish(m.op("LOGISTIC", [x], m.tensor(x.shape, "int8", scale=2**-8, zero_point=-128)))
+    resolver = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
+    alone, reference = hosts.load(model), hosts.load(model)
+    reference.host = Interpreter(model_content=model, **resolver)
+    reference.host.allocate_tensors()
+    (tmp_path / "samples").mkdir()
+    pairs = []
+    for seed in range(8):
+        inputs = alone.random_inputs(seed)
+        np.save(tmp_path / f"samples/{seed}.npy", inputs[0])
+        pairs.append([each.run(inputs)[0] + 128.0 for each in (reference, alone)])
+    got, wanted = np.swapaxes(pairs, 0, 1)
+    report = plan(model, "u55-128", f"--samples={tmp_path}/samples", "--min-cosine=0.99")
+    accuracy = report["regions"][0]["accuracy"]
+    assert (set(targets(report)), report["regions"][0]["state"]) == ({"ethos-u"}, "estimate")
+    assert (accuracy["judged_on"], accuracy["real_samples"]) == ("LiteRT's reference kernels", 8)
+    cosine = np.vdot(got, wanted) / np.linalg.norm(got) / np.linalg.norm(wanted)
+    assert cosine < 1 - 1e-9  # Or the standby could have stood in unnoticed.
+    assert 1 - accuracy["outputs"][0]["cosine"] == pytest.approx(1 - cosine, rel=0.01)
+    assert report["limits"][0]["met"] is True
+    assert "judged on LiteRT's reference kernels" in cli("report", tmp_path / "report.json").stdout
+
+
 def test_an_application_is_never_served_by_an_estimate():
     alone = hosts.load(narrowing())
     options = {"backends": "ethos-u:u55-128", "policy": "coverage", "planning": "wait"}
@@ -162,6 +190,8 @@ def test_movenet_is_split_as_vela_splits_it(plan, shared):
     model = (shared / "models/tflite/movenet_lightning_192_int8.tflite").read_bytes()
     report = plan(model, "u55-128", "--rewrites=off")
     assert (targets(report).count("ethos-u"), targets(report).count("cpu")) == (128, 29)
+    accuracy = report["regions"][0]["accuracy"]  # The host's own kernels disagree on this model.
+    assert all(part["error"] >= 0 and part["budget"] is None for part in accuracy["outputs"])
     on_npu = [each for each in report["slices"] if each["target"] == "ethos-u"]
     assert len(on_npu) <= 13  # Vela makes 13. Another order of the nodes needs fewer.
     assert all(

@@ -108,6 +108,7 @@ def test_a_named_backend_that_is_missing_is_tried_and_warned_of_at_every_start()
 
 def test_with_no_usable_backend_other_models_step_aside_from_their_first_start():
     none = {"backends": "", "openvino.library": "/no/such/library.so"}
+    none["litert_library"] = "/no/such/library.so"  # Or the model would be tried on XNNPACK.
     first = Trial(onnx_models.convnet(), **none).call().settle()
     if any(b["usable"] and b["name"] != "cpu" for b in first.report["backends"]):
         pytest.skip("this machine has an accelerator")

@@ -2,6 +2,7 @@
 #include "cpu.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* An engine's instance, or one of its compiled slices. */
 typedef struct handle {
@@ -25,9 +26,22 @@ static deputy_status open_engine(const deputy_backend_table *engine,
     return status;
 }
 
+/* The kinds xnnpack and onnxruntime are one engine each, whatever they are shown. */
+static deputy_status open_by_manifest(const deputy_open_arguments *arguments, void **out_backend)
+{
+    if (!arguments->in_worker)
+        return arguments->core->fail(DEPUTY_UNSUPPORTED,
+                                     "a second engine is never loaded into the application's "
+                                     "process, so it needs isolation=process");
+    bool is_xnnpack = strcmp(strrchr(arguments->manifest, '/'), "/xnnpack.json") == 0;
+    return open_engine(is_xnnpack ? &cpu_tflite : &cpu_onnx, arguments, out_backend);
+}
+
 /* Shown both formats, as it is for a listing, it serves the first whose engine is installed. */
 static deputy_status cpu_open(const deputy_open_arguments *arguments, void **out_backend)
 {
+    if (arguments->manifest)
+        return open_by_manifest(arguments, out_backend);
     bool onnx = arguments->formats & 1U << DEPUTY_ONNX;
     if (arguments->formats & 1U << DEPUTY_TFLITE || !onnx) {
         deputy_status status = open_engine(&cpu_tflite, arguments, out_backend);

@@ -4,6 +4,10 @@
 
 #include <deputy/backend.h>
 
+/* With this argument an engine uses its plainest kernels, and names them as its device. It then
+ * stands in for a device that can only be estimated. */
+#define CPU_REFERENCE "reference"
+
 /* Each is a backend table of its own, of which only the functions count: open, close, capabilities,
  * accept, compile, run, release and shapes, and node_times if its capabilities announce that. */
 extern const deputy_backend_table cpu_tflite;

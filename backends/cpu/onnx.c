@@ -19,6 +19,7 @@ typedef struct backend {
     ort_engine engine;
     OrtSessionOptions *options; /* What the user's options come to. */
     char *affinities;           /* The cores of each thread but the caller's, or NULL. */
+    bool is_reference;
 } backend;
 
 /* A model's declared shapes let ONNX Runtime fuse nodes and share buffers, but they may be wrong.
@@ -102,6 +103,7 @@ static deputy_status onnx_open(const deputy_open_arguments *arguments, void **ou
     backend *b = calloc(1, sizeof *b);
     if (!b)
         return arguments->core->fail(DEPUTY_NO_MEMORY, "out of memory");
+    b->is_reference = strcmp(arguments->argument, CPU_REFERENCE) == 0;
     deputy_status status =
         ort_open(arguments->core, arguments->onnxruntime_library, arguments->host_api, &b->engine);
     if (status == DEPUTY_OK)
@@ -132,6 +134,8 @@ static deputy_status onnx_capabilities(void *self, deputy_capabilities *out)
         .extension = "{\"recipes\": [{\"passes\": [\"one-hot product as a table\", "
                      "\"GELU fused\", \"HardSwish split\", \"layer norm fused\"]}]}",
     };
+    if (b->is_reference)
+        snprintf(out->device, sizeof out->device, "ONNX Runtime's unoptimised kernels");
     snprintf(out->version, sizeof out->version, "ONNX Runtime %s",
              b->engine.base->GetVersionString());
     return DEPUTY_OK;
@@ -189,7 +193,7 @@ static deputy_status options_for(const backend *b, const deputy_slice *slice,
 {
     const ort_engine *e = &b->engine;
     TRY(ORT_CALL(e, CloneSessionOptions, b->options, out));
-    if (slice->mode == MODE_PLAIN)
+    if (slice->mode == MODE_PLAIN || b->is_reference)
         TRY(ORT_CALL(e, SetSessionGraphOptimizationLevel, *out, ORT_DISABLE_ALL));
     int threads = threads_for(slice);
     if (b->affinities && threads > 1)

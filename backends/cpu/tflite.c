@@ -36,6 +36,7 @@ typedef struct engine {
     litert *library;
     bool is_builtin; /* The option `kernels` has chosen the built-in kernels. */
     bool is_unaided; /* It stands for release 0.1's standby (session/released_standby.h). */
+    bool is_reference;
     litert_custom_ops *custom_ops;
     char stamp[64]; /* It identifies the library that has the custom ops. */
 } engine;
@@ -80,6 +81,7 @@ static deputy_status tflite_open(const deputy_open_arguments *arguments, void **
         return arguments->core->fail(DEPUTY_NO_MEMORY, "out of memory");
     e->core = arguments->core;
     e->is_unaided = strcmp(arguments->argument, "unaided") == 0;
+    e->is_reference = strcmp(arguments->argument, CPU_REFERENCE) == 0;
     deputy_status status = read_options(arguments, e);
     if (status == DEPUTY_OK)
         status = litert_open(arguments->core, arguments->litert_library, &e->library);
@@ -125,6 +127,9 @@ static deputy_status tflite_capabilities(void *backend, deputy_capabilities *out
                   [MODE_NOISE_FLOOR] = {"builtin", DEPUTY_PRECISION_FLOAT32,
                                         DEPUTY_MODE_OPEN_SHAPES | DEPUTY_MODE_NOISE_FLOOR}},
     };
+    if (e->is_reference)
+        snprintf(out->device, sizeof out->device, "LiteRT's %s kernels",
+                 litert_has_reference_kernels(e->library) ? "reference" : "built-in");
     if (e->is_builtin)
         snprintf(out->modes[MODE_NOISE_FLOOR].name, sizeof out->modes->name, "xnnpack");
     else
@@ -155,7 +160,7 @@ static deputy_status tflite_compile(void *backend, const deputy_slice *slice, vo
 {
     const engine *e = backend;
     bool is_floor = slice->mode == MODE_NOISE_FLOOR;
-    bool builtin = e->is_builtin != is_floor;
+    bool builtin = e->is_reference || e->is_builtin != is_floor;
     bool unpacks = false;
     for (uint32_t n = 0; n < slice->graph->node_count; n++) {
         const deputy_node *node = &slice->graph->nodes[n];
@@ -166,8 +171,9 @@ static deputy_status tflite_compile(void *backend, const deputy_slice *slice, vo
     }
     const litert_settings settings = {
         /* The built-in kernels' threads spin, and the noise floor is never timed. */
-        .threads = is_floor ? 1 : slice->threads,
+        .threads = is_floor || e->is_reference ? 1 : slice->threads,
         .kernels = builtin ? LITERT_BUILTIN : LITERT_XNNPACK,
+        .prefers_reference = e->is_reference,
         .custom_ops = e->custom_ops,
         .shares_threads = !is_floor && !builtin && slice->threads > 1 && !unpacks,
     };

@@ -50,6 +50,7 @@ static deputy_status open_engines(device *d, const deputy_open_arguments *argume
     for (uint32_t format = 0; format < FORMAT_COUNT; format++) {
         deputy_open_arguments own = *arguments;
         own.argument = "";
+        own.manifest = NULL;
         own.option_count = 0;
         own.formats &= d->profile.formats & 1u << format;
         if (!own.formats)

@@ -134,6 +134,11 @@ void litert_close_environment(litert *library)
     free(e);
 }
 
+bool litert_has_reference_kernels(const litert *library)
+{
+    return library->api->open == litert_open_environment;
+}
+
 deputy_status litert_add_gpu(litert *library, const char *named)
 {
     if (library->api->open != litert_open_environment)
@@ -176,10 +181,11 @@ static bool fill_options(const litert_model *model, void *options)
     int hardware = LITERT_HARDWARE_CPU | (model->library->gpu ? LITERT_HARDWARE_GPU : 0);
     const char *precision =
         settings->kernels == LITERT_GPU_FLOAT16 ? "precision = 1\n" : "precision = 2\n";
-    char threads[32];
-    snprintf(threads, sizeof threads, "num_threads = %d\n", settings->threads);
+    char cpu[64];
+    snprintf(cpu, sizeof cpu, "num_threads = %d\n%s", settings->threads,
+             settings->prefers_reference ? "kernel_mode = \"reference\"\n" : "");
     return e->SetOptionsHardwareAccelerators(options, hardware) == LITERT_SUCCESS &&
-           add_options(e, options, "cpu_options", threads) &&
+           add_options(e, options, "cpu_options", cpu) &&
            add_options(e, options, "runtime_options_string", "error_reporter_mode = 2\n") &&
            (!wants_gpu(settings) || add_options(e, options, "gpu_options", precision));
 }

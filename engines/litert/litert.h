@@ -33,6 +33,8 @@ deputy_status litert_open(const deputy_core *core, const char *named, litert **o
 void litert_close(litert *library);                /* Unload its models first. NULL is allowed. */
 const char *litert_version(const litert *library); /* "LiteRT, ABI 1.7.0" */
 
+bool litert_has_reference_kernels(const litert *library); /* The classic C API offers none. */
+
 /* Before any model is loaded: finds LiteRT's GPU accelerator, or takes the one that is named. */
 deputy_status litert_add_gpu(litert *library, const char *named);
 
@@ -60,6 +62,7 @@ typedef const TfLiteRegistration *litert_custom_ops(const char *name);
 typedef struct litert_settings {
     int threads;
     litert_kernels kernels;
+    bool prefers_reference;   /* With LITERT_BUILTIN: the reference kernels, if there are any. */
     TfLiteDelegate *delegate; /* Or NULL. It chooses its nodes first, and must outlive the model. */
     litert_custom_ops *custom_ops; /* Or NULL. It supplies kernels that the library lacks. */
     /* One pool of threads for all the library's models that ask for it, which must then never load,

@@ -35,7 +35,9 @@ static deputy_status add_row(inventory *all, const options *o, const backend_kin
         const deputy_capabilities *c = backend_capabilities(b);
         row->capabilities = *c;
         row->by_default = c->timing == DEPUTY_TIMING_MEASURED && (c->features & DEPUTY_RUNS) &&
-                          (kind->by_default || strcmp(kind->name, "cpu") == 0);
+                          (kind->by_default || strcmp(kind->name, "cpu") == 0 ||
+                           registry_is_engine_of(kind->name, DEPUTY_TFLITE) ||
+                           registry_is_engine_of(kind->name, DEPUTY_ONNX));
     }
     backend_close(b);
     return all->pool.failed ? fail_memory() : DEPUTY_OK;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/words.h"
+#include "format/format.h"
 #include "os/paths.h"
 
 #include <private/braces.h>
@@ -277,8 +278,13 @@ deputy_status registry_specs(const backend_kind *kind, const options *o, pool *p
     return p->failed ? fail_memory() : DEPUTY_OK;
 }
 
-deputy_status registry_defaults(const options *o, pool *p, const backend_spec **out,
-                                uint32_t *out_count)
+bool registry_is_engine_of(const char *kind, deputy_format format)
+{
+    return strcmp(kind, format_of(format)->engine) == 0;
+}
+
+deputy_status registry_defaults(const options *o, deputy_format format, pool *p,
+                                const backend_spec **out, uint32_t *out_count)
 {
     backend_spec *specs = POOL_NEW(p, backend_spec, MAX_BACKENDS - 1);
     *out = specs;
@@ -288,7 +294,8 @@ deputy_status registry_defaults(const options *o, pool *p, const backend_spec **
     TRY(registry_kinds(p, &kinds, &count));
     for (size_t i = 0; i < count; i++) {
         uint32_t added = 0;
-        if (kinds[i].by_default && strcmp(kinds[i].name, "cpu") != 0)
+        if ((kinds[i].by_default && strcmp(kinds[i].name, "cpu") != 0) ||
+            registry_is_engine_of(kinds[i].name, format_other(format)))
             TRY(registry_specs(&kinds[i], o, p, specs + *out_count, MAX_BACKENDS - 1 - *out_count,
                                &added));
         *out_count += added;

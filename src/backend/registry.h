@@ -27,9 +27,13 @@ MUST_CHECK deputy_status registry_kinds(pool *p, backend_kind **out, size_t *out
 MUST_CHECK deputy_status registry_specs(const backend_kind *kind, const options *o, pool *p,
                                         backend_spec *out, uint32_t room, uint32_t *out_count);
 
-/* The backends to try when the user names none, by falling priority, without cpu. At most
- * MAX_BACKENDS - 1, with distinct names and their NAME.KEY options. They last as long as `p`. */
-MUST_CHECK deputy_status registry_defaults(const options *o, pool *p, const backend_spec **out,
-                                           uint32_t *out_count);
+/* Whether the kind is that format's CPU engine, as a backend. */
+bool registry_is_engine_of(const char *kind, deputy_format format);
+
+/* The backends to try on a model of this format when the user names none, by falling priority,
+ * without cpu. At most MAX_BACKENDS - 1, with distinct names and their NAME.KEY options. They last
+ * as long as `p`. */
+MUST_CHECK deputy_status registry_defaults(const options *o, deputy_format format, pool *p,
+                                           const backend_spec **out, uint32_t *out_count);
 
 #endif

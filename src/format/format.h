@@ -7,7 +7,8 @@
 #include <deputy/backend.h>
 
 typedef struct model_format {
-    const char *name; /* "tflite", which is also the suffix of its files. */
+    const char *name;   /* "tflite", which is also the suffix of its files. */
+    const char *engine; /* The kind of backend that offers its CPU engine to the other format. */
     /* As deputy_core's write_model. */
     deputy_status (*write)(const deputy_graph *view, void **out_model, size_t *out_bytes);
     /* As deputy_core's write_light_model. */

@@ -67,7 +67,7 @@ typedef struct options {
     const pattern *excluded;
     uint32_t excluded_count;
 
-    double max_error, min_cosine, min_top1_agreement;
+    double max_error, min_cosine, min_top1_agreement, max_accuracy_drop;
     double max_latency_ms, max_power_mw, max_memory_mb;
     double run_timeout_ms, compile_timeout_ms;
     double tune_seconds;     /* For one region and shape. Not set: chosen from the model. */
@@ -82,6 +82,8 @@ typedef struct options {
     double cache_mb; /* Default 1024. */
     const char *bundle;
     const char *samples;
+    const char *truth; /* Labels for the samples: a table, or a folder of masks. */
+    int truth_offset;
     per_channel mean, std; /* How images in `samples` become floats: (pixel - mean) / std. */
     const char *config;
     const char *device, *model_name; /* They choose sections of the config file. */

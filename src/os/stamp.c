@@ -21,6 +21,23 @@ hash stamp_file(hash h, const char *path)
     return hash_bytes(h, facts, sizeof facts);
 }
 
+hash stamp_tree(hash h, const char *path, int depth)
+{
+    DIR *entries = depth > 0 ? opendir(path) : NULL;
+    if (!entries)
+        return stamp_file(h, path);
+    uint64_t sum = 0;
+    char inner[PATH_MAX];
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (entry->d_name[0] != '.')
+            sum += stamp_tree(hash_text(HASH_START, entry->d_name),
+                              text_format(inner, sizeof inner, "%s/%s", path, entry->d_name),
+                              depth - 1)
+                       .low;
+    closedir(entries);
+    return hash_int(h, (int64_t)sum);
+}
+
 /* Devices are made anew at each boot, and in any order, so only their names count. */
 static hash stamp_names(hash h, const char *folder)
 {

@@ -8,6 +8,8 @@
 
 /* Adds the size and the time of a file or a folder, or the fact that there is none. */
 hash stamp_file(hash h, const char *path);
+/* The same for a file, or for all that a folder holds down to `depth` levels. */
+hash stamp_tree(hash h, const char *path, int depth);
 /* Adds the kernel's release, the names of the devices, and every place that engines, drivers and
  * backends are loaded from. */
 hash stamp_machine(hash h);

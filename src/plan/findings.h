@@ -48,6 +48,7 @@ typedef struct cell {
 /* One target. */
 typedef struct column {
     bool asked, priced, surveyed, power_is_measured;
+    bool lost_at_once; /* It is a long shot (tune/choices.h), and was no faster than cpu. */
     node_times node_times;
     double launch_ns, transfer_ns_per_byte;
     double power_mw;

@@ -99,7 +99,16 @@ typedef struct accuracy_summary {
     uint32_t real_samples, synthetic_samples;
     output_summary *outputs;
     uint32_t outputs_count;
+    const char *judged_on; /* What stood in for a device that is only estimated, or NULL. */
 } accuracy_summary;
+
+/* Top-1 accuracy or mIoU on the samples that have labels. */
+typedef struct truth_summary {
+    const char *problem; /* Why there are no figures, or NULL. */
+    const char *measure, *output;
+    uint32_t samples;
+    double host, plan;
+} truth_summary;
 
 typedef struct pricing_summary {
     const char *target;
@@ -114,7 +123,8 @@ typedef struct region_summary {
     figure_source source, power_source;
     candidate_summary *candidates;
     uint32_t candidates_count;
-    const accuracy_summary *accuracy; /* NULL if the plan needed no judging, or cannot run here. */
+    const accuracy_summary *accuracy; /* NULL if the plan needed no judging, or could have none. */
+    const truth_summary *truth;       /* NULL unless `max_accuracy_drop` applies to the region. */
     pricing_summary *node_times;
     uint32_t node_times_count;
 } region_summary;

@@ -7,6 +7,7 @@
 #include "report/journal_json.h"
 #include "report/limits.h"
 #include "report/report.h"
+#include "report/unused.h"
 #include "store/summary_json.h"
 
 static const char *const state_names[] = {
@@ -63,11 +64,17 @@ static json_t *model_json(const listed_model *m, const char *name)
                      signatures_json(m->signatures));
 }
 
-static json_t *backend_json(const target_table *table, int b)
+static json_t *backend_json(const session_snapshot *s, int b)
 {
+    const target_table *table = &s->targets;
     const backend_facts *facts = &table->backends[b];
     json_t *described = json_pack("{ss ss sb}", "name", facts->spec->name, "kind",
                                   facts->spec->kind, "usable", facts->status == DEPUTY_OK);
+    unused_backend why;
+    if (unused_explain(s, b, &why))
+        json_object_set_new(described, "unused",
+                            json_pack("{ss so ss}", "code", why.code, "text", text_json(why.text),
+                                      "remedy", why.remedy));
     if (facts->status != DEPUTY_OK) {
         json_object_set_new(described, "problem", text_json(facts->problem));
         return described;
@@ -285,10 +292,11 @@ static void add_totals(assembly *a, journal *j)
     size_t count = limits_judge(a->session->options, &sum, results);
     for (const limit_result *r = results; r < results + count; r++)
         append(a, "limits",
-               json_pack("{ss sf so so}", "name", r->name, "limit", r->limit, "value",
+               json_pack("{ss sf so so so*}", "name", r->name, "limit", r->limit, "value",
                          number_json(r->value), "met",
                          r->standing == LIMIT_UNVERIFIED ? json_null()
-                                                         : json_boolean(r->standing == LIMIT_MET)));
+                                                         : json_boolean(r->standing == LIMIT_MET),
+                         "note", r->note ? text_json(r->note) : NULL));
 }
 
 /* A subgraph other than the main one may never be called, so it need not have been tuned. */
@@ -318,7 +326,7 @@ deputy_status report_assemble(const session_snapshot *s, journal *j, json_t **ou
         "regions", "slices", "nodes", "bodies", "advice", "limits", "events",
         journal_events_json(j), "counters", journal_counters_json(j));
     for (uint32_t b = 0; b < s->targets.backend_count; b++)
-        append(&a, "backends", backend_json(&s->targets, (int)b));
+        append(&a, "backends", backend_json(s, (int)b));
     for (size_t i = 0; i < s->region_count; i++)
         add_region(&a, i);
     for (const listing *l = s->listings; l && !a.failed; l = l->next)

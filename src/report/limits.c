@@ -1,6 +1,8 @@
 #include "report/limits.h"
 
 #include "base/text.h"
+#include "files/marking.h"
+#include "report/unused.h"
 
 #include <string.h>
 
@@ -17,6 +19,7 @@ static const struct limit_row {
     {ROW(max_error, error), false, true},
     {ROW(min_cosine, cosine), true, true},
     {ROW(min_top1_agreement, top1_agreement), true, true},
+    {ROW(max_accuracy_drop, accuracy_drop), false, true},
 };
 
 static double figure_at(const void *record, size_t offset)
@@ -53,6 +56,22 @@ static double add_accuracy(totals *sum, const accuracy_summary *accuracy)
     return error;
 }
 
+/* A figure that is not known stays so. */
+static double worse(double a, double b)
+{
+    return isnan(a) || a > b ? a : b;
+}
+
+/* A region that is on the standby loses nothing, whether or not it has been marked. */
+static void add_truth(totals *sum, const region_snapshot *r)
+{
+    const truth_summary *marked = r->plan->region.truth;
+    bool is_standby = !r->plan->region.accuracy && r->state != REGION_ESTIMATE;
+    sum->accuracy_drop += marked ? marking_drop(marked->host, marked->plan) : is_standby ? 0 : NAN;
+    if (marked && marked->problem)
+        sum->truth_problem = marked->problem;
+}
+
 static int outermost(const session_snapshot *s, const region_snapshot *r)
 {
     int subgraph = r->subgraph;
@@ -77,24 +96,19 @@ static totals add_regions(const session_snapshot *s, int subgraph)
         energy += turns * r->latency_ms * r->power_mw;
         sum.memory_mb += r->memory_mb;
         sum.source = r->source > sum.source ? r->source : sum.source;
+        add_truth(&sum, s->regions[i]);
         double error = add_accuracy(&sum, r->accuracy);
         if (s->regions[i]->is_inner)
             inner_error += fmin(turns, 1) * error;
         else
             sum.error = fmax(sum.error, error);
-        /* Later nodes may amplify an error, and a plan that cannot run here was never judged. */
+        /* Later nodes may amplify an error, and an estimate is judged only on a stand-in. */
         sum.is_verified &=
-            !(s->regions[i]->is_inner && r->accuracy) && s->regions[i]->state != REGION_ESTIMATE;
+            r->accuracy ? !s->regions[i]->is_inner : s->regions[i]->state != REGION_ESTIMATE;
     }
     sum.error += inner_error;
     sum.power_mw = energy / sum.latency_ms;
     return sum;
-}
-
-/* A figure that is not known stays so. */
-static double worse(double a, double b)
-{
-    return isnan(a) || a > b ? a : b;
 }
 
 /* A call runs one signature, so the worst of them counts, but all of them hold memory. */
@@ -106,6 +120,8 @@ static totals join_signatures(totals a, totals b)
     joined.error = worse(a.error, b.error);
     joined.cosine = fmin(a.cosine, b.cosine);
     joined.top1_agreement = fmin(a.top1_agreement, b.top1_agreement);
+    joined.accuracy_drop = worse(a.accuracy_drop, b.accuracy_drop);
+    joined.truth_problem = a.truth_problem ? a.truth_problem : b.truth_problem;
     joined.is_verified = a.is_verified && b.is_verified;
     joined.source = a.source > b.source ? a.source : b.source;
     return joined;
@@ -123,24 +139,40 @@ totals limits_totals(const session_snapshot *s)
         if (one.source != SOURCE_NONE)
             sum = sum.source == SOURCE_NONE ? one : join_signatures(sum, one);
     }
+    sum.lacks_named_backends = limits_are_set(s->options) && unused_voids_limits(s);
     return sum.source == SOURCE_NONE
-               ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, false, SOURCE_MEASURED}
+               ? (totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, .source = SOURCE_MEASURED}
                : sum;
+}
+
+static limit_result judge_row(const struct limit_row *row, const options *o, const totals *sum)
+{
+    limit_result r = {row->name, figure_at(o, row->in_options), figure_at(sum, row->in_totals),
+                      LIMIT_UNVERIFIED, .is_error = true};
+    bool needs_truth = row->in_totals == offsetof(totals, accuracy_drop);
+    if (row->is_least ? r.value < r.limit : r.value > r.limit) {
+        r.standing = LIMIT_MISSED;
+    } else if (needs_truth ? sum->truth_problem != NULL : isnan(r.value)) {
+        r.note = needs_truth ? sum->truth_problem
+                             : "nothing gives that figure for every target in the plan";
+    } else {
+        r.is_error = false;
+        if (row->is_accuracy && (!sum->is_verified || isnan(r.value)))
+            r.note = "the model's outputs were not judged; `deputy check` measures them";
+        else if (sum->lacks_named_backends)
+            r.note = "no backend that was named has a node, so the figure is the CPU's alone";
+        else
+            r.standing = LIMIT_MET;
+    }
+    return r;
 }
 
 size_t limits_judge(const options *o, const totals *sum, limit_result out[LIMIT_COUNT])
 {
     size_t count = 0;
-    for (size_t i = 0; i < LIMIT_COUNT && !isnan(sum->memory_mb); i++) {
-        double limit = figure_at(o, rows[i].in_options), value = figure_at(sum, rows[i].in_totals);
-        limit_standing standing = LIMIT_MET;
-        if (rows[i].is_least ? value < limit : value > limit)
-            standing = LIMIT_MISSED;
-        else if (isnan(value) || (rows[i].is_accuracy && !sum->is_verified))
-            standing = LIMIT_UNVERIFIED;
-        if (!isnan(limit))
-            out[count++] = (limit_result){rows[i].name, limit, value, standing};
-    }
+    for (size_t i = 0; i < LIMIT_COUNT && !isnan(sum->memory_mb); i++)
+        if (!isnan(figure_at(o, rows[i].in_options)))
+            out[count++] = judge_row(&rows[i], o, sum);
     return count;
 }
 
@@ -151,11 +183,12 @@ deputy_status limits_check(const session_snapshot *s)
     size_t count = limits_judge(s->options, &sum, results);
     char missed[MESSAGE_SIZE] = "";
     for (const limit_result *r = results; r < results + count; r++) {
-        if (r->standing != LIMIT_MISSED && !isnan(r->value))
+        if (!r->is_error)
             continue;
-        char why[200] =
-            "cannot be checked, because nothing gives that figure for every target in the plan";
-        if (!isnan(r->value))
+        char why[MESSAGE_SIZE];
+        if (r->note)
+            text_format(why, sizeof why, "cannot be checked, because %s", r->note);
+        else
             text_format(why, sizeof why,
                         "is missed by %.3g%%: the closest plan that is right has %.4g",
                         100 * fabs(r->value / r->limit - 1), r->value);

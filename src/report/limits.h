@@ -4,12 +4,15 @@
 
 #include "report/snapshot.h"
 
-#define LIMIT_COUNT 6
+#define LIMIT_COUNT 7
 
 /* Every figure is NaN while no region has a plan. */
 typedef struct totals {
     double latency_ms, cpu_latency_ms, power_mw, memory_mb;
     double error, cosine, top1_agreement; /* Each is the worst of any output. */
+    double accuracy_drop;
+    const char *truth_problem; /* Why there is no such figure, or NULL. It is the snapshot's. */
+    bool lacks_named_backends; /* The figures are the CPU's, and the user asked about others. */
     /* The accuracy figures are those of the model's outputs. If not, the error is a sum over
      * regions. */
     bool is_verified;
@@ -22,6 +25,8 @@ typedef struct limit_result {
     const char *name;
     double limit, value;
     limit_standing standing;
+    const char *note; /* Why it is unverified, or NULL. */
+    bool is_error;    /* It is missed, or it could have been verified and was not. */
 } limit_result;
 
 bool limits_are_set(const options *o);

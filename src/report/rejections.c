@@ -81,7 +81,7 @@ void write_rejections(writer *w, const json_t *report, size_t max_rows)
                       field_text(json_object_get(node, "reason"), "code"));
         json_t *verdicts = json_object_get(node, "targets"), *verdict;
         json_object_foreach (verdicts, target, verdict) {
-            if (field_is(verdict, "filter", ""))
+            if (field_is(verdict, "filter", "") || field_is(verdict, "code", "passed_over"))
                 continue;
             bool blame = is_blame(verdict);
             tally_row *row = tally_add(&refused, node, blame ? 1e6 : 1, "%s\n%s\n%s\n%s", target,

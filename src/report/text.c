@@ -11,6 +11,7 @@
 #define MAX_OUTPUTS 4
 #define MAX_LIMITS 8
 #define MAX_ADVICE 3
+#define MAX_UNUSED 7
 #define MAX_EVENTS 5
 
 static void write_costs(writer *w, const json_t *report)
@@ -110,8 +111,10 @@ static void write_accuracy(writer *w, const json_t *report)
     const json_t *region, *output;
     tally outputs = {0};
     double real = NAN, synthetic = 0; /* Those of the region with the least evidence. */
+    const char *judged_on = "";
     FOR_EACH (region, report, "regions") {
         const json_t *accuracy = json_object_get(region, "accuracy");
+        judged_on = judged_on[0] ? judged_on : field_text(accuracy, "judged_on");
         FOR_EACH (output, accuracy, "outputs") {
             double share = field_number(output, "error") / field_number(output, "budget");
             tally_add(&outputs, output, share, "%zu", outputs.count);
@@ -127,6 +130,9 @@ static void write_accuracy(writer *w, const json_t *report)
         if (synthetic > 0)
             write_format(w, "%s %s (--samples takes real ones)", real > 0 ? " and" : ", on",
                          spell_count(synthetic, "synthetic sample").text);
+        if (judged_on[0])
+            write_format(w, "\n  The device did not run: its slices were judged on %s.",
+                         spell_text(judged_on, SENTENCE_WIDTH).text);
         write_format(w, "\n");
     }
     size_t from = w->length;
@@ -137,6 +143,37 @@ static void write_accuracy(writer *w, const json_t *report)
         write_format(w, "  and %zu more, further from their budgets\n",
                      outputs.count - MAX_OUTPUTS);
     tally_finish(&outputs, w);
+}
+
+static void write_truth(writer *w, const json_t *report)
+{
+    const json_t *region;
+    FOR_EACH (region, report, "regions") {
+        const json_t *truth = json_object_get(region, "truth");
+        if (isnan(field_number(truth, "plan")))
+            continue;
+        write_format(w, "\n%s on %s: %.2f%% on the CPU alone, %.2f%% with this plan\n",
+                     field_is(truth, "measure", "miou") ? "mIoU" : "Top-1 accuracy",
+                     spell_count(field_number(truth, "samples"), "labelled sample").text,
+                     100 * field_number(truth, "host"), 100 * field_number(truth, "plan"));
+        return;
+    }
+}
+
+static void write_unused(writer *w, const json_t *report)
+{
+    const json_t *backend;
+    size_t shown = 0;
+    FOR_EACH (backend, report, "backends") {
+        const json_t *unused = json_object_get(backend, "unused");
+        if (!json_is_object(unused) || shown++ >= MAX_UNUSED)
+            continue;
+        write_format(
+            w, "\nNo node is on %s: %s\n  Try: %s\n", spell_field(backend, "name", NAME_WIDTH).text,
+            field_is(unused, "code", "unusable") ? "it cannot be used"
+                                                 : spell_field(unused, "text", SENTENCE_WIDTH).text,
+            spell_field(unused, "remedy", SENTENCE_WIDTH).text);
+    }
 }
 
 static void write_limits(writer *w, const json_t *report)
@@ -152,7 +189,10 @@ static void write_limits(writer *w, const json_t *report)
         source s = field_is(limit, "name", "max_power_mw") ? t.power_source : t.source;
         write_format(w, "%s  %s=%g ", shown++ == 0 ? "\nLimits\n" : "",
                      spell_field(limit, "name", NAME_WIDTH).text, bound);
-        if (!json_is_boolean(met) && !isnan(value))
+        if (!json_is_boolean(met) && !field_is(limit, "note", ""))
+            write_format(w, "is NOT VERIFIED: %s\n",
+                         spell_field(limit, "note", SENTENCE_WIDTH).text);
+        else if (!json_is_boolean(met) && !isnan(value))
             write_format(w,
                          "is NOT VERIFIED on the model's outputs; `deputy check` measures them\n");
         else if (isnan(value))
@@ -219,10 +259,12 @@ deputy_status report_text(const json_t *report, char **out)
     write_format(&w, "\n");
     write_costs(&w, report);
     write_slices(&w, report);
+    write_unused(&w, report);
     write_rewrites(&w, report);
     write_candidates(&w, report);
     write_rejections(&w, report, MAX_REJECTIONS);
     write_accuracy(&w, report);
+    write_truth(&w, report);
     write_limits(&w, report);
     write_advice(&w, report);
     write_events(&w, report);

@@ -66,6 +66,7 @@ static const struct reason {
     {"governor", "the governor asks for it", false},
     {"constant", "only constants", false},
     {"untimed", "the other target is an emulator; policy=coverage uses it", false},
+    {"passed_over", "the other format's engine is not worth using", false},
     {"untuned", "no plan yet", false},
     {"excluded", "exclude_ops matches it", false},
     {"stepped_aside", "Deputy has stepped aside", false},

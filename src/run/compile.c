@@ -254,6 +254,8 @@ deputy_status slice_compile(const environment *env, backend *b, const target *t,
     variant v;
     slice_request request;
     deputy_status status = make_request(env, b, t, slice, VARIANT_TO_COMPILE, &v, &request);
+    if (t->has_stand_in)
+        request.mode = 0;
     if (status == DEPUTY_OK)
         status = obtain(env, t, &request, handed_over, out);
     variant_close(&v);

@@ -58,7 +58,7 @@ static double unbacked_bytes(void)
 static process_usage workers_usage(const headroom *h)
 {
     process_usage sum = {0};
-    for (uint32_t b = 0; b < h->workers->count; b++) {
+    for (uint32_t b = 0; b < COUNT_OF(h->workers->open); b++) {
         int process = h->workers->open[b] ? backend_process(h->workers->open[b]) : 0;
         process_usage one = process > 0 ? system_process_usage(process) : (process_usage){0};
         sum.resident_bytes += one.resident_bytes - one.shared_bytes;

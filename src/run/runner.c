@@ -79,10 +79,10 @@ static deputy_status cut_step(runner *r, const runner_request *request, uint32_t
     const plan_slice *slice = &request->plan->slices[s];
     step *st = &r->steps[r->step_count++];
     st->target = &request->table->targets[slice->target];
-    TRY(target_backend(request->backends, &r->env, st->target, &st->slice.backend));
+    TRY(target_runner(request->backends, &r->env, st->target, &st->slice.backend));
     if (!hash_equal(backend_identity(st->slice.backend),
                     request->table->backends[st->target->backend].identity) &&
-        st->target->backend != CPU)
+        st->target->backend != CPU && !st->target->has_stand_in)
         return fail(DEPUTY_RESET, "its device or driver has changed since the plan was made");
     st->local = st->target->backend == CPU && !backend_is_isolated(st->slice.backend);
     st->expected_ns = isnan(slice->figures.ns) ? slice->wall_ns : (int64_t)slice->figures.ns;

@@ -1,5 +1,6 @@
 #include "run/targets.h"
 
+#include "backend/registry.h"
 #include "base/text.h"
 #include "format/format.h"
 #include "format/tflite/ops.h"
@@ -16,12 +17,13 @@ deputy_status backend_set_open(backend_set *set, const environment *env, int num
     *out = number == CPU && set->borrowed_cpu ? set->borrowed_cpu : set->open[number];
     if (*out)
         return DEPUTY_OK;
+    static const backend_spec stand_in = {"stand-in", "cpu", "reference", NULL, 0};
     const options *o = env->options;
     bool isolated = o->isolation == ISOLATION_PROCESS;
     /* In this process there is one instance for every purpose: some devices open only once. */
     purpose use = isolated ? set->purpose : FOR_SERVING;
     backend_settings settings = {
-        .spec = &set->specs[number],
+        .spec = number < MAX_BACKENDS ? &set->specs[number] : &stand_in,
         .formats = 1U << format,
         .litert_library = o->litert_library,
         .onnxruntime_library = o->onnxruntime_library,
@@ -40,7 +42,7 @@ deputy_status backend_set_open(backend_set *set, const environment *env, int num
 
 void backend_set_close(backend_set *set)
 {
-    for (uint32_t b = 0; b < set->count; b++) {
+    for (uint32_t b = 0; b < COUNT_OF(set->open); b++) {
         backend_close(set->open[b]);
         set->open[b] = NULL;
     }
@@ -68,23 +70,39 @@ static deputy_status open_for(backend_facts *facts, backend_set *set, const envi
     return DEPUTY_OK;
 }
 
-/* A backend that lacks the model's format is opened again, for the other. */
+/* A backend that lacks the model's format is opened again, for the other. The other format's engine
+ * is known to lack it. */
 static deputy_status open_in_its_format(backend_facts *facts, backend_set *set,
                                         const environment *env, int number, deputy_format format)
 {
-    TRY(open_for(facts, set, env, number, format));
-    uint32_t formats = facts->capabilities.formats;
-    if (formats & 1U << format)
-        return DEPUTY_OK;
     deputy_format other = format_other(format);
+    uint32_t formats = 1U << other;
+    if (!registry_is_engine_of(facts->spec->kind, other)) {
+        TRY(open_for(facts, set, env, number, format));
+        formats = facts->capabilities.formats;
+        if (formats & 1U << format)
+            return DEPUTY_OK;
+        backend_close(set->open[number]);
+        set->open[number] = NULL;
+    }
     if (!(formats & 1U << other) || !env->options->rewrites)
         return fail(DEPUTY_UNSUPPORTED, "it does not take %s models%s", format_of(format)->name,
                     formats & 1U << other ? ", and rewrites=off forbids translating them" : "");
-    backend_close(set->open[number]);
-    set->open[number] = NULL;
     TRY(status_context(open_for(facts, set, env, number, other), "it takes only %s models",
                        format_of(other)->name));
     allow_for_translation(facts);
+    return DEPUTY_OK;
+}
+
+/* Without an engine for its format, a device's plan is made all the same, and is not judged. */
+static deputy_status find_stand_in(backend_facts *facts, backend_set *set, const environment *env)
+{
+    backend *b = NULL;
+    deputy_status status = backend_set_open(set, env, STAND_IN(facts->format), facts->format, &b);
+    if (status != DEPUTY_OK)
+        return status == DEPUTY_UNAVAILABLE ? DEPUTY_OK : status;
+    text_format(facts->stand_in, sizeof facts->stand_in, "%s", backend_capabilities(b)->device);
+    facts->identity = hash_bytes(facts->identity, &(hash[]){backend_identity(b)}, sizeof(hash));
     return DEPUTY_OK;
 }
 
@@ -99,7 +117,7 @@ static deputy_status learn_facts(backend_facts *facts, backend_set *set, const e
     if (capabilities->timing != DEPUTY_TIMING_MEASURED &&
         !(capabilities->features & DEPUTY_ESTIMATES))
         capabilities->timing = DEPUTY_TIMING_NONE;
-    return DEPUTY_OK;
+    return capabilities->features & DEPUTY_RUNS ? DEPUTY_OK : find_stand_in(facts, set, env);
 }
 
 /* Only cpu knows the pure form of a loop or of a recurrent op. */
@@ -154,6 +172,7 @@ static void add_targets(target_table *table, int number, deputy_format format, b
                       .recipe = recipe_for(number, mode),
                       .format = facts->format,
                       .translates = facts->format != format};
+        t->has_stand_in = facts->stand_in[0] && !(mode->flags & DEPUTY_MODE_FINDS_SHAPES);
         t->has_edges = t->translates && t->format == DEPUTY_TFLITE &&
                        facts->capabilities.device_kind == DEPUTY_DEVICE_NPU;
         text_format(t->name, sizeof t->name, "%s%s%s", facts->spec->name, mode->name[0] ? "/" : "",

@@ -10,13 +10,17 @@
 
 typedef enum purpose { FOR_TUNING, FOR_SERVING, FOR_SPOT_CHECKS } purpose;
 
+/* A device that can only be estimated has its answers judged on its format's plainest CPU kernels.
+ * backend_set_open takes this as the number of that stand-in. */
+#define STAND_IN(format) (MAX_BACKENDS + (int)(format))
+
 /* Backends that are opened for one purpose when they are first needed. One thread at a time. */
 typedef struct backend_set {
     purpose purpose;
     const backend_spec *specs; /* cpu comes first. */
     uint32_t count;
-    backend *borrowed_cpu; /* The one in this process, if that is the one to use. */
-    backend *open[MAX_BACKENDS];
+    backend *borrowed_cpu;           /* The one in this process, if that is the one to use. */
+    backend *open[MAX_BACKENDS + 2]; /* After the specs' come the two formats' stand-ins. */
 } backend_set;
 
 /* A backend is opened for the format that it will be shown. It lasts as long as the set, or as any
@@ -32,6 +36,7 @@ typedef struct backend_facts {
     deputy_capabilities capabilities;
     hash identity;
     deputy_format format; /* In which it is given the model. */
+    char stand_in[48];    /* What computes its answers if it only estimates, or "". */
 } backend_facts;
 
 /* A place where a slice can run: a backend, one of its modes, and how a slice is fitted to it. */
@@ -44,6 +49,7 @@ typedef struct target {
     deputy_format format;            /* Of the variants that the recipe makes. */
     bool translates;                 /* That is not the format of the model. */
     bool has_edges;                  /* Deputy does the conversions at the edges of its slices. */
+    bool has_stand_in;               /* Its slices are compiled and run on STAND_IN(format). */
     bool is_rewritten; /* It has one of its backend's recipes, which `plain` is without. */
     int plain;
     const bool *changes; /* If it is rewritten: for each group, whether the recipe changes it. */
@@ -70,6 +76,14 @@ static inline deputy_status target_backend(backend_set *set, const environment *
                                            const target *t, backend **out)
 {
     return backend_set_open(set, env, t->backend, t->format, out);
+}
+
+/* The backend that compiles and runs the target's slices. */
+static inline deputy_status target_runner(backend_set *set, const environment *env, const target *t,
+                                          backend **out)
+{
+    return backend_set_open(set, env, t->has_stand_in ? STAND_IN(t->format) : t->backend, t->format,
+                            out);
 }
 
 typedef struct target_table {
@@ -108,6 +122,12 @@ static inline const deputy_capabilities *target_capabilities(const target_table 
 static inline const deputy_mode *target_mode(const target_table *table, int t)
 {
     return &target_capabilities(table, t)->modes[table->targets[t].mode];
+}
+
+/* Whether there are answers to judge: its own, or a stand-in's. */
+static inline bool target_answers(const target_table *table, int t)
+{
+    return table->targets[t].has_stand_in || target_capabilities(table, t)->features & DEPUTY_RUNS;
 }
 
 /* The report's word for it: an emulator counts as simulated. */

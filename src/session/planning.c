@@ -107,6 +107,7 @@ static void fill_request(const job *j, tuning_request *request)
     request->gain_share = nesting_gain_share_locked(j->table, r);
     request->staying_ns =
         request->share * aside_saving_ns(j->env.options, r->graph->view.format, count);
+    request->gives_answers = r->place.gives_answers;
     request->error_share = r->place.error_share;
     request->steering = recovery_steering_locked(j->table);
     size_t groups = record->avoided.groups ? r->graph->view.node_count : 0;

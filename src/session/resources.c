@@ -86,13 +86,14 @@ bool resources_weights_are_private(const resources *r)
     return r->weights_are_private;
 }
 
-static deputy_status list_specs(const options *o, pool *p, backend_spec *specs, uint32_t *out_count)
+static deputy_status list_specs(const options *o, deputy_format format, pool *p,
+                                backend_spec *specs, uint32_t *out_count)
 {
     const backend_spec *others = o->backends;
     uint32_t count = o->backend_count;
     TRY(make_cpu_spec(o, p, &specs[CPU]));
     if (!o->backends_named)
-        TRY(registry_defaults(o, p, &others, &count));
+        TRY(registry_defaults(o, format, p, &others, &count));
     for (uint32_t i = 0; i < count; i++)
         specs[i + 1] = others[i];
     *out_count = count + 1;
@@ -120,7 +121,7 @@ deputy_status resources_open_store(resources *r, const options *o)
 static deputy_status open_locked(resources *r, const options *o)
 {
     uint32_t count = 0;
-    TRY(list_specs(o, &r->pool, r->specs, &count));
+    TRY(list_specs(o, r->format, &r->pool, r->specs, &count));
     TRY(open_store_locked(r, o));
     if (o->bundle && bundle_read(o->bundle, &r->bundle) != DEPUTY_OK)
         journal_event(r->journal, DEPUTY_LOG_WARNING, "bundle_refused", NULL,
@@ -201,7 +202,7 @@ deputy_status resources_check_backends(const resources *r, const options *o)
     backend_set set = {.purpose = FOR_TUNING, .specs = specs};
     environment env = resources_environment(r, o, 1, NULL);
     target_table *table = POOL_NEW(&p, target_table, 1);
-    deputy_status status = table ? list_specs(o, &p, specs, &set.count) : fail_memory();
+    deputy_status status = table ? list_specs(o, r->format, &p, specs, &set.count) : fail_memory();
     if (status == DEPUTY_OK)
         status = target_table_open(table, &set, set.count, &env, r->format, true);
     for (uint32_t b = 1; status == DEPUTY_OK && b < set.count; b++)

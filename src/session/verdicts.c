@@ -31,6 +31,7 @@ static void make_keys(verdicts *v, const session_parts *s, deputy_format format,
 {
     const options *o = settings_initial(s->settings);
     hash h = hash_text(hash_text(HASH_START, "cpu wins " DEPUTY_VERSION), system_processor());
+    h = hash_int(hash_int(h, o->rewrites), o->isolation); /* Translation depends on both. */
     v->keys[VERDICT_NO_BACKEND] = stamp_machine(stamp_backends(hash_int(h, format), o));
     h = hash_bytes(hash_text(v->keys[VERDICT_NO_BACKEND], s->host_name), &v->first_graph,
                    sizeof(hash));
@@ -38,7 +39,7 @@ static void make_keys(verdicts *v, const session_parts *s, deputy_format format,
     h = hash_text(h, o->signature);
     h = hash_real(hash_real(h, o->compile_timeout_ms), o->run_timeout_ms);
     h = hash_bytes(h, &(hash[]){o->rewrites ? passes_hash() : HASH_START}, sizeof(hash));
-    v->keys[VERDICT_CPU_WINS] = hash_int(hash_int(h, threads), o->isolation);
+    v->keys[VERDICT_CPU_WINS] = hash_int(h, threads);
 }
 
 static hash stamp_files(const char **files, uint32_t count)

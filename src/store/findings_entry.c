@@ -53,6 +53,7 @@ static const schema_field column_fields[] = {
     {MEMBER(priced, &schema_flag)},
     {MEMBER(surveyed, &schema_flag)},
     {MEMBER(power_is_measured, &schema_flag)},
+    {MEMBER(lost_at_once, &schema_flag)},
     {MEMBER(node_times, SCHEMA_OF_ENUM(node_times_names))},
     {MEMBER(launch_ns, &schema_real)},
     {MEMBER(transfer_ns_per_byte, &schema_real)},

@@ -95,8 +95,21 @@ static const schema_field accuracy_fields[] = {
     {MEMBER(real_samples, &schema_count)},
     {MEMBER(synthetic_samples, &schema_count)},
     {MEMBER_LIST(outputs, &output_schema)},
+    {MEMBER(judged_on, &schema_nullable), .is_optional = true},
 };
 static const schema accuracy_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, accuracy_fields);
+#undef OWNER
+
+#define OWNER truth_summary
+static const schema_field truth_fields[] = {
+    {MEMBER(problem, &schema_nullable), .is_optional = true},
+    {MEMBER(measure, &schema_nullable)},
+    {MEMBER(output, &schema_nullable)},
+    {MEMBER(samples, &schema_count)},
+    {MEMBER(host, &schema_real)},
+    {MEMBER(plan, &schema_real)},
+};
+static const schema truth_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, truth_fields);
 #undef OWNER
 
 #define OWNER region_summary
@@ -111,6 +124,7 @@ static const schema_field region_fields[] = {
     {MEMBER(source, SCHEMA_OF_ENUM(figure_source_names))},
     {MEMBER_LIST(candidates, &candidate_schema)},
     {MEMBER(accuracy, SCHEMA_TO(&accuracy_schema))},
+    {MEMBER(truth, SCHEMA_TO(&truth_schema)), .is_optional = true},
     {MEMBER_MAP(node_times, pricing_summary, offsetof(pricing_summary, method),
                 SCHEMA_OF_ENUM(node_times_names))},
 };

@@ -26,6 +26,8 @@ typedef struct figure {
 
 static void consider(const accuracy *acc, uint32_t k, double error, figure f, assessment *out)
 {
+    bool is_within_budget = f.score <= 1;
+    f.score *= fmax(acc->strictness, 1);
     if (!(f.score > out->score))
         return;
     out->score = f.score;
@@ -37,6 +39,10 @@ static void consider(const accuracy *acc, uint32_t k, double error, figure f, as
     if (isinf(error))
         text_format(out->fault.text, sizeof out->fault.text,
                     "%s disagrees with cpu on its shape, a NaN or an infinity", label);
+    else if (is_within_budget && f.score > 1)
+        text_format(out->fault.text, sizeof out->fault.text,
+                    "%s has %s of %.3g%%, which is too much for max_accuracy_drop", label, f.what,
+                    100 * f.value);
     else
         text_format(out->fault.text, sizeof out->fault.text,
                     "%s has %s of %.3g%%, where the limit is %.3g%%", label, f.what, 100 * f.value,
@@ -82,7 +88,7 @@ void accuracy_score(accuracy *acc, const error_tally *tallies, assessment *out)
 {
     *out = (assessment){.fault = NO_TRIAL_FAULT, .telling = out->telling};
     update_evidence(acc);
-    for (uint32_t k = 0; k < acc->criteria->list.count; k++)
+    for (uint32_t k = 0; k < acc->criteria->list.count && !acc->is_only_measured; k++)
         if (tallies[k].count)
             score_part(acc, k, &tallies[k], out);
     if (out->score > 1) {
@@ -196,7 +202,7 @@ static deputy_status run_samples(accuracy *acc, const pass *how, trial *r, asses
         if (how->timed)
             note_times(r, how->timed, ref->samples[number], acc->problem->first, i == 0);
         TRY(accuracy_add_run(acc, r, how->tensor_count, ref->answers[number], &scores[i]));
-        is_gross = scores[i] > GROSS;
+        is_gross = scores[i] > GROSS && !acc->is_only_measured;
     }
     if (!is_gross)
         out->telling = telling_samples(how->which, scores, how->which->count);
@@ -249,8 +255,23 @@ static void forget_plan(accuracy *acc)
     acc->is_accepted = false;
 }
 
+/* Reference kernels define what a model computes. Where they stand in on the model's own nodes, a
+ * difference is the standby's rounding, and no reason to move a node unless a limit says so. */
+static bool is_only_measured(const tuning_problem *problem, const plan *p)
+{
+    const options *o = problem->options;
+    for (uint32_t s = 0; s < p->slice_count; s++) {
+        const target *t = &problem->table->targets[p->slices[s].target];
+        if (!target_is_reference(t) && (!t->has_stand_in || t->translates || t->is_rewritten))
+            return false;
+    }
+    return isnan(o->max_error) && isnan(o->min_cosine) && isnan(o->min_top1_agreement) &&
+           isnan(o->max_accuracy_drop);
+}
+
 static deputy_status begin_judging(accuracy *acc, const plan *p)
 {
+    acc->is_only_measured = is_only_measured(acc->problem, p);
     TRY(reference_make(acc->reference));
     const reference *ref = acc->reference;
     TRY(plan_criteria(acc->problem, p, ref->tensors, ref->tensor_count, &acc->criteria));
@@ -286,12 +307,20 @@ static deputy_status try_plan(accuracy *acc, plan *p, const plan *runnable,
 
 static bool can_run(const tuning_problem *problem, int target_number)
 {
-    return target_capabilities(problem->table, target_number)->features & DEPUTY_RUNS;
+    return target_answers(problem->table, target_number);
 }
 
 plan *accuracy_runnable(const accuracy *acc, const plan *p)
 {
     return problem_stand_in(acc->problem, p, can_run);
+}
+
+bool accuracy_can_judge(const accuracy *acc, const plan *p)
+{
+    for (uint32_t s = 0; s < p->slice_count; s++)
+        if (!can_run(acc->problem, p->slices[s].target))
+            return false;
+    return true;
 }
 
 deputy_status accuracy_assess(accuracy *acc, plan *p, const sample_subset *which, assessment *out)
@@ -325,25 +354,36 @@ static output_summary summarize_part(const accuracy *acc, uint32_t k, pool *memo
                                            : pool_format(memory, "%s/%s", p->tensor->name, p->name),
         .error = acceptance_bounds(&acc->tallies[k], of).estimate,
         .floor = of->evidence.floor.pooled,
-        .budget = of->pooled,
+        .budget = acc->is_only_measured ? NAN : of->pooled,
         .cosine = difference_cosine(sum),
         .max_abs = sum->max_abs,
         .top1_agreement = difference_top1(sum),
     };
 }
 
+static const char *name_stand_in(const target_table *table, const plan *p, pool *memory)
+{
+    for (uint32_t s = 0; s < p->slice_count; s++) {
+        const target *t = &table->targets[p->slices[s].target];
+        if (t->has_stand_in)
+            return pool_text(memory, table->backends[t->backend].stand_in);
+    }
+    return NULL;
+}
+
 deputy_status accuracy_conclude(const accuracy *acc, const plan *p, criteria **out_criteria,
                                 plan_summary *summary)
 {
     TRY(plan_criteria(acc->problem, p, NULL, 0, out_criteria));
-    if (!acc->criteria || plan_is_standby(p) || !plan_can_run(p, acc->problem->table))
+    if (!acc->criteria || plan_is_standby(p) || !accuracy_can_judge(acc, p))
         return DEPUTY_OK;
     uint32_t count = acc->criteria->list.count;
     accuracy_summary *judged = POOL_NEW(&summary->pool, accuracy_summary, 1);
     output_summary *outputs = POOL_NEW(&summary->pool, output_summary, count);
     if (summary->pool.failed)
         return fail_memory();
-    *judged = (accuracy_summary){acc->real_samples, acc->synthetic_samples, outputs, count};
+    *judged = (accuracy_summary){acc->real_samples, acc->synthetic_samples, outputs, count,
+                                 name_stand_in(acc->problem->table, p, &summary->pool)};
     summary->region.accuracy = judged;
     for (uint32_t k = 0; k < count; k++)
         outputs[k] = summarize_part(acc, k, &summary->pool);

@@ -16,13 +16,15 @@ typedef struct accuracy {
     error_tally *tallies;    /* For each part. */
     difference *differences; /* For each part, on the latest sample. */
     uint32_t real_samples, synthetic_samples;
-    bool is_accepted; /* It has passed the acceptance test, on real inputs. */
+    bool is_only_measured; /* Its error is reported, and held to no budget. */
+    bool is_accepted;      /* It has passed the acceptance test, on real inputs. */
 
     /* The plan is being trimmed to its budget for the sake of speed. One that only just fits would
      * be over on every other input, and each of those that is compared costs two runs. */
     bool wants_each_input_within;
-    bool has_refused; /* Some plan has failed, so the search has used the reference's samples. */
-    bool hides_feeds; /* The latest failure shows only in slices that have no extra outputs. */
+    double strictness; /* Above 1, labels have shown that budgets must shrink by this factor. */
+    bool has_refused;  /* Some plan has failed, so the search has used the reference's samples. */
+    bool hides_feeds;  /* The latest failure shows only in slices that have no extra outputs. */
 } accuracy;
 
 typedef struct assessment {
@@ -49,7 +51,8 @@ void accuracy_destroy(accuracy *acc);
 
 /* The steps of an assessment, for the acceptance test to go on with. */
 
-/* The plan with cpu in place of each target that only estimates. NULL when out of memory. */
+bool accuracy_can_judge(const accuracy *acc, const plan *p); /* Whether all its targets answer. */
+/* The plan with cpu in place of each target that gives no answers. NULL when out of memory. */
 plan *accuracy_runnable(const accuracy *acc, const plan *p);
 /* Adds the trial's latest run, which has the first `count` of the reference's tensors, to the
  * tallies. It takes the noise floor if the run needs it, and gives the run's own score. */

@@ -221,8 +221,9 @@ deputy_status advice_give(const choices *ch, const plan *p, plan_summary *s)
     if (!s->advice)
         return fail_memory();
     for (int n = 1; n < (int)ch->problem->table->count; n++)
-        if (!ch->problem->table->targets[n].is_rewritten && ch->findings->columns[n].priced &&
-            ch->findings->columns[CPU].priced && isfinite(speed_of(ch, n)))
+        if (!ch->problem->table->targets[n].is_rewritten && !choices_passes_over(ch, n) &&
+            ch->findings->columns[n].priced && ch->findings->columns[CPU].priced &&
+            isfinite(speed_of(ch, n)))
             TRY(advise_on(ch, n, s));
     return ch->findings->columns[CPU].priced ? tell_savings(ch, p, s) : DEPUTY_OK;
 }

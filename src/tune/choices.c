@@ -1,5 +1,8 @@
 #include "tune/choices.h"
 
+#include "graph/range.h"
+#include "graph/weights.h"
+
 #include <string.h>
 
 /* Whether a backend that did not open may do so later. A missing library stays missing. */
@@ -54,6 +57,33 @@ bool choices_pin_names(const choices *ch, const pattern *pin, int target_number)
     return exact >= 0 ? exact == target_number : strcmp(facts->spec->name, pin->target) == 0;
 }
 
+bool choices_is_long_shot(const choices *ch, int target_number)
+{
+    const options *o = ch->problem->options;
+    const target_table *table = ch->problem->table;
+    bool is_named = o->backends_named;
+    for (uint32_t p = 0; p < o->pin_count; p++)
+        is_named |= choices_pin_names(ch, &o->pins[p], target_number);
+    return !is_named && table->targets[target_number].translates &&
+           target_capabilities(table, target_number)->device_kind == DEPUTY_DEVICE_CPU;
+}
+
+const char *choices_passes_over(const choices *ch, int target_number)
+{
+    const graph *g = ch->problem->gs->graph;
+    if (!choices_is_long_shot(ch, target_number))
+        return NULL;
+    if (ch->findings->columns[target_number].lost_at_once)
+        return "with all the nodes that it takes, the model was no faster than on cpu";
+    if (ch->steering->policy == POLICY_COVERAGE)
+        return "policy=coverage uses a second CPU engine only if `backends` names it";
+    if (graph_is_range(g))
+        return "these shapes would need padding, so it is tried only if `backends` names it";
+    if (graph_weight_bytes(&g->view) >= LARGE_WEIGHTS_BYTES)
+        return "translation would copy large weights, so it is tried only if `backends` names it";
+    return NULL;
+}
+
 void choices_leave_out(choices *ch, int backend_number, const char *cause)
 {
     ch->causes[backend_number] = pool_format(&ch->pool, "it is left out for a while: %s", cause);
@@ -64,7 +94,8 @@ void choices_leave_out(choices *ch, int backend_number, const char *cause)
 bool choices_is_left_out(const choices *ch, int target_number)
 {
     return target_number != CPU &&
-           ch->to_retry & 1U << ch->problem->table->targets[target_number].backend;
+           (ch->to_retry & 1U << ch->problem->table->targets[target_number].backend ||
+            choices_passes_over(ch, target_number));
 }
 
 double choices_slowdown(const choices *ch, int target_number)
@@ -137,6 +168,9 @@ static void share_rejections(const choices *ch, uint32_t g)
 void choices_update(choices *ch)
 {
     policy chosen_policy = ch->steering->policy;
+    uint32_t passed_over = 0;
+    for (int n = 0; n < (int)ch->problem->table->count; n++)
+        passed_over |= choices_passes_over(ch, n) ? 1U << n : 0;
     for (uint32_t g = 0; g < ch->problem->gs->count; g++) {
         share_rejections(ch, g);
         const pattern *pin = choices_pin(ch, g);
@@ -145,7 +179,8 @@ void choices_update(choices *ch)
         uint32_t pinned = 0;
         for (int n = 0; n < (int)ch->problem->table->count; n++) {
             const char *text = NULL;
-            if (!findings_allow(ch->findings, g, n) || choices_restraint(ch, g, n, &text))
+            if (!findings_allow(ch->findings, g, n) || passed_over & 1U << n ||
+                choices_restraint(ch, g, n, &text))
                 continue;
             usable |= 1U << n;
             timed |= problem_timing(ch->problem, n) != DEPUTY_TIMING_NONE ? 1U << n : 0;

@@ -31,6 +31,12 @@ MUST_CHECK deputy_status choices_init(choices *ch, const tuning_problem *problem
 void choices_destroy(choices *ch);
 void choices_update(choices *ch);
 
+/* A long shot is a CPU engine that nobody named, and that gets the model only in translation. It
+ * wins on few models, so it has one timing with all that it takes, and no more unless that wins. */
+bool choices_is_long_shot(const choices *ch, int target_number);
+/* Why a long shot takes no further part; NULL if it does, and for any other target. */
+const char *choices_passes_over(const choices *ch, int target_number);
+
 /* For the rest of this tuning. It copies the cause. */
 void choices_leave_out(choices *ch, int backend_number, const char *cause);
 bool choices_is_left_out(const choices *ch, int target_number);

@@ -131,7 +131,7 @@ deputy_status defects_reject(const reference *ref, findings *f, const plan *p,
     a.measured = measured;
     deputy_status status = a.chosen ? DEPUTY_OK : fail_memory();
     for (a.target = 1; status == DEPUTY_OK && a.target < (int)f->target_count; a.target++)
-        if (target_capabilities(a.problem->table, a.target)->features & DEPUTY_RUNS)
+        if (target_answers(a.problem->table, a.target))
             status = audit_target(&a, p, out_any);
     free(a.chosen);
     return status;

@@ -5,6 +5,7 @@
 #include "os/system.h"
 #include "store/findings_entry.h"
 #include "tune/gaps.h"
+#include "tune/labels.h"
 #include "tune/plan_codec.h"
 
 #include <stdlib.h>
@@ -60,6 +61,7 @@ static hash findings_key(const plan_cache *cache)
     if (problem->options->rewrites && table->backend_count > 1)
         h = hash_more(h, equivalents_hash());
     h = hash_text(hash_int(h, cache->env->threads), problem->power_meter);
+    h = labels_stamp(h, problem->options);
     return hash_options(hash_int(h, JUDGING_VERSION), problem->options, KEYS_FINDINGS);
 }
 

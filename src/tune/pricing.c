@@ -287,6 +287,11 @@ static deputy_status price_by_timing(pricing *pr, plan *p, int target_number,
         TRY(race_beside_standby(pr, p, out_fault));
         if (out_fault->rejection)
             return DEPUTY_OK;
+        if (choices_is_long_shot(pr->choices, target_number) &&
+            p->figures.ns >= pr->findings->standby_ns) {
+            pr->findings->columns[target_number].lost_at_once = true;
+            return DEPUTY_OK;
+        }
         TRY(measure_overheads(pr, p, target_number));
     }
     TRY(measure_power(pr, p, target_number));

@@ -1,8 +1,13 @@
 #include "tune/problem.h"
 
 #include "base/text.h"
+#include "files/marking.h"
+#include "graph/range.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define IMAGE_RANK 4
 
 int problem_pricing_backend(const tuning_problem *p, int target_number)
 {
@@ -57,6 +62,47 @@ const char *problem_group_name(const tuning_problem *p, uint32_t g, char out[GRO
 bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op)
 {
     return strcmp(group_node(p->gs, g)->op, op) == 0;
+}
+
+bool problem_takes_samples(const tuning_problem *p)
+{
+    const graph *g = p->gs->graph;
+    /* An input that decides a shape has data, and a file could not be trusted to keep it. */
+    for (uint32_t i = 0; i < g->view.input_count; i++)
+        if (g->tensors[g->inputs[i]].data)
+            return false;
+    return p->options->samples && p->takes_model_inputs;
+}
+
+typedef struct sieve {
+    const char *truth;
+    sample_visitor *visit;
+    void *user;
+} sieve;
+
+static bool visit_unless_mask(void *user, const char *name, const deputy_buffer *inputs)
+{
+    const sieve *s = user;
+    return marking_is_mask(s->truth, name) || s->visit(s->user, name, inputs);
+}
+
+deputy_status problem_read_samples(const tuning_problem *p, sample_visitor *visit, void *user)
+{
+    const options *o = p->options;
+    const graph *g = p->gs->graph;
+    deputy_tensor *inputs = calloc(g->view.input_count + 1, sizeof *inputs);
+    if (!inputs)
+        return fail_memory();
+    for (uint32_t i = 0; i < g->view.input_count; i++) {
+        inputs[i] = g->tensors[g->inputs[i]];
+        if (inputs[i].shape.rank < IMAGE_RANK) /* A picture is resized, and a text is not. */
+            inputs[i].shape = tensor_open_shape(&inputs[i]);
+    }
+    deputy_status status =
+        samples_read(o->samples, inputs, g->view.input_count, (pixel_scale){o->mean, o->std},
+                     visit_unless_mask, &(sieve){o->truth, visit, user});
+    free(inputs);
+    return status;
 }
 
 deputy_status problem_slice(const tuning_problem *p, const int32_t *groups, uint32_t count,

@@ -2,6 +2,7 @@
 #ifndef DEPUTY_TUNE_PROBLEM_H
 #define DEPUTY_TUNE_PROBLEM_H
 
+#include "files/samples.h"
 #include "plan/findings.h"
 #include "plan/shape_range.h"
 #include "run/plan.h"
@@ -20,6 +21,7 @@ typedef struct tuning_problem {
     sample *first;                   /* The inputs that shapes and times are taken with. */
     sample_set *samples;             /* The application's, to which calls may add meanwhile. */
     bool takes_model_inputs;         /* Whether the `samples` folder applies to this region. */
+    bool gives_answers;              /* Its outputs are simply the model's. */
     double time_share, memory_share; /* This region's parts of the session's limits. */
     double error_share;              /* Its part of the accuracy budget; 0 stands for all of it. */
     uint64_t state_outputs;          /* A bit for each output that comes back as an input. */
@@ -49,6 +51,11 @@ uint32_t problem_leader(const tuning_problem *p, uint32_t g);
 /* For a message, such as: node 7 (Conv "stem"). A long name is cut short. Returns `out`. */
 const char *problem_group_name(const tuning_problem *p, uint32_t g, char out[GROUP_NAME_SIZE]);
 bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op);
+
+bool problem_takes_samples(const tuning_problem *p); /* Whether the `samples` folder is for it. */
+/* Visits that folder's samples, fitted to the region's inputs. */
+MUST_CHECK deputy_status problem_read_samples(const tuning_problem *p, sample_visitor *visit,
+                                              void *user);
 
 /* The caller releases the graph. */
 MUST_CHECK deputy_status problem_slice(const tuning_problem *p, const int32_t *groups,

@@ -83,7 +83,7 @@ static int64_t first_timeout(const trials *t, int target_number)
 {
     const deputy_capabilities *about = target_capabilities(t->problem->table, target_number);
     double standby = isnan(t->standby_ns) ? (double)SECOND : t->standby_ns;
-    if (about->timing == DEPUTY_TIMING_NONE)
+    if (about->timing == DEPUTY_TIMING_NONE || target_of(t, target_number)->has_stand_in)
         return (int64_t)(5000 * standby) + 120 * SECOND;
     return (int64_t)(200 * standby) + (about->device_kind == DEPUTY_DEVICE_GPU ? 120 : 5) * SECOND;
 }
@@ -302,7 +302,7 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
     const deputy_graph *view = &runs->slice->view;
     const target *on = target_of(t, runs->target);
     backend *b = NULL;
-    TRY(backend_of(t, on, &b));
+    TRY(target_runner(((real_trials *)t)->backends, environment_of(t), on, &b));
     size_t alignment = target_capabilities(t->problem->table, runs->target)->alignment;
     deputy_buffer *buffers = calloc(view->input_count + view->output_count, sizeof *buffers);
     shared_memory *memory = NULL;
@@ -347,6 +347,13 @@ static size_t memory_bytes(trials *t, int target_number)
                                                                        : 0;
 }
 
+static void close_backend(trials *t, int backend_number)
+{
+    backend **open = &((real_trials *)t)->backends->open[backend_number];
+    backend_close(*open);
+    *open = NULL;
+}
+
 static deputy_status save(trials *t, trial *loaded, bundle *into)
 {
     runner *r = ((real_trial *)loaded)->runner;
@@ -370,6 +377,7 @@ void real_trials_init(real_trials *r, const environment *env, const tuning_probl
         .run_alone = run_alone,
         .power = power,
         .memory_bytes = memory_bytes,
+        .close_backend = close_backend,
         .save = save,
         .free_buffers = free_buffers,
         .release = release,

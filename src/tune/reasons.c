@@ -19,6 +19,9 @@ static const char *objection(const choices *ch, uint32_t g, int n, const char **
                              int *out_rank)
 {
     const cell *c = findings_cell(ch->findings, g, n);
+    *out_rank = 0;
+    if ((*out_text = choices_passes_over(ch, n)))
+        return "passed_over";
     *out_text = c->text;
     *out_rank = (int)c->rejection;
     if (c->rejection)
@@ -90,7 +93,7 @@ static node_reason group_reason(const choices *ch, uint32_t g, int here, bool is
     bool is_on_cpu = target_is_on_cpu(ch->problem->table, here);
     int rival = NO_TARGET;
     int untimed = NO_TARGET;
-    int worst_rank = 0;
+    int worst_rank = -1;
     const char *code = NULL;
     for (int n = 0; n < (int)ch->problem->table->count; n++) {
         const char *why = NULL;
@@ -111,7 +114,7 @@ static node_reason group_reason(const choices *ch, uint32_t g, int here, bool is
         }
     }
     /* A fault is always worth telling; a refusal, only when it left no other place to go. */
-    if (code &&
+    if (code && (worst_rank > 0 || (rival == NO_TARGET && untimed == NO_TARGET)) &&
         (worst_rank >= REJECTED_COMPILE ||
          (is_on_cpu && (rival == NO_TARGET || target_is_on_cpu(ch->problem->table, rival)))))
         return make_reason(memory, code, text);
@@ -142,9 +145,10 @@ static option_summary describe_option(const choices *ch, uint32_t g, int n, pool
     const char *code = objection(ch, g, n, &text, &rank);
     return (option_summary){
         .target = pool_text(memory, problem_target_name(ch->problem, n)),
-        .filter = c->rejection ? rejection_filters[c->rejection]
-                  : code       ? "fault"
-                               : NULL,
+        .filter = choices_passes_over(ch, n) ? "cost"
+                  : c->rejection             ? rejection_filters[c->rejection]
+                  : code                     ? "fault"
+                                             : NULL,
         .code = code ? code : rejection_codes[NOT_REJECTED],
         .text = pool_text(memory, text),
         .latency_ms = c->figures.ns / MILLISECOND,

@@ -1,7 +1,6 @@
 #include "tune/reference.h"
 
 #include "base/median.h"
-#include "files/samples.h"
 #include "tune/plan_criteria.h"
 #include "tune/synthetic.h"
 
@@ -13,7 +12,6 @@
 #define SAMPLES_BYTES (64 << 20)
 /* Probabilities with a smaller root mean square are lost in the rounding of a sigmoid. */
 #define FAINT 0.0005
-#define IMAGE_RANK 4
 
 const sample *reference_sample(const reference *ref, uint32_t i)
 {
@@ -134,23 +132,10 @@ static bool read_file(void *user, const char *name, const deputy_buffer *inputs)
 
 deputy_status reference_read_folder(reference *ref, folder_visitor *visit, void *user)
 {
-    const options *o = ref->problem->options;
-    const graph *g = ref->problem->gs->graph;
-    if (!o->samples || !ref->problem->takes_model_inputs || ref->folder_is_held)
+    if (!problem_takes_samples(ref->problem) || ref->folder_is_held)
         return DEPUTY_OK;
-    deputy_tensor *inputs = POOL_NEW(&ref->pool, deputy_tensor, g->view.input_count);
-    if (!inputs)
-        return fail_memory();
-    for (uint32_t i = 0; i < g->view.input_count; i++) {
-        inputs[i] = g->tensors[g->inputs[i]];
-        if (inputs[i].shape.rank < IMAGE_RANK) /* A picture is resized, and a text is not. */
-            inputs[i].shape = tensor_open_shape(&inputs[i]);
-        if (inputs[i].data) /* It decides a shape, so a file could not be trusted to keep it. */
-            return DEPUTY_OK;
-    }
     reading r = {ref, visit, user, DEPUTY_OK};
-    deputy_status status = samples_read(o->samples, inputs, g->view.input_count,
-                                        (pixel_scale){o->mean, o->std}, read_file, &r);
+    deputy_status status = problem_read_samples(ref->problem, read_file, &r);
     if (status == DEPUTY_NO_MEMORY) /* What was judged without them would be stored. */
         return status;
     if (status != DEPUTY_OK)

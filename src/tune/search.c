@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "tune/accept.h"
+#include "tune/labels.h"
 #include "tune/race.h"
 #include "tune/solve.h"
 
@@ -312,8 +313,11 @@ static deputy_status judge(const search *s, plan *p, bool is_final, assessment *
         TRY(blame_hidden_defects(s->blame, p, out, &has_defects));
         if (has_defects)
             text_format(out->fault.text, sizeof out->fault.text, "some nodes are miscalculated");
-        *out_is_right = !has_defects;
-        return DEPUTY_OK;
+        else if (is_final)
+            TRY(labels_judge(s->accuracy, p, s->summary, out));
+        *out_is_right = !has_defects && out->score <= 1;
+        if (out->score <= 1)
+            return DEPUTY_OK;
     }
     return out->fault.rejection == REJECTED_INACCURATE
                ? blame_plan(s->blame, p, out)

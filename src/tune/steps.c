@@ -60,8 +60,21 @@ static void reopen_marginal_rejections(steps *s)
             findings_reopen(&s->findings.cells[i]);
 }
 
+/* A long shot that is out of the running holds no memory while the others compile. */
+static void close_idle_backends(steps *s)
+{
+    const target_table *table = s->problem->table;
+    uint32_t idle = 0, busy = 0;
+    for (int n = 0; n < (int)table->count; n++)
+        *(choices_passes_over(&s->choices, n) ? &idle : &busy) |= 1U << table->targets[n].backend;
+    for (int b = 1; b < (int)table->backend_count; b++)
+        if (idle & ~busy & 1U << b)
+            trials_close_backend(s->trials, b);
+}
+
 static deputy_status ask_all(steps *s, bool *out_any_allowed)
 {
+    close_idle_backends(s);
     for (int n = 1; n < (int)s->problem->table->count; n++) {
         if (choices_is_left_out(&s->choices, n))
             continue;
@@ -90,6 +103,7 @@ static deputy_status price_all(steps *s, blame *bl, bool rewritten)
             free(faulty);
             TRY(status);
             checkpoint(s);
+            close_idle_backends(s);
         }
     }
     return DEPUTY_OK;
@@ -100,7 +114,7 @@ static deputy_status survey_targets(steps *s, reference *ref)
     const target_table *table = s->problem->table;
     for (int n = 1; s->problem->options->layer_errors && n < (int)table->count; n++) {
         if (s->findings.columns[n].surveyed || choices_is_left_out(&s->choices, n) ||
-            !(target_capabilities(table, n)->features & DEPUTY_RUNS))
+            !target_answers(table, n))
             continue;
         TRY(reference_make(ref));
         TRY(survey_all(ref, &s->findings, n));

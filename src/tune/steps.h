@@ -22,6 +22,7 @@ typedef struct tuning_request {
     uint32_t probe_count;
     sample_set *samples;     /* It holds at least one, and more may arrive meanwhile. */
     bool takes_model_inputs; /* Whether the `samples` folder applies to this region. */
+    bool gives_answers;      /* Its outputs are simply the model's. */
     bool passes_over_bundle; /* The bundle's plan was made for other aims than the present ones. */
     double share;            /* This region's part of the session's work, and so of its time. */
     double memory_share;     /* Its part of the session's memory; 0 stands for `share`. */

@@ -161,6 +161,8 @@ deputy_status trials_load(trials *t, const trial_request *request, trial **out,
     deputy_status status = t->table->load(t, &full, out, out_fault);
     if (*out)
         (*out)->key = key_of(&full);
+    for (uint32_t s = 0; *out && s < full.plan->slice_count; s++)
+        (*out)->backends |= 1U << t->problem->table->targets[full.plan->slices[s].target].backend;
     if (plan_is_standby(full.plan) && !full.is_noise_floor)
         out_fault->target = NO_TARGET;
     return sort_out(t, status, REJECTED_COMPILE, out_fault);
@@ -252,6 +254,18 @@ void trials_use_headroom(trials *t, headroom *h)
     t->headroom = h;
     h->free_one = release_one_kept;
     h->user = t;
+}
+
+void trials_close_backend(trials *t, int backend_number)
+{
+    for (trial **place = t->kept; place < t->kept + KEPT_TRIALS; place++) {
+        if (*place && (*place)->backends & 1U << backend_number) {
+            trials_release(t, *place);
+            *place = NULL;
+        }
+    }
+    if (t->table->close_backend)
+        t->table->close_backend(t, backend_number);
 }
 
 void trials_keep(trials *t, trial *loaded)

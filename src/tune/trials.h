@@ -47,6 +47,7 @@ typedef struct trial {
     const tensor_level *levels; /* Likewise, of the tensors at the slices' edges. */
     uint32_t level_count;
     hash key;          /* Of its request. */
+    uint32_t backends; /* A bit for each that it uses. */
     int64_t making_ns; /* What its slices took to compile. */
 } trial;
 
@@ -77,6 +78,7 @@ typedef struct trials_table {
     deputy_status (*run_alone)(trials *t, const lone_run *run);
     deputy_status (*power)(trials *t, trial *loaded, int target, double *out_mw, trial_fault *at);
     size_t (*memory_bytes)(trials *t, int target);
+    void (*close_backend)(trials *t, int backend); /* It may be NULL. */
     deputy_status (*save)(trials *t, trial *loaded, bundle *into);
     void (*free_buffers)(trial *loaded); /* It may be NULL. Only `release` follows it. */
     void (*release)(trials *t, trial *loaded);
@@ -148,6 +150,9 @@ MUST_CHECK deputy_status trials_save(trials *t, trial *loaded, bundle *into);
 uint32_t trials_most_loaded(const trials *t);
 /* Lets the headroom free kept trials, cheapest first, when it needs their memory. */
 void trials_use_headroom(trials *t, struct headroom *h);
+
+/* Frees the backend's kept trials and its worker. It is opened again if it is needed after all. */
+void trials_close_backend(trials *t, int backend);
 
 /* Both take the trial over, and allow NULL. A kept trial holds no buffers, and its slices need not
  * be compiled again. */

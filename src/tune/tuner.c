@@ -114,6 +114,7 @@ static deputy_status find_plan(const environment *env, const tuning_request *req
         .samples = request->samples,
         .state_outputs = all_state_outputs(env, request),
         .takes_model_inputs = request->takes_model_inputs,
+        .gives_answers = request->gives_answers,
         .time_share = request->share,
         .error_share = request->error_share,
         .memory_share = memory_share(request),

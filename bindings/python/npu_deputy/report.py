@@ -53,6 +53,13 @@ class Summary(Figures):
 
 
 @dataclass(frozen=True)
+class Unused:
+    code: str = ""
+    text: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str = ""
     kind: str = ""
@@ -62,6 +69,7 @@ class Backend:
     version: str | None = None
     source: str | None = None
     targets: tuple[str, ...] = ()
+    unused: Unused | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,17 @@ class Accuracy:
     real_samples: int = 0
     synthetic_samples: int = 0
     outputs: tuple[OutputAccuracy, ...] = ()
+    judged_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Truth:
+    problem: str | None = None
+    measure: str | None = None
+    output: str | None = None
+    samples: int = 0
+    host: float | None = None
+    plan: float | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +131,7 @@ class Region(Figures):
     power_source: str | None = None
     candidates: tuple[Candidate, ...] = ()
     accuracy: Accuracy = Accuracy()
+    truth: Truth | None = None
     node_times: dict[str, str] = field(default_factory=dict)
     copies: tuple[Copy, ...] = ()
 
@@ -181,6 +201,7 @@ class Limit:
     limit: float | None = None
     value: float | None = None
     met: bool | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)

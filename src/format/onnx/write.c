@@ -467,6 +467,7 @@ deputy_status onnx_write_with_names(const deputy_graph *view, void **out_model, 
 
 const model_format onnx_format = {
     .name = "onnx",
+    .engine = "onnxruntime",
     .write = write_model,
     .write_light = write_light_model,
 };

@@ -406,6 +406,7 @@ static deputy_status write_tflite(const deputy_graph *view, void **out_model, si
 
 const model_format tflite_format = {
     .name = "tflite",
+    .engine = "xnnpack",
     .write = write_tflite,
     .write_light = write_light_tflite,
 };

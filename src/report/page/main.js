@@ -18,7 +18,7 @@ function showNodes(page, model) {
 }
 
 function showReport(page, model) {
-  const findings = [limitsView(model), accuracyView(model), adviceView(model)];
+  const findings = [unusedView(model), limitsView(model), accuracyView(model), adviceView(model)];
   fill(page, {}, [summaryView(model), html("div", { class: "findings" }, findings)]);
   if (model.nodes.length > 0) showNodes(page, model);
   page.append(eventsView(model), setupView(model));

@@ -93,6 +93,7 @@ function readRegion(region, position) {
     })),
     realSamples: number(accuracy.real_samples) ?? 0,
     syntheticSamples: number(accuracy.synthetic_samples) ?? 0,
+    judgedOn: text(accuracy.judged_on),
     outputs: records(accuracy.outputs).map((output) => ({
       name: text(output.name),
       error: number(output.error),
@@ -169,6 +170,8 @@ function readModel(value) {
     usable: backend.usable !== false,
     about: text(backend.problem) || `${text(backend.device)} ${text(backend.version)}`,
     source: source(backend.source),
+    unused: text(record(backend.unused).text),
+    remedy: text(record(backend.unused).remedy),
   }));
   linkProducers(nodes);
   for (const node of nodes) node.region = regions.get(node.regionNumber) ?? node.slice?.region;

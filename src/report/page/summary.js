@@ -89,7 +89,8 @@ function accuracyView(model) {
     percent(floor),
     percent(top1),
     `${region.realSamples} real` +
-      (region.syntheticSamples ? `, ${region.syntheticSamples} synthetic` : ""),
+      (region.syntheticSamples ? `, ${region.syntheticSamples} synthetic` : "") +
+      (region.judgedOn ? `, on ${region.judgedOn}` : ""),
   ];
   const headings = ["Output", ">Error", ">Budget", ">Noise floor", ">Same top-1", "Samples"];
   const draw = (some) => table(headings, some.map(row));
@@ -98,13 +99,21 @@ function accuracyView(model) {
 
 function limitsView(model) {
   const powerSource = weakest(model.regions.map((region) => region.powerSource));
-  const rows = records(model.report.limits).map(({ name, limit, value, met }) => [
+  const rows = records(model.report.limits).map(({ name, limit, value, met, note: why }) => [
     text(name),
     rounded(number(limit)),
     figure(number(value), "", name === "max_power_mw" ? powerSource : model.source),
-    typeof met === "boolean" ? flag(met, met ? "met" : "missed") : "not verified",
+    typeof met === "boolean"
+      ? flag(met, met ? "met" : "missed")
+      : ["not verified", text(why)].filter(Boolean).join(": "),
   ]);
   return rows.length > 0 && section("limits", "Limits", table(["Limit", ">Set", ">Plan", ""], rows));
+}
+
+function unusedView(model) {
+  const rows = model.backends.filter((b) => b.unused).map((b) => [b.name, b.unused, b.remedy]);
+  const headings = ["Backend", "Why", "Try"];
+  return rows.length > 0 && section("unused", "Backends with no node", table(headings, rows));
 }
 
 function adviceView(model) {

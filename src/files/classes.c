@@ -1,4 +1,4 @@
-#include "classes.h"
+#include "files/classes.h"
 
 #include "graph/tensor.h"
 

@@ -1,6 +1,6 @@
 /* Reads an output as classes: one set of scores, or a map with a class for each pixel. */
-#ifndef DEPUTY_CLI_CLASSES_H
-#define DEPUTY_CLI_CLASSES_H
+#ifndef DEPUTY_FILES_CLASSES_H
+#define DEPUTY_FILES_CLASSES_H
 
 #include <deputy/backend.h>
 
