@@ -1,1 +1,1 @@
-deputy_add_backend(neuron engine_neural)
+deputy_add_backend(neuron engine_nnapi)

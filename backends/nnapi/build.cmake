@@ -1,1 +1,1 @@
-deputy_add_backend(nnapi engine_neural)
+deputy_add_backend(nnapi engine_nnapi)

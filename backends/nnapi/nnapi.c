@@ -1,5 +1,5 @@
 /* Whatever has a driver for Android's Neural Networks API. */
-#include "neural/neural.h"
+#include "neural/nnapi/neural.h"
 
 #include <stdio.h>
 
@@ -8,11 +8,12 @@ enum { TYPE_CPU = 2, TYPE_GPU = 3 };
 static deputy_status identify(neural *n)
 {
     int64_t (*get_level)(void) = NULL;
-    *(void **)&get_level = neural_symbol(n, "_getRuntimeFeatureLevel");
+    *(void **)&get_level = driver_symbol(&n->driver, "_getRuntimeFeatureLevel");
     if (get_level)
-        snprintf(n->version, sizeof n->version, "NNAPI feature level %lld", (long long)get_level());
+        snprintf(n->driver.version, sizeof n->driver.version, "NNAPI feature level %lld",
+                 (long long)get_level());
     else
-        snprintf(n->version, sizeof n->version, "NNAPI of Android 11 or earlier");
+        snprintf(n->driver.version, sizeof n->driver.version, "NNAPI of Android 11 or earlier");
     return DEPUTY_OK;
 }
 
@@ -21,8 +22,8 @@ static nn_device_facts describe(const neural *n, const nn_device *device, const 
     (void)name;
     int (*get_type)(const nn_device *, int32_t *) = NULL;
     int (*get_version)(const nn_device *, const char **) = NULL;
-    *(void **)&get_type = neural_symbol(n, "Device_getType");
-    *(void **)&get_version = neural_symbol(n, "Device_getVersion");
+    *(void **)&get_type = driver_symbol(&n->driver, "Device_getType");
+    *(void **)&get_version = driver_symbol(&n->driver, "Device_getVersion");
     int32_t type = TYPE_CPU;
     nn_device_facts facts = {0};
     if (get_type && get_type(device, &type) == 0 && type != TYPE_CPU)
@@ -33,13 +34,18 @@ static nn_device_facts describe(const neural *n, const nn_device *device, const 
 }
 
 static const nn_dialect dialect = {
-    .prefix = "ANeuralNetworks",
-    .libraries = (const char *const[]){"libneuralnetworks.so", NULL},
-    .results = (const char *const[]){"NO_ERROR", "OUT_OF_MEMORY", "INCOMPLETE", "UNEXPECTED_NULL",
-                                     "BAD_DATA", "OP_FAILED", "BAD_STATE", "UNMAPPABLE",
-                                     NN_LATER_RESULTS, NULL},
+    .names =
+        {
+            .prefix = "ANeuralNetworks",
+            .libraries = (const char *const[]){"libneuralnetworks.so", NULL},
+            .results = (const char *const[]){"NO_ERROR", "OUT_OF_MEMORY", "INCOMPLETE",
+                                             "UNEXPECTED_NULL", "BAD_DATA", "OP_FAILED",
+                                             "BAD_STATE", "UNMAPPABLE", NN_LATER_RESULTS, NULL},
+            .fix =
+                "it needs the NNAPI of Android 10 or later, or a vendor's named in nnapi.library",
+            NN_GRAVE_RESULTS,
+        },
     .preferences = (const char *const[]){NN_PREFERENCES, NULL},
-    .fix = "it needs the NNAPI of Android 10 or later, or a vendor's named in nnapi.library",
     .identify = identify,
     .describe = describe,
     .prepare = neural_use_cache,

@@ -1,4 +1,4 @@
-/* One node on its way into the model, led by a row that lists its operation's inputs. */
+/* One node on its way into a model. Each family of APIs has a table with a row for each op. */
 #ifndef DEPUTY_NEURAL_LOWERING_H
 #define DEPUTY_NEURAL_LOWERING_H
 
@@ -7,63 +7,34 @@
 #define MAX_ARGUMENTS 12
 #define MAX_OPERANDS 64 /* On either side of an operation. */
 
-typedef enum argument_kind {
-    ARG_END,
-    ARG_DATA,   /* Every input that is the node's data. */
-    ARG_TENSOR, /* The node's input `index`. */
-    ARG_WEIGHTS,
-    ARG_BIAS,     /* The node's bias, or zeros. It follows the data and the weights. */
-    ARG_CONSTANT, /* The node's input `index`, which must be a constant of int32. */
-    ARG_NUMBER,   /* The one value of such a constant. */
-    ARG_INT,      /* The attribute `name`, plus `index`. */
-    ARG_BOOL,     /* Without a name, false. */
-    ARG_FLOAT,
-    ARG_ACTIVATION,
-    ARG_PADDING,
-    ARG_WINDOW_SIZE, /* These three are along the window's axis `index`. */
-    ARG_STRIDE,
-    ARG_DILATION,
-    ARG_SLOPE, /* The attribute, as a tensor like the input. */
-    ARG_GROUPS,
-    ARG_MULTIPLIER, /* From the shapes, since converters have written wrong ones. */
-    ARG_OUTPUT_DIM,
-    ARG_OUTPUT_SHAPE,
-} argument_kind;
-
-typedef struct argument {
-    argument_kind kind;
-    int index;
-    const char *name;
-} argument;
-
 typedef enum op_types { ANY, FLOAT_ONLY } op_types;
 
-typedef struct lowering lowering;
-
-typedef struct op_row {
-    const char *op;
-    int32_t code;
-    op_types types;
-    argument arguments[MAX_ARGUMENTS];
-    const char *zeros[4];              /* Attributes that have no counterpart, and must be 0. */
-    deputy_status (*add)(lowering *l); /* For an op that is not always the one operation. */
-} op_row;
-
-struct lowering {
+typedef struct lowering {
     nn_builder *b;
     const deputy_node *node;
     deputy_op_info info;
-    const op_row *row;
-    const deputy_tensor *data, *weights, *result; /* The first two may be NULL. */
+    const struct op_row *row;                     /* The family defines it. */
+    const deputy_tensor *data, *weights, *result; /* `weights` may be NULL. */
     uint32_t inputs[MAX_OPERANDS + MAX_ARGUMENTS];
     uint32_t input_count;
-};
+} lowering;
+
+/* Refuses a node that no API could take, or that has no row. */
+deputy_status lowering_open(nn_builder *b, const deputy_node *node, const struct op_row *row,
+                            lowering *out);
+/* Refuses unless these attributes, which have no counterpart, are 0. The list ends with NULL. */
+deputy_status lowering_require_zeros(const lowering *l, const char *const *names);
 
 const deputy_tensor *lowering_input(const lowering *l, int i);  /* Or NULL. */
 double lowering_attribute(const lowering *l, const char *name); /* Or 0. */
+int64_t lowering_channels(const deputy_tensor *t);
 
-deputy_status lowering_add_arguments(lowering *l, const argument *list);
-/* The row's one operation. */
-deputy_status lowering_add_plain(lowering *l);
+/* Refuses unless the input is a constant of int32. */
+deputy_status lowering_constant(const lowering *l, int i, const deputy_tensor **out);
+/* The node's bias or zeros, as float32 or int32, with no quantisation. */
+deputy_status lowering_bias(const lowering *l, deputy_tensor *out);
+/* A new operand like `like`, but of this shape and with no value. */
+deputy_status lowering_temporary(const lowering *l, const deputy_tensor *like, deputy_shape shape,
+                                 uint32_t *out);
 
 #endif

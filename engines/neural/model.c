@@ -1,6 +1,6 @@
 #include "neural/model.h"
 
-#include "neural/ops.h"
+#include <stdio.h>
 
 /* The operands of those of the tensors that are not constant, each once. */
 static deputy_status list_ports(nn_builder *b, const int32_t *tensors, uint32_t *count,
@@ -30,9 +30,7 @@ static deputy_status finish(nn_builder *b, int mode, const int32_t *inputs, uint
     TRY(list_ports(b, outputs, &output_count, &out));
     if (input_count == 0 || output_count != wanted)
         return REFUSE(b, NULL, "the API has no use for a result that is constant");
-    TRY(NN_CALL(b->neural, identify, b->model, input_count, in, output_count, out));
-    TRY(NN_CALL(b->neural, allow_float16, b->model, mode == MODE_RELAXED));
-    return NN_CALL(b->neural, model_finish, b->model);
+    return b->driver->family->finish(b, mode, in, input_count, out, output_count);
 }
 
 deputy_status model_make_slice(nn_builder *b, int mode)
@@ -41,7 +39,7 @@ deputy_status model_make_slice(nn_builder *b, int mode)
     TRY(builder_begin(b));
     for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++)
         if (!builder_packed_source(b, node))
-            TRY(ops_add_node(b, node));
+            TRY(b->driver->family->add_node(b, node));
     return finish(b, mode, g->inputs, g->input_count, g->outputs, g->output_count);
 }
 
@@ -52,13 +50,44 @@ static void forget(nn_builder *b, const int32_t *tensors, uint32_t count)
             b->slots[tensors[i]].operand = 0;
 }
 
-deputy_status model_make_node(nn_builder *b, const deputy_node *node, int mode)
+/* A node that only unpacks a constant needs no operation, and then gets no finished model. */
+static deputy_status make_node(nn_builder *b, const deputy_node *node, int mode)
 {
     TRY(builder_begin(b));
     if (builder_packed_source(b, node))
         return DEPUTY_OK;
     forget(b, node->inputs, node->input_count);
     forget(b, node->outputs, node->output_count);
-    TRY(ops_add_node(b, node));
+    TRY(b->driver->family->add_node(b, node));
     return finish(b, mode, node->inputs, node->input_count, node->outputs, node->output_count);
+}
+
+/* Each node is a model of its own, so one that the library finds invalid spoils no other. */
+static deputy_status judge(nn_builder *b, const deputy_node *node, int mode, deputy_verdict *out)
+{
+    deputy_status status = make_node(b, node, mode);
+    bool is_taken = true;
+    if (status == DEPUTY_OK && b->operation_count)
+        status = b->driver->family->ask_devices(b, mode, &is_taken);
+    if (status == DEPUTY_OK && !is_taken)
+        status = REFUSE(b, NULL, "the driver of %s does not take it, and gives no reason",
+                        b->driver->device_names);
+    if (status == DEPUTY_OK)
+        out->support = DEPUTY_SUPPORT_YES;
+    if (status != DEPUTY_UNSUPPORTED && status != DEPUTY_FAILED)
+        return status;
+    out->support = b->parameter ? DEPUTY_SUPPORT_PARTLY : DEPUTY_SUPPORT_NO;
+    snprintf(out->parameter, sizeof out->parameter, "%s", b->parameter ? b->parameter : "");
+    snprintf(out->reason, sizeof out->reason, "%s", b->driver->core->message());
+    return DEPUTY_OK;
+}
+
+deputy_status model_accept(void *backend, const deputy_slice *slice, deputy_verdict *out)
+{
+    nn_builder b;
+    deputy_status status = builder_open(backend, slice->graph, &b);
+    for (uint32_t i = 0; status == DEPUTY_OK && i < slice->graph->node_count; i++)
+        status = judge(&b, &slice->graph->nodes[i], slice->mode, &out[i]);
+    builder_close(&b);
+    return status;
 }

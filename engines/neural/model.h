@@ -1,12 +1,12 @@
-/* A slice, or one node of it, as a finished model of the API. */
+/* A slice, or one node of it, as a finished model of an API. */
 #ifndef DEPUTY_NEURAL_MODEL_H
 #define DEPUTY_NEURAL_MODEL_H
 
 #include "neural/builder.h"
 
-/* Each replaces the builder's model with a finished one, and refuses with DEPUTY_UNSUPPORTED. A
- * node that only unpacks a constant needs no operation, and then gets no finished model. */
+/* Replaces the builder's model with a finished one, or refuses with DEPUTY_UNSUPPORTED. */
 deputy_status model_make_slice(nn_builder *b, int mode);
-deputy_status model_make_node(nn_builder *b, const deputy_node *node, int mode);
+/* The `accept` of a backend whose state starts with its nn_driver. */
+deputy_status model_accept(void *backend, const deputy_slice *slice, deputy_verdict *out);
 
 #endif

@@ -1,6 +1,6 @@
 /* TFLite's ops as the API's operations. */
-#ifndef DEPUTY_NEURAL_OPS_H
-#define DEPUTY_NEURAL_OPS_H
+#ifndef DEPUTY_NEURAL_NNAPI_OPS_H
+#define DEPUTY_NEURAL_NNAPI_OPS_H
 
 #include "neural/builder.h"
 

@@ -1,9 +1,7 @@
-/* The support query, and a slice's life. */
-#include "neural/folder.h"
-#include "neural/model.h"
+/* A slice's life. */
+#include "neural/nnapi/neural.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -29,48 +27,6 @@ import imports[MAX_MEMORIES];
     bool needs_pointers;   /* The library took memory, and then could not use it. */
 } nn_slice;
 
-/* ---- Support -------------------------------------------------------------------------------- */
-
-static deputy_status ask_devices(nn_builder *b)
-{
-    const neural *n = b->neural;
-    bool *supported = builder_allocate(b, b->operation_count);
-    if (!supported)
-        return DEPUTY_NO_MEMORY;
-    TRY(NN_CALL(n, supported, b->model, n->devices, n->device_count, supported));
-    for (uint32_t i = 0; i < b->operation_count; i++)
-        if (!supported[i])
-            return REFUSE(b, NULL, "the driver of %s does not take it, and gives no reason",
-                          n->device_names);
-    return DEPUTY_OK;
-}
-
-/* Each node is a model of its own, so one that the library finds invalid spoils no other. */
-static deputy_status judge(nn_builder *b, const deputy_node *node, int mode, deputy_verdict *out)
-{
-    deputy_status status = model_make_node(b, node, mode);
-    if (status == DEPUTY_OK && b->operation_count)
-        status = ask_devices(b);
-    if (status == DEPUTY_OK)
-        out->support = DEPUTY_SUPPORT_YES;
-    if (status != DEPUTY_UNSUPPORTED && status != DEPUTY_FAILED)
-        return status;
-    out->support = b->parameter ? DEPUTY_SUPPORT_PARTLY : DEPUTY_SUPPORT_NO;
-    snprintf(out->parameter, sizeof out->parameter, "%s", b->parameter ? b->parameter : "");
-    snprintf(out->reason, sizeof out->reason, "%s", b->neural->core->message());
-    return DEPUTY_OK;
-}
-
-deputy_status neural_accept(void *backend, const deputy_slice *slice, deputy_verdict *out)
-{
-    nn_builder b;
-    deputy_status status = builder_open(backend, slice->graph, &b);
-    for (uint32_t i = 0; status == DEPUTY_OK && i < slice->graph->node_count; i++)
-        status = judge(&b, &slice->graph->nodes[i], slice->mode, &out[i]);
-    builder_close(&b);
-    return status;
-}
-
 /* ---- Compiling ------------------------------------------------------------------------------ */
 
 /* A compilation for named devices never falls back to the runtime's own CPU kernels. */
@@ -79,7 +35,7 @@ static deputy_status compile(nn_slice *s, int mode)
     nn_network *w = &s->network;
     const neural *n = w->neural;
     TRY(model_make_slice(&s->builder, mode));
-    TRY(NN_CALL(n, compilation_create, s->builder.model, n->devices, n->device_count,
+    TRY(NN_CALL(n, compilation_create, s->builder.model, n->devices, n->driver.device_count,
                 &w->compilation));
     TRY(NN_CALL(n, set_preference, w->compilation, n->preference));
     if (n->priority)
@@ -93,10 +49,10 @@ static deputy_status fill_slice(nn_slice *s, const deputy_slice *slice, const vo
                                 size_t bytes)
 {
     const neural *n = s->network.neural;
-    TRY(builder_open(n, slice->graph, &s->builder));
-    TRY(folder_create(&s->network));
+    TRY(builder_open(&n->driver, slice->graph, &s->builder));
+    TRY(folder_create(n->driver.core, &s->network.folder));
     if (blob)
-        TRY(folder_unpack(&s->network, blob, bytes));
+        TRY(folder_unpack(&s->network.folder, blob, bytes));
     return blob && neural_restores(n) ? n->dialect->restore(&s->network) : compile(s, slice->mode);
 }
 
@@ -106,7 +62,7 @@ deputy_status neural_load(void *backend, const deputy_slice *slice, const void *
     const neural *n = backend;
     nn_slice *s = calloc(1, sizeof *s);
     if (!s)
-        return n->core->fail(DEPUTY_NO_MEMORY, "out of memory");
+        return n->driver.core->fail(DEPUTY_NO_MEMORY, "out of memory");
     s->network.neural = n;
     deputy_status status = fill_slice(s, slice, blob, bytes);
     if (status == DEPUTY_OK)
@@ -123,7 +79,7 @@ deputy_status neural_compile(void *backend, const deputy_slice *slice, void **ou
 
 deputy_status neural_save(void *compiled, void **out_blob, size_t *out_bytes)
 {
-    return folder_pack(&((nn_slice *)compiled)->network, out_blob, out_bytes);
+    return folder_pack(&((nn_slice *)compiled)->network.folder, out_blob, out_bytes);
 }
 
 static void drop_execution(nn_slice *s)
@@ -147,7 +103,7 @@ void neural_release(void *compiled)
         api->model_free(s->network.model);
     free(s->network.held);
     builder_close(&s->builder);
-    folder_remove(&s->network);
+    folder_remove(&s->network.folder);
     free(s);
 }
 
@@ -183,7 +139,8 @@ static deputy_status bind_port(nn_slice *s, bool is_output, uint32_t port, const
 {
     const neural *n = s->network.neural;
     deputy_shared shared;
-    bool is_shared = n->shares_memory && !s->needs_pointers && n->core->find_shared(b, &shared) &&
+    bool is_shared = n->shares_memory && !s->needs_pointers &&
+                     n->driver.core->find_shared(b, &shared) &&
                      (!n->dialect->padded_bytes ||
                       n->dialect->padded_bytes(&s->network, is_output, port) == b->bytes);
     const nn_memory *memory = is_shared ? import_memory(s, &shared) : NULL;
@@ -192,7 +149,7 @@ static deputy_status bind_port(nn_slice *s, bool is_output, uint32_t port, const
                      ? n->api.bind_memory[is_output](s->execution, (int32_t)port, NULL, memory,
                                                      shared.offset, b->bytes)
                      : n->api.bind[is_output](s->execution, (int32_t)port, NULL, b->data, b->bytes);
-    return neural_check(n, result, is_output ? "an output" : "an input");
+    return driver_check(&n->driver, result, is_output ? "an output" : "an input");
 }
 
 static deputy_status execute(nn_slice *s, const deputy_call *call, bool *out_is_transient)
@@ -209,7 +166,7 @@ static deputy_status execute(nn_slice *s, const deputy_call *call, bool *out_is_
         TRY(bind_port(s, true, i, &call->outputs[i]));
     int result = n->api.compute(s->execution);
     *out_is_transient = neural_is_transient(n, result);
-    return neural_check(n, result, "compute");
+    return driver_check(&n->driver, result, "compute");
 }
 
 static deputy_status execute_patiently(nn_slice *s, const deputy_call *call)

@@ -1,7 +1,7 @@
 /* To add an op, add a row. Its operands, window and activation come from its description. */
-#include "neural/ops.h"
+#include "neural/nnapi/ops.h"
 
-#include "neural/lowering.h"
+#include "neural/nnapi/arguments.h"
 
 #include <string.h>
 
@@ -14,27 +14,19 @@ enum {
     QUANTIZE = 72
 };
 
-/* A new operand like `like`, but of this shape and with no value. */
-static deputy_status add_temporary(lowering *l, const deputy_tensor *like, deputy_shape shape,
-                                   uint32_t *out)
-{
-    deputy_tensor t = {.type = like->type, .shape = shape, .quantization = like->quantization};
-    return builder_new_tensor(l->b, &t, out);
-}
-
 static deputy_status add_reshape(lowering *l, uint32_t from, const deputy_shape *shape, uint32_t to)
 {
     uint32_t inputs[2] = {from};
     TRY(builder_shape(l->b, shape, &inputs[1]));
-    return builder_operation(l->b, RESHAPE, 2, inputs, 1, &to);
+    return operands_operation(l->b, RESHAPE, 2, inputs, 1, &to);
 }
 
 /* The operation, with a result of this shape, and then a reshape to the node's own. */
 static deputy_status add_reshaped(lowering *l, int32_t code, deputy_shape shape)
 {
     uint32_t between, result;
-    TRY(add_temporary(l, l->result, shape, &between));
-    TRY(builder_operation(l->b, code, l->input_count, l->inputs, 1, &between));
+    TRY(lowering_temporary(l, l->result, shape, &between));
+    TRY(operands_operation(l->b, code, l->input_count, l->inputs, 1, &between));
     TRY(builder_tensor(l->b, l->node->outputs[0], &result));
     return add_reshape(l, between, &l->result->shape, result);
 }
@@ -69,11 +61,11 @@ static deputy_status add_convolution(lowering *l)
 {
     const deputy_window *window = &l->info.window;
     if (window->groups == 1)
-        return lowering_add_plain(l);
+        return arguments_add_plain(l);
     if (window->axes[0].dilation != 1 || window->axes[1].dilation != 1)
         return REFUSE(l->b, "dilation", "the API cannot dilate a grouped convolution");
     l->row = &grouped;
-    return lowering_add_plain(l);
+    return arguments_add_plain(l);
 }
 
 /* The API's dense layer has one scale, and a result of rank 2. A 1x1 convolution may have many. */
@@ -87,9 +79,9 @@ static deputy_status add_dense(lowering *l)
     for (int32_t d = 0; d + 1 < l->result->shape.rank; d++)
         rows *= l->result->shape.dims[d];
     if (weights->quantization.count <= 1 && l->result->shape.rank == 2)
-        return lowering_add_plain(l);
+        return arguments_add_plain(l);
     if (weights->quantization.count <= 1) {
-        TRY(lowering_add_arguments(l, l->row->arguments));
+        TRY(arguments_add(l, l->row->arguments));
         return add_reshaped(l, l->row->code, (deputy_shape){2, {rows, units}});
     }
     if (!weights->data)
@@ -99,10 +91,10 @@ static deputy_status add_dense(lowering *l)
     filter.shape = (deputy_shape){4, {units, 1, 1, depth}};
     uint32_t flat;
     TRY(builder_tensor(l->b, l->node->inputs[l->info.data], &flat));
-    TRY(add_temporary(l, data, image, &l->inputs[l->input_count++]));
+    TRY(lowering_temporary(l, data, image, &l->inputs[l->input_count++]));
     TRY(add_reshape(l, flat, &image, l->inputs[0]));
     TRY(builder_new_tensor(l->b, &filter, &l->inputs[l->input_count++]));
-    TRY(lowering_add_arguments(l, pointwise));
+    TRY(arguments_add(l, pointwise));
     return add_reshaped(l, CONV_2D, (deputy_shape){4, {1, rows, 1, units}});
 }
 
@@ -111,13 +103,13 @@ static deputy_status add_quantize(lowering *l)
 {
     const deputy_tensor *data = l->data;
     if (data->type == DEPUTY_FLOAT32)
-        return lowering_add_plain(l);
+        return arguments_add_plain(l);
     uint32_t from, between, to;
     TRY(builder_tensor(l->b, l->node->inputs[0], &from));
-    TRY(add_temporary(l, &(deputy_tensor){.type = DEPUTY_FLOAT32}, data->shape, &between));
+    TRY(lowering_temporary(l, &(deputy_tensor){.type = DEPUTY_FLOAT32}, data->shape, &between));
     TRY(builder_tensor(l->b, l->node->outputs[0], &to));
-    TRY(builder_operation(l->b, DEQUANTIZE, 1, &from, 1, &between));
-    return builder_operation(l->b, QUANTIZE, 1, &between, 1, &to);
+    TRY(operands_operation(l->b, DEQUANTIZE, 1, &from, 1, &between));
+    return operands_operation(l->b, QUANTIZE, 1, &between, 1, &to);
 }
 
 /* The API's mean keeps its input's quantisation, and converters seldom do. An average pool would
@@ -127,11 +119,11 @@ static deputy_status add_mean(lowering *l)
     const deputy_tensor *data = l->data;
     if (data->quantization.count != 1 || data->shape.rank != 4 || !data->bytes ||
         l->info.mixed_axes != (1 << 1 | 1 << 2))
-        return lowering_add_plain(l);
+        return arguments_add_plain(l);
     const deputy_quantization *in = &data->quantization, *out = &l->result->quantization;
     if (out->count != 1 ||
         (in->scales[0] == out->scales[0] && in->zero_points[0] == out->zero_points[0]))
-        return lowering_add_plain(l);
+        return arguments_add_plain(l);
     const int64_t *dims = data->shape.dims;
     size_t count = (size_t)(dims[1] * dims[2] * dims[3]);
     void *ones = builder_allocate(l->b, count);
@@ -146,7 +138,7 @@ static deputy_status add_mean(lowering *l)
     TRY(builder_tensor(l->b, l->node->inputs[l->info.data], &conv.inputs[conv.input_count++]));
     TRY(builder_new_tensor(l->b, &filter, &conv.inputs[conv.input_count++]));
     conv.weights = &filter;
-    TRY(lowering_add_arguments(&conv, averaging));
+    TRY(arguments_add(&conv, averaging));
     return add_reshaped(&conv, DEPTHWISE_CONV_2D, (deputy_shape){4, {dims[0], 1, 1, dims[3]}});
 }
 
@@ -159,7 +151,7 @@ static deputy_status add_resize(lowering *l)
         row.arguments[4].kind = ARG_END;
     lowering shorter = *l;
     shorter.row = &row;
-    return lowering_add_plain(&shorter);
+    return arguments_add_plain(&shorter);
 }
 
 /* clang-format off */
@@ -231,25 +223,8 @@ deputy_status ops_add_node(nn_builder *b, const deputy_node *node)
     const op_row *row = rows, *end = rows + sizeof rows / sizeof rows[0];
     while (row < end && strcmp(row->op, node->op) != 0)
         row++;
-    if (row == end || node->flags & DEPUTY_NODE_CUSTOM)
-        return REFUSE(b, NULL, "Deputy has no %s operation for %s", b->neural->dialect->prefix,
-                      node->op);
-    if (node->input_count - 1 >= MAX_OPERANDS || node->output_count - 1 >= MAX_OPERANDS)
-        return REFUSE(b, "operands", "it must have from 1 to %d on each side", MAX_OPERANDS);
-    for (uint32_t i = 0; i < node->output_count; i++)
-        if (node->outputs[i] < 0)
-            return REFUSE(b, NULL, "its output %u is missing", i);
-    lowering l = {.b = b, .node = node, .row = row, .result = &b->graph->tensors[node->outputs[0]]};
-    l.info = b->neural->core->describe(b->graph, node);
-    l.data = lowering_input(&l, l.info.data);
-    l.weights = lowering_input(&l, l.info.weights);
-    if (!l.data)
-        return REFUSE(b, NULL, "the input that it works on is missing");
-    for (int i = 0; node->shape_inputs >> i; i++)
-        if (node->shape_inputs >> i & 1 && lowering_input(&l, i) && !lowering_input(&l, i)->data)
-            return REFUSE(b, "shape", "its input %d decides a shape, and is not constant", i);
-    for (const char *const *name = row->zeros; *name; name++)
-        if (lowering_attribute(&l, *name) != 0)
-            return REFUSE(b, *name, "the API has nothing like it");
-    return row->add ? row->add(&l) : lowering_add_plain(&l);
+    lowering l;
+    TRY(lowering_open(b, node, row < end ? row : NULL, &l));
+    TRY(lowering_require_zeros(&l, row->zeros));
+    return row->add ? row->add(&l) : arguments_add_plain(&l);
 }

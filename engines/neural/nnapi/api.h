@@ -1,8 +1,8 @@
 /* What Android's NNAPI and MediaTek's Neuron adapter have in common. Their functions differ in a
  * prefix; their operands, operations and structs have the same numbers and layouts. The sources are
  * LiteRT's NeuralNetworksTypes.h (Apache-2.0) and ExecuTorch's NeuronAdapter.h (BSD). */
-#ifndef DEPUTY_NEURAL_API_H
-#define DEPUTY_NEURAL_API_H
+#ifndef DEPUTY_NEURAL_NNAPI_API_H
+#define DEPUTY_NEURAL_NNAPI_API_H
 
 #include <deputy/backend.h>
 
@@ -23,10 +23,9 @@ enum nn_operand_code {
     NN_TENSOR_QUANT8_ASYMM_SIGNED = 14,
 };
 
-#define NN_MAX_RANK 4
-
 /* Runs of names that both have in the same order. */
 #define NN_PREFERENCES "low_power", "fast_single_answer", "sustained_speed"
+#define NN_GRAVE_RESULTS .no_memory = "OUT_OF_MEMORY", .reset = "DEAD_OBJECT"
 #define NN_LATER_RESULTS                                                                           \
     "OUTPUT_INSUFFICIENT_SIZE", "UNAVAILABLE_DEVICE", "MISSED_DEADLINE_TRANSIENT",                 \
         "MISSED_DEADLINE_PERSISTENT", "RESOURCE_EXHAUSTED_TRANSIENT",                              \
