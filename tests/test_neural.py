@@ -9,6 +9,7 @@ import ai_edge_litert
 import pytest
 
 import hosts
+from stand_ins import library, outcomes, watch_log
 from tflite_models import RELU6, Builder
 
 CONV_2D, RESHAPE, TANH = 3, 22, 28
@@ -16,25 +17,9 @@ SHARING = ["--neuron.shared_memory", "true"]
 BOTH = pytest.mark.parametrize("kind", ["neuron", "nnapi"])
 
 
-def library(kind):
-    return hosts.CHECKOUT / "build" / "lib" / f"lib{kind}_stand_in.so"
-
-
 @pytest.fixture(autouse=True)
 def log(tmp_path, monkeypatch):
-    """log("event") gives the stand-in's lines that have that key. No test may break a rule."""
-    path = tmp_path / "stand-in.log"
-    path.touch()
-    monkeypatch.setenv("STAND_IN_LOG", str(path))
-
-    def lines(key, value=None):
-        found = [
-            json.loads(line) for line in path.read_text().splitlines() if f'"{key}"' in line[:9]
-        ]
-        return [line for line in found if value in (None, line[key])]
-
-    yield lines
-    assert lines("broken") == []
+    yield from watch_log(tmp_path, monkeypatch)
 
 
 @pytest.fixture
@@ -46,10 +31,6 @@ def conform(cli):
         return json.loads(done.stdout) if done.stdout else done.stderr
 
     return run
-
-
-def outcomes(found):
-    return {result["outcome"] for result in found["results"]}
 
 
 @BOTH

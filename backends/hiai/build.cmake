@@ -1,0 +1,1 @@
+deputy_add_backend(hiai engine_neural)
