@@ -25,6 +25,7 @@
 #define LEAST_WORTH_VETTING 2              /* Mixed plans. */
 /* When time is dear, a plan predicted to lose by this much is not raced. */
 #define FAR_BEHIND 1.4
+#define UNCUT_MARGIN 1.25 /* A mixed plan that gains more than this is worth curing. */
 
 typedef struct candidate {
     strategy strategy;
@@ -41,6 +42,7 @@ typedef struct shortlist {
     /* Greedy plans that won an earlier round, and were wrong. */
     candidate_summary wrong[MAX_TARGETS];
     uint32_t wrong_count;
+    bool distrusts_cuts; /* A mixed plan has been wrong where the same nodes uncut were right. */
 } shortlist;
 
 static void clear_shortlist(shortlist *f)
@@ -99,7 +101,8 @@ static deputy_status make_shortlist(const search *s, shortlist *f)
     double quickest = s->choices->findings->standby_ns;
     for (uint32_t i = 0; i < f->count; i++)
         quickest = fmin(quickest, f->candidates[i].plan->figures.ns);
-    for (size_t i = 0; s->choices->problem->table->count > 1 && i < COUNT_OF(tolls); i++)
+    bool mixes = s->choices->problem->table->count > 1 && !f->distrusts_cuts;
+    for (size_t i = 0; mixes && i < COUNT_OF(tolls); i++)
         TRY(enter(s, f, (strategy){NO_TARGET, .toll_ns = tolls[i] * quickest},
                   s->choices->allowed));
     return DEPUTY_OK;
@@ -387,6 +390,40 @@ static deputy_status vet_favourite(const search *s, shortlist *f, bool *out_is_w
     return is_right ? DEPUTY_OK : set_aside(s, f, favourite, &a, is_greedy);
 }
 
+/* A greedy plan that has all of the mixed plan's work off cpu on the same target, or NULL. */
+static candidate *find_uncut(const search *s, shortlist *f, const candidate *mixed)
+{
+    const plan *p = mixed->plan;
+    for (candidate *c = f->candidates; c < f->candidates + f->count; c++) {
+        bool covers = is_greedy(c) && is_timed_rival(s, c) && !plan_is_standby(c->plan) &&
+                      solve_miss(s->choices, c->plan) <= solve_miss(s->choices, p);
+        for (uint32_t g = 0; covers && g < p->group_count; g++)
+            covers = p->target[g] == c->plan->target[g] ||
+                     target_is_on_cpu(s->choices->problem->table, p->target[g]);
+        if (covers && solve_score(s->choices, c->plan) <
+                          UNCUT_MARGIN * solve_score(s->choices, mixed->plan))
+            return c;
+    }
+    return NULL;
+}
+
+/* Engines fuse other patterns where a cut falls, and some of those wrongly. Blaming nodes for that
+ * would spoil an uncut plan that is right, and nearly as quick. */
+static deputy_status vet_cuts(const search *s, shortlist *f, const candidate *winner)
+{
+    candidate *uncut = winner->strategy.greedy == NO_TARGET ? find_uncut(s, f, winner) : NULL;
+    assessment a = {0};
+    if (uncut)
+        TRY(accuracy_assess(s->accuracy, winner->plan, NULL, &a));
+    if (a.score <= 1)
+        return DEPUTY_OK;
+    TRY(accuracy_assess(s->accuracy, uncut->plan, NULL, &a));
+    f->distrusts_cuts = a.score <= 1;
+    for (candidate *c = f->candidates; f->distrusts_cuts && c < f->candidates + f->count; c++)
+        c->is_eligible &= c->strategy.greedy != NO_TARGET;
+    return DEPUTY_OK;
+}
+
 /* Leaves `*out` alone unless the round's winner is right. */
 static deputy_status try_round(const search *s, shortlist *f, plan **out)
 {
@@ -401,8 +438,10 @@ static deputy_status try_round(const search *s, shortlist *f, plan **out)
         TRY(race_shortlist(s, f, &met_fault));
     if (met_fault)
         return DEPUTY_OK;
-    candidate *winner = best_of(s, f, races ? was_raced : NULL);
     trials_progress(s->trials, "checking the winner's answers");
+    if (races)
+        TRY(vet_cuts(s, f, best_of(s, f, was_raced)));
+    candidate *winner = best_of(s, f, races ? was_raced : NULL);
     assessment a;
     bool is_right = false;
     TRY(judge(s, winner->plan, true, &a, &is_right));

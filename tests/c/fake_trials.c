@@ -94,7 +94,8 @@ static double error_of(const fake *f, int n, uint32_t slice)
 {
     int first = n + 1 - f->fusion_length;
     bool is_fused = first >= 0 && (slice & NODES(first, n)) == NODES(first, n);
-    return f->error[n] + (is_fused ? f->fusion_error[n] : 0);
+    bool is_cut = n > 0 && !(slice & NODE(n - 1));
+    return f->error[n] + (is_fused ? f->fusion_error[n] : 0) + (is_cut ? f->cut_error[n] : 0);
 }
 
 static deputy_status run_slice(trials *t, trial *loaded, uint32_t s, trial_fault *at)

@@ -24,6 +24,7 @@ typedef struct fake {
     double error[FAKE_NODES];        /* The node's own relative error. */
     double fusion_error[FAKE_NODES]; /* Its error when it ends a fusion within its slice. */
     int fusion_length;               /* In nodes. It starts as 2. */
+    double cut_error[FAKE_NODES];    /* Its error when the node before it is in another slice. */
     double hard_input_extra;         /* On one real sample, errors are larger by this share. */
     bool is_float16;
     uint32_t flaky_every; /* One run in so many fails, unless this is 0. */

@@ -314,6 +314,19 @@ static void a_plan_that_is_trimmed_for_speed_fits_on_every_sample(void **state)
     assert_in_range(FAKE_NODES - __builtin_popcount(fake_tune(f)), 5, 10);
 }
 
+static void a_fault_that_only_a_cut_brings_out_costs_no_node(void **state)
+{
+    fake *f = *state;
+    for (int n = 0; n < 4; n++)
+        f->npu_ns[n] = 135 * MICROSECOND;
+    assert_int_equal(fake_tune(f), NODES(0, 4));
+    fake_clear_cache(f);
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->cut_error[n] = GROSS;
+    assert_int_equal(fake_tune(f), 0);
+    assert_int_equal(blame_trials(f), 0);
+}
+
 static void a_size_limit_cuts_the_slices_and_spares_the_rest(void **state)
 {
     fake *f = *state;
@@ -532,6 +545,7 @@ int main(void)
         ON_FAKE(the_budget_is_spent_where_it_buys_most_speed),
         ON_FAKE(many_small_losses_cost_no_more_nodes_than_they_must),
         ON_FAKE(a_plan_that_is_trimmed_for_speed_fits_on_every_sample),
+        ON_FAKE(a_fault_that_only_a_cut_brings_out_costs_no_node),
         ON_FAKE(a_size_limit_cuts_the_slices_and_spares_the_rest),
         ON_FAKE(a_wrong_fusion_is_cut_in_two),
         ON_FAKE(a_long_wrong_fusion_among_losses_costs_only_its_own_node),
