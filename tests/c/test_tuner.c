@@ -317,9 +317,9 @@ static void a_plan_that_is_trimmed_for_speed_fits_on_every_sample(void **state)
 static void a_fault_that_only_a_cut_brings_out_costs_no_node(void **state)
 {
     fake *f = *state;
-    for (int n = 0; n < 4; n++)
-        f->npu_ns[n] = 135 * MICROSECOND;
-    assert_int_equal(fake_tune(f), NODES(0, 4));
+    for (int n = 12; n < 16; n++)
+        f->npu_ns[n] = 140 * MICROSECOND;
+    assert_int_equal(fake_tune(f), NODES(12, 16));
     fake_clear_cache(f);
     for (int n = 0; n < FAKE_NODES; n++)
         f->cut_error[n] = GROSS;
