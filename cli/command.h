@@ -6,7 +6,7 @@
 #include "settings.h"
 
 #define MAX_OPERANDS 2
-#define MAX_FLAGS 10
+#define MAX_FLAGS 12
 #define MAX_EXAMPLES 4
 
 typedef struct flag {

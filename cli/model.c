@@ -128,6 +128,8 @@ deputy_status model_run(model *m, const deputy_buffer *inputs)
     deputy_status status = library_call(
         deputy_model_run(m->handle, inputs, m->input_count, m->answers, m->output_count));
     progress_stop();
+    if (status == DEPUTY_OK && !m->has_run)
+        TRY(model_check_calibrated(m));
     m->has_run = true;
     for (uint32_t i = 0; i < m->output_count; i++) {
         m->outputs[i].shape = m->answers[i].shape;

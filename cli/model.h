@@ -86,4 +86,11 @@ typedef deputy_status sample_user(void *user, const char *name, const deputy_buf
 MUST_CHECK deputy_status model_each_sample(const model *m, size_t most, sample_user *use,
                                            void *user);
 
+/* ---- variety.c ---- */
+
+/* Under quantize=int8, refuses a samples folder that cannot calibrate. Load the inputs first. */
+MUST_CHECK deputy_status model_check_variety(const model *m);
+/* After a run. It refuses only if no stored calibration has made up for the samples. */
+MUST_CHECK deputy_status model_check_calibrated(const model *m);
+
 #endif

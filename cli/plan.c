@@ -6,6 +6,7 @@
 
 /* Enough to end a plan's probation, in regions that the samples reach only through others. */
 #define SAMPLES_RUN 12
+#define SAMPLES_RUN_TO_CALIBRATE 32 /* Such regions then need 16 for their ranges first. */
 
 static deputy_status run_sample(void *m, const char *name, const deputy_buffer *inputs)
 {
@@ -17,9 +18,11 @@ static deputy_status exercise(model *m)
 {
     /* A constant input starts the tuner, and cannot be mistaken for a real sample. */
     TRY(model_load_inputs(m, STAND_IN_ZEROS));
+    TRY(model_check_variety(m));
     TRY(model_plan_range(m));
     TRY(model_run(m, m->first));
-    return model_each_sample(m, SAMPLES_RUN, run_sample, m);
+    return model_each_sample(
+        m, m->call->settings.quantizes ? SAMPLES_RUN_TO_CALIBRATE : SAMPLES_RUN, run_sample, m);
 }
 
 static deputy_status plan_model(model *m)
@@ -59,6 +62,7 @@ const command plan_command = {
                    "same settings then find it in the cache. Without samples, accuracy is checked "
                    "on synthetic inputs, and again on the application's first real ones.",
     .flags = {{.name = "samples"},
+              {.name = "quantize"},
               {.name = "retune"},
               {"save", "FILE", "Write the plan and its compiled slices, for the bundle option"},
               JSON_FLAG,

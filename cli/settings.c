@@ -32,6 +32,7 @@ deputy_status settings_follow_session(settings *s, deputy_options *in_force)
     s->samples = copy_of(s, in_force, "samples");
     s->scale = (pixel_scale){channels_in(&s->pool, deputy_options_get(in_force, "mean")),
                              channels_in(&s->pool, deputy_options_get(in_force, "std"))};
+    s->quantizes = words_equal(deputy_options_get(in_force, "quantize"), "int8");
     s->max_error = number_in(deputy_options_get(in_force, "max_error"));
     s->min_cosine = number_in(deputy_options_get(in_force, "min_cosine"));
     s->min_top1_agreement = number_in(deputy_options_get(in_force, "min_top1_agreement"));

@@ -18,6 +18,7 @@ typedef struct settings {
     double max_error, min_cosine, min_top1_agreement, max_accuracy_drop;
     const char *truth;
     int truth_offset;
+    bool quantizes;
 } settings;
 
 /* Both destroy `in_force`. The first also sets the command's log level. */

@@ -130,12 +130,15 @@ static deputy_status onnx_capabilities(void *self, deputy_capabilities *out)
         .modes = {[MODE_OPTIMIZED] = {.flags = DEPUTY_MODE_OPEN_SHAPES},
                   [MODE_PLAIN] = {.name = "unoptimized",
                                   .flags = DEPUTY_MODE_OPEN_SHAPES | DEPUTY_MODE_NOISE_FLOOR}},
-        /* ONNX Runtime fuses a HardSigmoid into the convolution before it. */
-        .extension = "{\"recipes\": [{\"passes\": [\"one-hot product as a table\", "
-                     "\"GELU fused\", \"HardSwish split\", \"layer norm fused\"]}]}",
     };
     if (b->is_reference)
         snprintf(out->device, sizeof out->device, "ONNX Runtime's unoptimised kernels");
+    /* ONNX Runtime fuses a HardSigmoid into the convolution before it. */
+    snprintf(out->extension, sizeof out->extension,
+             "{\"recipes\": [{\"passes\": [\"one-hot product as a table\", \"GELU fused\", "
+             "\"HardSwish split\", \"layer norm fused\"]}], "
+             "\"int8\": {\"activations\": \"uint8\", \"dense\": \"dynamic\", %s}}",
+             cpu_lacks_vnni() ? "\"weight_bits\": 7, \"gain\": 1" : "\"gain\": 1.3");
     snprintf(out->version, sizeof out->version, "ONNX Runtime %s",
              b->engine.base->GetVersionString());
     return DEPUTY_OK;

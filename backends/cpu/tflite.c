@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 enum { MODE_CHOSEN, MODE_NOISE_FLOOR };
 
 /* XNNPACK's two recipes differ in one pass. */
@@ -25,10 +21,11 @@ enum { MODE_CHOSEN, MODE_NOISE_FLOOR };
     "int16 as float", "depthwise weights as float", pass, "pixels as channels",                    \
     "pool as a mean", "ReLU as a change of scale", "added constant on a coarser scale",            \
     "detour through float"]) "}"
-/* clang-format on */
 #define IN_INTEGERS "{\"recipes\": [" RECIPE("rewrites", "uint8 as int8")
-static const char one_recipe[] = IN_INTEGERS "]}";
-static const char both_recipes[] = IN_INTEGERS ", " RECIPE("float", "int8 as float") "]}";
+#define INT8(gain) "], \"int8\": " JSON({"dense": "dynamic", "gain": gain}) "}"
+/* clang-format on */
+static const char one_recipe[] = IN_INTEGERS INT8(2);
+static const char both_recipes[] = IN_INTEGERS ", " RECIPE("float", "int8 as float") INT8(1);
 _Static_assert(sizeof both_recipes <= sizeof(deputy_capabilities){0}.extension, "they must fit");
 
 typedef struct engine {
@@ -99,18 +96,6 @@ static void tflite_close(void *backend)
     free(e);
 }
 
-/* Without VNNI, XNNPACK widens bytes before it multiplies them, and float is often the faster. */
-static bool multiplies_bytes_slowly(void)
-{
-#ifdef __x86_64__
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    return !(__get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_AVX512VNNI) &&
-           !(__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & bit_AVXVNNI);
-#else
-    return false;
-#endif
-}
-
 static deputy_status tflite_capabilities(void *backend, deputy_capabilities *out)
 {
     const engine *e = backend;
@@ -132,9 +117,9 @@ static deputy_status tflite_capabilities(void *backend, deputy_capabilities *out
                  litert_has_reference_kernels(e->library) ? "reference" : "built-in");
     if (e->is_builtin)
         snprintf(out->modes[MODE_NOISE_FLOOR].name, sizeof out->modes->name, "xnnpack");
-    else
+    else /* Without VNNI, XNNPACK widens bytes to multiply them, and float is often the faster. */
         snprintf(out->extension, sizeof out->extension, "%s",
-                 multiplies_bytes_slowly() ? both_recipes : one_recipe);
+                 cpu_lacks_vnni() ? both_recipes : one_recipe);
     snprintf(out->version, sizeof out->version, "%s%s%s%s", litert_version(e->library),
              e->is_builtin ? ", built-in kernels" : "", e->custom_ops ? ", custom ops " : "",
              e->stamp);

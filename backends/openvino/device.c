@@ -269,12 +269,15 @@ deputy_status device_capabilities(void *opened, deputy_capabilities *out)
             out->modes[MODE_FLOAT].flags |= DEPUTY_MODE_QUANTIZED_ONLY;
     }
     /* Unsigned activations are for the int8 kernels, and gain nothing on x86 without VNNI. */
-    bool prefers_unsigned = d->family->kind == DEPUTY_DEVICE_CPU && !lacks_vnni();
+    bool saturates = d->family->kind == DEPUTY_DEVICE_CPU && lacks_vnni();
+    bool prefers_unsigned = d->family->kind == DEPUTY_DEVICE_CPU && !saturates;
     snprintf(out->extension, sizeof out->extension,
              "{\"native_precision\": \"%s\", \"recipes\": [{\"mode\": \"\", \"passes\": [" PASSES
              "%s]}, "
-             "{\"mode\": \"float\", \"passes\": [" PASSES "]}]}",
-             d->precisions[MODE_NATIVE], prefers_unsigned ? ", " UNSIGNED_PASS : "");
+             "{\"mode\": \"float\", \"passes\": [" PASSES "]}], "
+             "\"int8\": {\"activations\": \"uint8\", \"float_results\": true%s}}",
+             d->precisions[MODE_NATIVE], prefers_unsigned ? ", " UNSIGNED_PASS : "",
+             saturates ? ", \"weight_bits\": 7, \"gain\": 1.4" : "");
     return DEPUTY_OK;
 }
 

@@ -63,6 +63,9 @@ acceptance acceptance_test(const error_tally *t, const tolerance *of, double bud
         return UNKNOWN;
     if (difference_cosine(&t->sum) < of->terms.min_cosine)
         return REFUSED;
+    /* Among a few dozen rankings, one upset is no more than chance. */
+    if (difference_clear_agreement(&t->sum, 1) < of->least_agreement)
+        return t->count >= AMPLE_EVIDENCE ? REFUSED : UNKNOWN;
     if (t->count >= AMPLE_EVIDENCE)
         bounds.lower = bounds.upper = bounds.estimate;
     return bounds.upper <= budget ? ACCEPTED : bounds.lower > budget ? REFUSED : UNKNOWN;

@@ -40,16 +40,16 @@ static arithmetic coarser(arithmetic a, arithmetic b)
     return a > b ? a : b;
 }
 
-arithmetic *arithmetic_trace(const graph *g, const bool *is_narrowed, pool *memory)
+arithmetic *arithmetic_trace(const graph *g, const arithmetic *of_targets, pool *memory)
 {
     arithmetic *of = POOL_NEW(memory, arithmetic, g->view.tensor_count);
     for (uint32_t n = 0; of && n < g->view.node_count; n++) {
         const deputy_node *node = &g->nodes[n];
         if (g->constant[n] || op_describe(&g->view, node).traits & DEPUTY_OP_READS_SHAPE)
             continue;
-        arithmetic worst = computes_in_integers(g, node)   ? ARITHMETIC_QUANTIZED
-                           : is_narrowed && is_narrowed[n] ? ARITHMETIC_NARROW
-                                                           : ARITHMETIC_FLOAT32;
+        arithmetic worst = of_targets ? of_targets[n] : ARITHMETIC_FLOAT32;
+        if (computes_in_integers(g, node))
+            worst = coarser(worst, ARITHMETIC_QUANTIZED);
         for (uint32_t i = 0; i < node->input_count; i++)
             if (node->inputs[i] != DEPUTY_NO_TENSOR)
                 worst = coarser(worst, of[node->inputs[i]]);

@@ -6,13 +6,14 @@
 
 typedef enum arithmetic {
     ARITHMETIC_FLOAT32,
-    ARITHMETIC_NARROW,    /* Floats of 16 bits, or a target that computes floats in fewer bits. */
-    ARITHMETIC_QUANTIZED, /* The model's own integer arithmetic on real numbers. */
+    ARITHMETIC_NARROW,     /* Floats of 16 bits, or a target that computes floats in fewer bits. */
+    ARITHMETIC_QUANTIZED,  /* The model's own integer arithmetic on real numbers. */
+    ARITHMETIC_CALIBRATED, /* Floats that Deputy has quantised, as the user has asked. */
 } arithmetic;
 
-/* One for each tensor, from `memory`, or NULL when out of memory. `is_narrowed` says for each node
- * whether its target computes floats in under 32 bits. It may be NULL for none. */
-arithmetic *arithmetic_trace(const graph *g, const bool *is_narrowed, pool *memory);
+/* One for each tensor, from `memory`, or NULL when out of memory. `of_targets` says for each node
+ * how its target computes floats. NULL stands for float32. */
+arithmetic *arithmetic_trace(const graph *g, const arithmetic *of_targets, pool *memory);
 arithmetic arithmetic_of_type(const deputy_tensor *tensor);
 
 #endif

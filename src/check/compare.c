@@ -88,7 +88,8 @@ static difference compare_values(const output_part *p, const operands *both, con
     const deputy_shape *shape = &place->shape;
     int32_t axis = class_axis(shape);
     size_t length = axis < 0 ? 1 : (size_t)shape->dims[axis];
-    sweep s = {.finds_crossings = p->kind == PART_MASK};
+    sweep s = {.finds_crossings = p->kind == PART_MASK,
+               .has_no_offsets = p->kind == PART_PROBABILITIES};
     sweep_rows(both, place, axis, &s);
     difference d = {.measures[MEASURE_WHOLE] = s.whole,
                     .products = s.products,
@@ -98,6 +99,12 @@ static difference compare_values(const output_part *p, const operands *both, con
                     .rows_agreeing = s.rows - s.rows_changed};
     if (p->kind == PART_MASK && s.max_abs <= SIGMOID_ROUNDING)
         d.measures[MEASURE_WHOLE].error = d.products = 0;
+    /* Short rows at many places are boxes, points or colours. */
+    if (p->kind == PART_PROBABILITIES ||
+        (p->kind == PART_VALUES && length >= (shape->rank > 2 ? 8 : 3))) {
+        d.rankings = s.rows;
+        d.upsets = s.upsets;
+    }
     /* The few channels of a picture share its brightness, which is no offset. */
     if (p->kind == PART_VALUES && length >= (shape->rank == 4 ? 8 : 3))
         measure_without_offsets(p, &s, &d);

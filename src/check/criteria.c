@@ -28,21 +28,26 @@ static deputy_status fill(criteria *c, const criteria_request *request)
 {
     TRY(parts_find(request->graph, request->tensors, request->tensor_count, &c->pool, &c->list));
     pool scratch = {0};
-    const arithmetic *of = arithmetic_trace(request->graph, request->is_narrowed, &scratch);
+    const arithmetic *of = arithmetic_trace(request->graph, request->of_targets, &scratch);
     c->tolerances = of ? POOL_NEW(&c->pool, tolerance, c->list.count) : NULL;
     for (uint32_t i = 0; c->tolerances && i < c->list.count; i++) {
-        const output_part *p = &c->list.parts[i];
+        output_part *p = &c->list.parts[i];
         tolerance_terms terms = request->terms;
         terms.arithmetic = of[p->source];
         /* Whatever moved the part to the output may have rounded it, though not as its neighbours
          * were computed. */
         int32_t mover = request->graph->producer[request->tensors[p->output]];
-        if (p->step > 0)
+        arithmetic moved_in = mover != NO_NODE && request->of_targets ? request->of_targets[mover]
+                                                                      : ARITHMETIC_FLOAT32;
+        if (terms.arithmetic == ARITHMETIC_CALIBRATED || moved_in == ARITHMETIC_CALIBRATED)
+            terms.arithmetic = ARITHMETIC_CALIBRATED;
+        else if (p->step > 0)
             terms.arithmetic = ARITHMETIC_QUANTIZED;
         else if (terms.arithmetic == ARITHMETIC_FLOAT32 &&
                  (arithmetic_of_type(p->tensor) == ARITHMETIC_NARROW ||
-                  (mover != NO_NODE && request->is_narrowed && request->is_narrowed[mover])))
+                  moved_in == ARITHMETIC_NARROW))
             terms.arithmetic = ARITHMETIC_NARROW;
+        p->is_coarse |= terms.arithmetic == ARITHMETIC_CALIBRATED;
         terms.is_state = p->output < request->graph->view.output_count &&
                          request->state_outputs & feedback_bit(p->output);
         terms.has_own_noise =

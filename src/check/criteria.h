@@ -19,9 +19,9 @@ typedef struct criteria_request {
     const graph *graph;     /* It must outlive the criteria. */
     const int32_t *tensors; /* The judged ones, starting with the graph's outputs. */
     uint32_t tensor_count;
-    const bool *is_narrowed; /* As for arithmetic_trace. */
-    uint64_t state_outputs;  /* A bit for each output that comes back as an input. */
-    bool is_all_on_cpu;      /* With or without rewrites. */
+    const arithmetic *of_targets; /* As for arithmetic_trace. */
+    uint64_t state_outputs;       /* A bit for each output that comes back as an input. */
+    bool is_all_on_cpu;           /* With or without rewrites. */
     tolerance_terms
         terms; /* But for those about arithmetic and state, which are each part's own. */
 } criteria_request;

@@ -16,6 +16,8 @@ void difference_add(difference *sum, const difference *d)
     sum->elements += d->elements;
     sum->rows += d->rows;
     sum->rows_agreeing += d->rows_agreeing;
+    sum->rankings += d->rankings;
+    sum->upsets += d->upsets;
 }
 
 double difference_measure(const difference *d, error_measure which)
@@ -53,4 +55,9 @@ double difference_cosine(const difference *d)
 double difference_top1(const difference *d)
 {
     return d->rows ? (double)d->rows_agreeing / (double)d->rows : NAN;
+}
+
+double difference_clear_agreement(const difference *d, uint64_t forgiven)
+{
+    return d->upsets > forgiven ? 1 - (double)(d->upsets - forgiven) / (double)d->rankings : 1;
 }

@@ -28,6 +28,8 @@ typedef struct difference {
     double lost_margin;
     uint64_t elements;
     uint64_t rows, rows_agreeing; /* On their top class. A tie agrees. */
+    /* The rows that rank classes, and those of them whose top class lost more than a near tie. */
+    uint64_t rankings, upsets;
 } difference;
 
 void difference_add(difference *sum, const difference *d);
@@ -37,5 +39,7 @@ double difference_error(const difference *d);    /* The worst measure. */
 double difference_relative(const difference *d); /* The plain relative L2 error. */
 double difference_cosine(const difference *d);
 double difference_top1(const difference *d); /* NaN if there were no rows to rank. */
+/* The share of rankings without an upset, if so many are forgiven. It is 1 if there were none. */
+double difference_clear_agreement(const difference *d, uint64_t forgiven);
 
 #endif

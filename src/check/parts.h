@@ -27,7 +27,7 @@ typedef struct output_part {
     int32_t scores;    /* For probabilities: the tensor that they were made from. */
     int32_t list_axis; /* For PART_LIST. */
     double step;       /* Between neighbouring values if they are quantised, or else 0. */
-    bool is_coarse;    /* The graph itself has quantised arithmetic before it. */
+    bool is_coarse;    /* There is quantised arithmetic before it. */
 } output_part;
 
 typedef struct part_list {

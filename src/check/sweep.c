@@ -7,7 +7,8 @@
 #include <string.h>
 
 #define TILE 256
-#define LONG_ROW 48 /* Shorter rows are taken many at a time, one in each lane. */
+#define NEAR_TIE 0.1 /* Of the top score. */
+#define LONG_ROW 48  /* Shorter rows are taken many at a time, one in each lane. */
 
 /* Up to TILE elements of each side. */
 typedef struct tile {
@@ -134,6 +135,8 @@ static void end_row(const row *r, size_t length, sweep *sums)
     if (margin <= 0)
         return;
     sums->rows_changed++;
+    double offset = sums->has_no_offsets ? 0 : r->wanted_sum * each;
+    sums->upsets += margin > NEAR_TIE * (r->top_wanted - offset);
     if (margin > sums->widest_margin) {
         sums->widest_margin = margin;
         sums->widest_share = margin / (r->top_wanted - r->wanted_sum * each);

@@ -21,6 +21,8 @@ typedef struct sweep {
     ratio offsets; /* How much of `whole` is the rows' means. */
     double products, max_abs;
     uint64_t rows, rows_changed; /* In their top class. */
+    uint64_t upsets;             /* Changes that are no near tie. */
+    bool has_no_offsets;         /* Set it if a top score counts from 0, and not from the mean. */
     /* Of the changed rows: the widest margin, and the widest over its row's top score. */
     double widest_margin, widest_share;
     bool finds_crossings;   /* Set it to get the next. */

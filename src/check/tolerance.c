@@ -6,8 +6,11 @@ static const struct {
     [ARITHMETIC_FLOAT32] = {0.0005, 0.03},
     [ARITHMETIC_NARROW] = {0.01, 0.03},
     [ARITHMETIC_QUANTIZED] = {0.03, 0.1},
+    /* An error of sin(x) turns a vector by at most x, so this one keeps a cosine of 0.99. */
+    [ARITHMETIC_CALIBRATED] = {0.141, 0.03},
 };
 
+#define CALIBRATED_AGREEMENT 0.97
 #define NEAR_TIES 2 /* So many changed choices prove nothing, however few there are in all. */
 #define OVER_FLOOR 1.3
 #define SINGLE_OVER_FLOOR 2.5
@@ -28,8 +31,13 @@ static double base_budget(const output_part *p, const tolerance_terms *terms)
 {
     bool accumulates = terms->is_state && !terms->has_own_noise;
     arithmetic counted = accumulates ? ARITHMETIC_FLOAT32 : terms->arithmetic;
+    bool is_calibrated = counted == ARITHMETIC_CALIBRATED;
+    if (is_calibrated && p->kind == PART_LIST) /* Its rows hold real numbers, and not classes. */
+        return base_budgets[ARITHMETIC_QUANTIZED].choices;
     if (part_is_discrete(p))
         return p->kind == PART_EXACT ? 0 : base_budgets[counted].choices;
+    if (is_calibrated && !isnan(terms->min_cosine))
+        return sqrt((1 - pow(fmax(terms->min_cosine, 0), 2)) * terms->share);
     /* Rounding errors are independent, so those of regions in series add up in squares. */
     return tolerance_base(counted) * (accumulates ? 1 : sqrt(terms->share));
 }
@@ -46,6 +54,8 @@ tolerance tolerance_make(const output_part *p, tolerance_terms terms, part_evide
     if (!isnan(terms.max_error) && !part_is_discrete(p))
         t.base = t.pooled = t.later = fmax(terms.max_error * terms.share, NO_ERROR);
     t.single = fmax(SINGLE_OVER_POOLED * t.later, SINGLE_OVER_FLOOR * floor.worst);
+    if (terms.arithmetic == ARITHMETIC_CALIBRATED && !terms.has_own_agreement)
+        t.least_agreement = CALIBRATED_AGREEMENT;
     t.least_norm = fmax(LEAST_NORM * evidence.usual_norm, LEAST_STEPS * p->step);
     return t;
 }
@@ -78,8 +88,8 @@ double tolerance_single_error(const tolerance *t, const difference *d)
 
 double tolerance_answer_error(const tolerance *t, const difference *d)
 {
-    if (t->terms.arithmetic ==
-        ARITHMETIC_QUANTIZED) /* Its ties and its small outputs are all noise. */
+    /* Its ties and its small outputs are all noise. */
+    if (t->terms.arithmetic >= ARITHMETIC_QUANTIZED)
         return tolerance_single_error(t, d);
     bool has_own_scale = t->kind == PART_VALUES && d->elements >= LEAST_ELEMENTS;
     return error_above(*d, has_own_scale ? 0 : t->least_norm);

@@ -32,6 +32,7 @@ typedef struct tolerance_terms {
     bool has_own_noise;    /* The model rounds that state at each step, as the plan does. */
     bool skips_rounding;   /* The floor shows how roundings differ, so it excuses nothing here. */
     double max_error, min_cosine; /* Or NaN. */
+    bool has_own_agreement;       /* The user has set a limit on top classes. */
     double share;                 /* The region's part of the model's budget, from 0 to 1. */
 } tolerance_terms;
 
@@ -45,6 +46,7 @@ typedef struct tolerance {
     double noise;  /* On one input, the host's own kernels are seen to differ by about this. */
     double single; /* One input's error beyond this is no accident of rounding. */
     double least_norm;
+    double least_agreement; /* On top classes, near ties aside. It is 0 if there is no limit. */
 } tolerance;
 
 double tolerance_base(arithmetic of); /* What it allows real numbers, with no evidence. */

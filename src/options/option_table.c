@@ -28,6 +28,8 @@ const option_row option_rows[] = {
      .help = "Leave the whole model to the host where nothing is faster", .initial = "true"},
     {FIELD(rewrites), OPTION_SWITCH, AIM, MODEST,
      .help = "Give each engine the form of the model that suits it", .initial = "on"},
+    {FIELD(quantize), OPTION_CHOICE, "off|int8", AIM, .keying = KEYS_FINDINGS,
+     .help = "Let float layers run in int8, calibrated on real inputs", .initial = "off"},
     {FIELD(threads), OPTION_INTEGER, "N", .most = 1024,
      .help = "Threads for each CPU engine. By default, as many as the host uses"},
     {"pin", 0, OPTION_PINS, "PATTERN=TARGET,...", AIM,

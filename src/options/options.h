@@ -16,6 +16,7 @@
 
 typedef enum policy { POLICY_FASTEST, POLICY_ENERGY, POLICY_COVERAGE, POLICY_CPU } policy;
 typedef enum planning { PLANNING_BACKGROUND, PLANNING_WAIT, PLANNING_OFF } planning;
+typedef enum quantizing { QUANTIZE_OFF, QUANTIZE_INT8 } quantizing;
 typedef enum isolation { ISOLATION_PROCESS, ISOLATION_NONE } isolation;
 typedef enum remote_when { REMOTE_ON_FAILURE, REMOTE_IF_FASTER, REMOTE_ALWAYS } remote_when;
 
@@ -59,6 +60,7 @@ typedef struct options {
     bool strict;
     bool step_aside;
     bool rewrites;
+    quantizing quantize;
     int threads; /* 0: as many as the host uses. */
     deputy_log_level log_level;
 

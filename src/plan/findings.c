@@ -10,6 +10,15 @@ const char *const rejection_codes[] = {"supported",        "hardware",       "un
 const char *const rejection_filters[] = {NULL,      "hardware", "support", "support",
                                          "support", "fault",    "accuracy"};
 
+void findings_forget_target(findings *f, int t)
+{
+    const layer_error unknown = {NAN, NAN, NAN};
+    for (uint32_t g = 0; g < f->group_count; g++)
+        *findings_cell(f, g, t) = (cell){NOT_REJECTED, "",  EVIDENCE_FIRM, NO_FIGURES, NAN, unknown,
+                                         unknown,      NAN, NAN,           NAN,        NAN, 0};
+    f->columns[t] = (column){.power_mw = NAN};
+}
+
 deputy_status findings_init(findings *f, uint32_t group_count, uint32_t target_count)
 {
     *f = (findings){.group_count = group_count, .target_count = target_count, .standby_ns = NAN};
@@ -17,12 +26,8 @@ deputy_status findings_init(findings *f, uint32_t group_count, uint32_t target_c
     f->cells = POOL_NEW(&f->pool, cell, count);
     if (!f->cells)
         return fail_memory();
-    const layer_error unknown = {NAN, NAN, NAN};
-    for (size_t i = 0; i < count; i++)
-        f->cells[i] = (cell){NOT_REJECTED, "",  EVIDENCE_FIRM, NO_FIGURES, NAN, unknown,
-                             unknown,      NAN, NAN,           NAN,        NAN, 0};
-    for (uint32_t t = 0; t < target_count; t++)
-        f->columns[t].power_mw = NAN;
+    for (int t = 0; t < (int)target_count; t++)
+        findings_forget_target(f, t);
     return DEPUTY_OK;
 }
 

@@ -62,13 +62,15 @@ typedef struct findings {
     double standby_ns; /* As really measured. */
     double timed_size; /* The bytes of the inputs that all times were taken with. */
     double compile_timeout_ms, run_timeout_ms; /* The options that faults were found under. */
-    uint32_t cures;  /* How many groups this tuning has moved off a target for a fault. */
+    const char *calibration; /* As text, for the cache. NULL or "" if there is none. */
+    uint32_t cures;          /* How many groups this tuning has moved off a target for a fault. */
     bool is_tainted; /* They were made while a device was out of order, and must not be stored. */
     pool pool;
 } findings;
 
 MUST_CHECK deputy_status findings_init(findings *f, uint32_t group_count, uint32_t target_count);
 void findings_destroy(findings *f);
+void findings_forget_target(findings *f, int t);
 
 static inline cell *findings_cell(const findings *f, uint32_t g, int t)
 {

@@ -5,7 +5,8 @@
 const char *const figure_source_names[] = {NULL, "measured", "estimated", "simulated"};
 const char *const tensor_role_names[] = {"output", "choice", "feed"};
 const char *const node_times_names[] = {NULL, "engine", "pieces", "shared_out", "estimate"};
-const char *const notice_kind_names[] = {"accepts_nothing", "pin_refused", "dropped", "no_power"};
+const char *const notice_kind_names[] = {"accepts_nothing", "pin_refused", "dropped", "no_power",
+                                         "uncalibrated"};
 
 plan_summary *plan_summary_create(void)
 {

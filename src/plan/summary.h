@@ -34,13 +34,14 @@ typedef enum notice_kind {
     NOTICE_PIN_REFUSED,
     NOTICE_DROPPED,
     NOTICE_NO_POWER,
+    NOTICE_UNCALIBRATED,
 } notice_kind;
 
 /* The report's words for those enums' values, in their order. */
 extern const char *const figure_source_names[SOURCE_SIMULATED + 1];
 extern const char *const tensor_role_names[ROLE_FEED + 1];
 extern const char *const node_times_names[FROM_ESTIMATE + 1];
-extern const char *const notice_kind_names[NOTICE_NO_POWER + 1];
+extern const char *const notice_kind_names[NOTICE_UNCALIBRATED + 1];
 
 typedef struct layer_error {
     double relative, cosine, max_abs;

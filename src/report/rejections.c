@@ -81,9 +81,11 @@ void write_rejections(writer *w, const json_t *report, size_t max_rows)
                       field_text(json_object_get(node, "reason"), "code"));
         json_t *verdicts = json_object_get(node, "targets"), *verdict;
         json_object_foreach (verdicts, target, verdict) {
-            if (field_is(verdict, "filter", "") || field_is(verdict, "code", "passed_over"))
-                continue;
             bool blame = is_blame(verdict);
+            /* A node may be refused as it was written, and still be there in int8. */
+            if (field_is(verdict, "filter", "") || field_is(verdict, "code", "passed_over") ||
+                (!blame && field_is(node, "target", target)))
+                continue;
             tally_row *row = tally_add(&refused, node, blame ? 1e6 : 1, "%s\n%s\n%s\n%s", target,
                                        field_text(verdict, "filter"), field_text(verdict, "code"),
                                        blame ? "" : op);

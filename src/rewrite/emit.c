@@ -1,5 +1,7 @@
 #include "rewrite/emit.h"
 
+#include "format/onnx/onnx.h"
+
 #include <string.h>
 
 #define FIRST_OPSET_WITH_SLICE_INPUTS 10
@@ -33,6 +35,14 @@ int32_t emit_binary_as(rewriter *r, const char *op, int32_t a, int32_t b, int32_
     /* Some of TFLite's kernels read their options without asking whether there are any. */
     attribute_list plain = ATTRIBUTES(INT_ATTRIBUTE("fused_activation_function", 0));
     return emit_op(r, op, TENSORS(a, b), y, emit_is_onnx(r) ? NO_ATTRIBUTES : plain);
+}
+
+int32_t emit_cast(rewriter *r, int32_t x, int32_t y)
+{
+    if (emit_is_onnx(r))
+        return rule_op(r, "Cast", TENSORS(x), y,
+                       ATTRIBUTES(INT_ATTRIBUTE("to", onnx_element_type(rule_tensor(r, y)->type))));
+    return rule_op(r, "CAST", TENSORS(x), y, NO_ATTRIBUTES);
 }
 
 int32_t emit_add(rewriter *r, int32_t a, int32_t b)

@@ -39,6 +39,11 @@ bool emit_is_quantized(const rewriter *r, int32_t t);
 /* Describes a tensor for values in this range. The type is a float, or has 8 bits. */
 deputy_tensor emit_spanning(rewriter *r, deputy_type type, deputy_shape shape, double least,
                             double most);
+/* Conversions between float32 and a quantised tensor. Each gives its output. A tensor that is not
+ * quantised is its own dequantised form. */
+int32_t emit_quantize(rewriter *r, int32_t x, int32_t stored);
+int32_t emit_dequantize(rewriter *r, int32_t stored);
+int32_t emit_dequantize_into(rewriter *r, int32_t stored, int32_t y);
 /* Gives `x` with the quantisation of `like`. */
 int32_t emit_requantize(rewriter *r, int32_t x, int32_t like);
 
@@ -50,6 +55,7 @@ int32_t emit_binary(rewriter *r, const char *op, int32_t a, int32_t b);
 /* Its output has the type and quantisation of `like`. */
 int32_t emit_binary_as(rewriter *r, const char *op, int32_t a, int32_t b, int32_t like);
 
+int32_t emit_cast(rewriter *r, int32_t x, int32_t y); /* It gives `y`. */
 int32_t emit_add(rewriter *r, int32_t a, int32_t b);
 int32_t emit_sub(rewriter *r, int32_t a, int32_t b);
 int32_t emit_mul(rewriter *r, int32_t a, int32_t b);

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#define CONVERSIONS_OPSET 10
+#define CHANNEL_SCALES_OPSET 13
+
 static bool is_kind(const rewriter *r, const deputy_node *node, deputy_op_kind kind)
 {
     return node && op_describe(&r->from->view, node).kind == kind;
@@ -76,7 +79,9 @@ int32_t emit_stored(const rewriter *r, int32_t t)
     return rule_tensor(r, stored)->data ? stored : DEPUTY_NO_TENSOR;
 }
 
-/* Emits a QuantizeLinear or a DequantizeLinear with the scales of the tensor `quantized`. */
+/* Emits a QuantizeLinear or a DequantizeLinear with the scales of the tensor `quantized`. An
+ * opset that is too old for it gets ONNX Runtime's op of that name, which other engines know too.
+ */
 static int32_t convert(rewriter *r, const char *op, int32_t from, int32_t to, int32_t quantized)
 {
     deputy_tensor about = *rule_tensor(r, quantized);
@@ -88,15 +93,29 @@ static int32_t convert(rewriter *r, const char *op, int32_t from, int32_t to, in
     int32_t scale = rule_add_tensor(
         r, (deputy_tensor){.type = DEPUTY_FLOAT32, .shape = shape, .data = q.scales});
     int32_t point = rule_constant(r, (deputy_tensor){.type = about.type, .shape = shape}, points);
+    if (r->opset < (q.count > 1 ? CHANNEL_SCALES_OPSET : CONVERSIONS_OPSET))
+        op = to == quantized ? "com.microsoft:QuantizeLinear" : "com.microsoft:DequantizeLinear";
     return rule_op(r, op, TENSORS(from, scale, point), to,
                    q.count > 1 ? ATTRIBUTES(INT_ATTRIBUTE("axis", q.axis)) : NO_ATTRIBUTES);
 }
 
-static int32_t dequantize(rewriter *r, int32_t t)
+int32_t emit_quantize(rewriter *r, int32_t x, int32_t stored)
 {
-    if (!rule_tensor(r, t)->quantization.count)
-        return t;
-    return convert(r, "DequantizeLinear", t, rule_retyped(r, t, DEPUTY_FLOAT32), t);
+    return emit_is_onnx(r) ? convert(r, "QuantizeLinear", x, stored, stored)
+                           : rule_op(r, "QUANTIZE", TENSORS(x), stored, NO_ATTRIBUTES);
+}
+
+int32_t emit_dequantize_into(rewriter *r, int32_t stored, int32_t y)
+{
+    return emit_is_onnx(r) ? convert(r, "DequantizeLinear", stored, y, stored)
+                           : rule_op(r, "DEQUANTIZE", TENSORS(stored), y, NO_ATTRIBUTES);
+}
+
+int32_t emit_dequantize(rewriter *r, int32_t stored)
+{
+    if (!rule_tensor(r, stored)->quantization.count)
+        return stored;
+    return emit_dequantize_into(r, stored, rule_retyped(r, stored, DEPUTY_FLOAT32));
 }
 
 /* With no `op`, it is the node's own. */
@@ -107,7 +126,7 @@ static int32_t emit(rewriter *r, const char *op, tensor_list inputs, int32_t out
     if (is_unwrapped(r)) {
         int32_t *floats = POOL_NEW(&r->scratch, int32_t, inputs.count);
         for (uint32_t i = 0; floats && i < inputs.count; i++)
-            floats[i] = dequantize(r, inputs.items[i]);
+            floats[i] = emit_dequantize(r, inputs.items[i]);
         inputs.items = floats ? floats : inputs.items;
         made = rule_retyped(r, output, DEPUTY_FLOAT32);
     }
@@ -115,7 +134,7 @@ static int32_t emit(rewriter *r, const char *op, tensor_list inputs, int32_t out
         rule_op(r, op, inputs, made, attributes);
     else
         rule_op_like(r, r->node, inputs, made, attributes);
-    return made == output ? output : convert(r, "QuantizeLinear", made, output, output);
+    return made == output ? output : emit_quantize(r, made, output);
 }
 
 int32_t emit_op(rewriter *r, const char *op, tensor_list inputs, int32_t output,
@@ -158,6 +177,5 @@ int32_t emit_requantize(rewriter *r, int32_t x, int32_t like)
          a->zero_points[0] == b->zero_points[0]))
         return x;
     int32_t y = rule_like(r, like, from->shape);
-    return emit_is_onnx(r) ? convert(r, "QuantizeLinear", dequantize(r, x), y, y)
-                           : rule_op(r, "QUANTIZE", TENSORS(x), y, NO_ATTRIBUTES);
+    return emit_quantize(r, emit_is_onnx(r) ? emit_dequantize(r, x) : x, y);
 }

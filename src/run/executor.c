@@ -139,7 +139,8 @@ const char *executor_describe(const executor *e, const judgement *j, char *text,
 judgement executor_judge(executor *e, const difference *differences, const deputy_buffer *inputs,
                          hash digest, outcome *out)
 {
-    bool real = !sample_is_constant(inputs, e->runner->grouping->graph->view.input_count);
+    bool real = !likeness_is_constant(inputs, e->runner->grouping->graph->view.input_count) &&
+                !calibration_has_sample(e->table->calibration, digest);
     pthread_mutex_lock(&e->lock);
     bool was_on = e->probation.is_on;
     judgement j = probation_judge(&e->probation, differences, digest, real);

@@ -5,6 +5,7 @@
 #include "rewrite/passes.h"
 #include "rewrite/tflite/floats.h"
 #include "rewrite/tflite/signs.h"
+#include "run/int8_offer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,23 +96,27 @@ typedef struct listing {
     grouping *gs;
     journal *journal;
     uint32_t room; /* For targets with recipes. */
+    bool rewrites;
 } listing;
 
 static deputy_status add_target(listing *l, int plain, const named_recipe *offered,
-                                const variant *v)
+                                const variant *v, const quantizer *q)
 {
     bool *changes = POOL_NEW(&l->gs->pool, bool, l->gs->count);
     if (!changes)
         return fail_memory();
-    for (uint32_t g = 0; g < l->gs->count; g++)
+    for (uint32_t g = 0; g < l->gs->count; g++) {
+        changes[g] = q && quantizer_could_take(q, group_node(l->gs, g));
         for (uint32_t k = 0; k < l->gs->groups[g].node_count; k++)
             changes[g] |= variant_has_changed(v, l->gs->groups[g].nodes[k]);
+    }
     const target *base = &l->table->targets[plain];
     target *t = &l->table->targets[l->table->count++];
     *t = *base;
     t->is_rewritten = true;
     t->plain = plain;
     t->changes = changes;
+    t->quantizer = q;
     text_format(t->name, sizeof t->name, "%s+%s", base->name, offered->name);
     t->recipe = offered->recipe;
     for (uint32_t i = 0; i < base->recipe.count; i++)
@@ -136,7 +141,7 @@ static deputy_status add_targets(listing *l, int plain)
         while (!hash_equal(seen[same], v.recipe))
             same++;
         if (status == DEPUTY_OK && same == 1 + i)
-            status = add_target(l, plain, &offered[i], &v);
+            status = add_target(l, plain, &offered[i], &v, NULL);
         variant_close(&v);
         if (status_is_shortage(status))
             return status;
@@ -147,23 +152,66 @@ static deputy_status add_targets(listing *l, int plain)
     return DEPUTY_OK;
 }
 
+/* The backend's first recipe still applies. In ONNX it fuses floats, which conversions would come
+ * between, and in TFLite it mends integer ops. */
+static deputy_status add_int8_target(listing *l, int plain)
+{
+    target_table *table = l->table;
+    const graph *region = l->gs->graph;
+    int8_offer offer;
+    if (!l->room || !int8_offer_read(table, plain, &offer))
+        return DEPUTY_OK;
+    calibration *c =
+        table->calibration ? table->calibration : calibration_create(&l->gs->pool, region);
+    const quantizer *q =
+        c ? quantizer_create(&l->gs->pool, c, offer.scheme, 1U << table->count) : NULL;
+    if (!q)
+        return l->gs->pool.failed ? fail_memory() : DEPUTY_OK;
+    named_recipe offered[MOST_RECIPES], own = {.name = "int8"};
+    rewrite_recipe first = {0};
+    if (l->rewrites && !table->targets[plain].translates &&
+        read_recipes(target_capabilities(table, plain), table->targets[plain].mode, region,
+                     offered))
+        first = offered[0].recipe;
+    bool goes_before = region->view.format == DEPUTY_ONNX || offer.scheme.has_float_results;
+    own.recipe = goes_before ? own.recipe : first;
+    variant v = variant_of(l->gs->graph);
+    deputy_status status = variant_follow(&v, &first, VARIANT_TO_ASK);
+    if (!status_is_shortage(status))
+        status = add_target(l, plain, &own, &v, q);
+    variant_close(&v);
+    TRY(status);
+    target *t = &table->targets[table->count - 1];
+    t->float_recipe = goes_before ? first : t->float_recipe;
+    t->has_edges = t->format == DEPUTY_TFLITE &&
+                   target_capabilities(table, plain)->device_kind == DEPUTY_DEVICE_NPU;
+    table->calibration = c;
+    return DEPUTY_OK;
+}
+
 deputy_status recipes_add_targets(const environment *env, target_table *table, grouping *gs)
 {
-    if (!env->options->rewrites || env->options->policy == POLICY_CPU)
+    const options *o = env->options;
+    if (!(o->rewrites || o->quantize) || o->policy == POLICY_CPU)
         return DEPUTY_OK;
     uint32_t count = table->count;
     target *plain = malloc(count * sizeof *plain);
     if (!plain)
         return fail_memory();
     memcpy(plain, table->targets, count * sizeof *plain);
-    listing l = {table, gs, env->journal, MAX_TARGETS - count};
+    listing l = {table, gs, env->journal, MAX_TARGETS - count, o->rewrites};
     deputy_status status = DEPUTY_OK;
     table->count = 0;
     for (uint32_t n = 0; n < count && status == DEPUTY_OK; n++) {
-        table->targets[table->count++] = plain[n];
+        int number = (int)table->count++;
+        table->targets[number] = plain[n];
         /* A real time could not be compared with a simulated one. */
-        if (n == CPU ? target_cpu_pricer(table) == CPU : !plain[n].translates)
-            status = add_targets(&l, (int)table->count - 1);
+        if (n == CPU && target_cpu_pricer(table) != CPU)
+            continue;
+        if (o->rewrites && !plain[n].translates)
+            status = add_targets(&l, number);
+        if (o->quantize && status == DEPUTY_OK)
+            status = add_int8_target(&l, number);
     }
     free(plain);
     return status;

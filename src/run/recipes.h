@@ -6,8 +6,8 @@
 #include "graph/groups.h"
 #include "run/targets.h"
 
-/* Puts a target after the plain one for each recipe that changes the graph, if the options allow
- * that. Their `changes` belong to the grouping. */
+/* Puts a target after the plain one for each recipe that changes the graph, and one that
+ * quantises, as far as the options allow. Their `changes` belong to the grouping. */
 MUST_CHECK deputy_status recipes_add_targets(const environment *env, target_table *table,
                                              grouping *gs);
 

@@ -60,26 +60,24 @@ hash sample_digest(const deputy_buffer *inputs, uint32_t count)
     return h;
 }
 
-bool sample_is_constant(const deputy_buffer *inputs, uint32_t count)
+bool sample_is_like(const sample *s, const deputy_buffer *inputs, const deputy_graph *view)
 {
-    bool any = false;
-    for (uint32_t i = 0; i < count; i++) {
-        size_t elements = shape_elements(&inputs[i].shape);
-        if (elements < 2)
-            continue;
-        size_t step = (inputs[i].bytes + elements - 1) / elements;
-        if (memcmp(inputs[i].data, (const char *)inputs[i].data + step, inputs[i].bytes - step) !=
-            0)
+    for (uint32_t i = 0; i < s->count; i++)
+        if (!likeness_holds(view->tensors[view->inputs[i]].type, &s->buffers[i], &inputs[i]))
             return false;
-        any = true;
-    }
-    return any;
+    return true;
 }
 
 void sample_set_init(sample_set *set)
 {
-    *set = (sample_set){0};
+    *set = (sample_set){.wanted = ENOUGH_SAMPLES};
     pthread_mutex_init(&set->lock, NULL);
+}
+
+void sample_set_gather_for_ranges(sample_set *set, const deputy_graph *view)
+{
+    set->wanted = 2 * ENOUGH_SAMPLES;
+    set->to_calibrate = view;
 }
 
 static void keep_first(sample_set *set, uint32_t count)
@@ -110,13 +108,20 @@ static uint32_t most_samples(const deputy_buffer *inputs, uint32_t count)
     return most < 1 ? 1 : most > MAX_SAMPLES ? MAX_SAMPLES : (uint32_t)most;
 }
 
+static bool is_known(const sample_set *set, const sample *s, const deputy_buffer *inputs,
+                     hash digest, bool insist)
+{
+    return hash_equal(s->digest, digest) || (set->to_calibrate && !insist && s->is_real &&
+                                             sample_is_like(s, inputs, set->to_calibrate));
+}
+
 static void add(sample_set *set, const deputy_buffer *inputs, uint32_t count, bool insist)
 {
     hash digest = sample_digest(inputs, count);
-    bool is_real = insist || !sample_is_constant(inputs, count);
+    bool is_real = insist || !likeness_is_constant(inputs, count);
     pthread_mutex_lock(&set->lock);
     uint32_t at = 0;
-    while (at < set->count && !hash_equal(set->samples[at]->digest, digest))
+    while (at < set->count && !is_known(set, set->samples[at], inputs, digest, insist))
         at++;
     /* A constant input is kept only for want of any other. */
     sample *s = at == set->count && (is_real || at == 0) ? sample_create(inputs, count) : NULL;
@@ -140,8 +145,10 @@ void sample_set_offer(sample_set *set, const deputy_buffer *inputs, uint32_t cou
 {
     /* An application that repeats its input should not pay for a hash on every call. */
     unsigned offers = set->offers++;
-    if (set->real_count < ENOUGH_SAMPLES && (offers < 32 || offers % 32 == 0) &&
-        set->real_count < most_samples(inputs, count))
+    uint32_t most = most_samples(inputs, count);
+    if (most >= ENOUGH_SAMPLES && most < set->wanted)
+        set->wanted = most;
+    if (!sample_set_is_full(set) && (offers < 32 || offers % 32 == 0) && set->real_count < most)
         add(set, inputs, count, false);
 }
 

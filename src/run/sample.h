@@ -4,6 +4,9 @@
 
 #include "base/hash.h"
 #include "base/status.h"
+#include "files/likeness.h"
+
+#include <deputy/backend.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -26,8 +29,9 @@ void sample_release(sample *s); /* NULL is allowed. */
 
 bool sample_has_shapes(const sample *s, const deputy_buffer *buffers);
 hash sample_digest(const deputy_buffer *inputs, uint32_t count);
-/* Whether each input repeats one value throughout. Single values do not count. */
-bool sample_is_constant(const deputy_buffer *inputs, uint32_t count);
+
+/* Whether each of the graph's inputs is nearly the same in both, as files/likeness.h says. */
+bool sample_is_like(const sample *s, const deputy_buffer *inputs, const deputy_graph *view);
 
 /* Distinct inputs of one slot. Safe from any thread. */
 typedef struct sample_set {
@@ -35,11 +39,21 @@ typedef struct sample_set {
     sample *samples[MAX_SAMPLES];
     uint32_t count;
     atomic_uint real_count;
-    atomic_uint offers; /* Since one was last kept. */
+    atomic_uint offers;               /* Since one was last kept. */
+    atomic_uint wanted;               /* Real ones. */
+    const deputy_graph *to_calibrate; /* Or NULL. */
 } sample_set;
 
 void sample_set_init(sample_set *set);
+/* The set then wants twice as many, and none that are alike. Call it before the set is shared. */
+void sample_set_gather_for_ranges(sample_set *set, const deputy_graph *view);
 void sample_set_destroy(sample_set *set);
+
+static inline bool sample_set_is_full(const sample_set *set)
+{
+    return set->real_count >= set->wanted;
+}
+
 /* Keeps a copy while there are too few, unless it has these inputs already. */
 void sample_set_offer(sample_set *set, const deputy_buffer *inputs, uint32_t count);
 /* Keeps inputs that something went wrong on, as the first sample. */

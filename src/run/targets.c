@@ -5,6 +5,8 @@
 #include "format/format.h"
 #include "format/tflite/ops.h"
 #include "rewrite/open_shapes.h"
+#include "rewrite/quantize/filters.h"
+#include "rewrite/quantize/quantize.h"
 #include "rewrite/tflite/edges.h"
 #include "rewrite/tflite/unrolling.h"
 #include "rewrite/translate/translate.h"
@@ -133,8 +135,15 @@ static deputy_status unroll_pure_forms(variant *slice)
     return DEPUTY_OK;
 }
 
+deputy_status target_quantize(const target *t, variant *slice)
+{
+    TRY(variant_follow(slice, &t->float_recipe, VARIANT_TO_ASK));
+    return t->quantizer ? quantize_variant(slice, t->quantizer) : DEPUTY_OK;
+}
+
 deputy_status target_prepare(const target *t, variant *slice)
 {
+    TRY(target_quantize(t, slice));
     TRY(equivalents_follow(t->equivalents, slice));
     return t->backend == CPU ? DEPUTY_OK : unroll_pure_forms(slice);
 }
@@ -144,6 +153,8 @@ deputy_status target_fit(const target *t, variant_use use, variant *slice)
     TRY(target_prepare(t, slice));
     if (t->translates)
         TRY(translate_variant(slice));
+    if (t->quantizer && t->quantizer->scheme.dense == DENSE_DYNAMIC)
+        TRY(variant_apply(slice, &dynamic_dense_pass, NULL));
     TRY(variant_follow(slice, &t->recipe, use));
     return t->has_edges ? variant_apply(slice, &edges_pass, NULL) : DEPUTY_OK;
 }

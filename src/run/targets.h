@@ -2,8 +2,10 @@
 #ifndef DEPUTY_RUN_TARGETS_H
 #define DEPUTY_RUN_TARGETS_H
 
+#include "graph/groups.h"
 #include "plan/planner.h"
 #include "rewrite/equivalents.h"
+#include "rewrite/quantize/quantizer.h"
 #include "run/environment.h"
 
 #define CPU 0 /* Both the first backend and the first target. */
@@ -53,6 +55,9 @@ typedef struct target {
     bool is_rewritten; /* It has one of its backend's recipes, which `plain` is without. */
     int plain;
     const bool *changes; /* If it is rewritten: for each group, whether the recipe changes it. */
+    /* NULL unless it quantises, which counts as rewritten. That comes before the equivalents. */
+    const quantizer *quantizer;
+    rewrite_recipe float_recipe; /* And this before that, since its patterns are of floats. */
 } target;
 
 /* Whether it computes as the standby does, so that its answers need no check. */
@@ -67,10 +72,18 @@ static inline bool target_is_reference_for(const target *t, uint32_t g)
     return t->backend == CPU && !(t->is_rewritten && t->changes[g]);
 }
 
+/* How it computes a group that the model has in float. */
+static inline int8_form target_form(const target *t, const grouping *gs, uint32_t g)
+{
+    return quantizer_form(t->quantizer, gs->graph, group_node(gs, g));
+}
+
 /* Makes a slice into what the target's backend is shown. */
 MUST_CHECK deputy_status target_fit(const target *t, variant_use use, variant *slice);
 /* Only the first steps of that, which leave the slice in the model's format. */
 MUST_CHECK deputy_status target_prepare(const target *t, variant *slice);
+/* Only those that come before the equivalents. */
+MUST_CHECK deputy_status target_quantize(const target *t, variant *slice);
 
 static inline deputy_status target_backend(backend_set *set, const environment *env,
                                            const target *t, backend **out)
@@ -92,6 +105,8 @@ typedef struct target_table {
     target targets[MAX_TARGETS];
     uint32_t count;
     int noise_floor_mode; /* cpu's, or -1. */
+    calibration
+        *calibration; /* The quantizers', or NULL if there are none. The grouping owns it. */
 } target_table;
 
 /* Opens the set's first `count` backends, and lists their targets for slices of this format. It

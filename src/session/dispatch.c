@@ -265,7 +265,7 @@ static sample *leave_samples(const visit *v, bool was_answered)
     bool insists =
         met == FAULT_FAILED || met == FAULT_WRONG || (v->outcome.varying && v->server->range);
     bool offers =
-        v->collects && (was_answered || !own->range) && own->samples.real_count < ENOUGH_SAMPLES;
+        v->collects && (was_answered || !own->range) && !sample_set_is_full(&own->samples);
     if (!(insists || offers || gatherer) || kv_call_copy(v->kv) != DEPUTY_OK)
         return NULL;
     if (insists)
@@ -306,7 +306,7 @@ static void depart(visit *v, bool was_answered)
         follow_floor_locked(v);
     /* Enough real inputs can settle what synthetic ones could not. */
     if (v->collects && own->tuned && own->tuned->marginal && mode != PLANNING_OFF &&
-        own->samples.real_count >= ENOUGH_SAMPLES)
+        sample_set_is_full(&own->samples))
         slot_table_step_locked(v->table, own, SLOT_REVIEW_ACCURACY);
     /* A plan that fails its probation was not fully tuned, and planning=wait waits for tuning. */
     bool waits = is_current && server == own && v->collects && mode == PLANNING_WAIT &&

@@ -108,6 +108,8 @@ slot_record *region_record_add_slot(region_record *r, const options *o, hash sha
     added->is_extra = r->calls > 1 || r->had_other_shapes;
     added->slot = slot_new(o->planning != PLANNING_BACKGROUND);
     sample_set_init(&added->samples);
+    if (o->quantize)
+        sample_set_gather_for_ranges(&added->samples, &r->graph->view);
     added->next = r->slots;
     return r->slots = added;
 }

@@ -14,6 +14,7 @@ typedef struct stored_findings {
     column *columns;
     cell *cells;
     uint32_t columns_count, cells_count;
+    const char *calibration;
 } stored_findings;
 
 typedef struct stored_faults {
@@ -72,6 +73,7 @@ static const schema_field findings_fields[] = {
     {MEMBER(run_timeout_ms, &schema_real)},
     {MEMBER_LIST(columns, &column_schema)},
     {MEMBER_LIST(cells, &cell_schema)},
+    {MEMBER(calibration, &schema_nullable), .is_optional = true},
 };
 static const schema findings_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, findings_fields);
 #undef OWNER
@@ -112,6 +114,7 @@ char *findings_entry_write(const findings *f)
         .cells = pool_copy(&memory, f->cells, count * sizeof(cell)),
         .columns_count = f->target_count,
         .cells_count = count,
+        .calibration = f->calibration,
     };
     for (uint32_t i = 0; !memory.failed && i < count; i++) {
         if (stored.cells[i].evidence != EVIDENCE_NONE)
@@ -137,6 +140,7 @@ bool findings_entry_read(findings *f, const char *text, size_t bytes)
         findings_reopen(findings_cell(f, g, 0));
     f->standby_ns = stored.standby_ns;
     f->timed_size = stored.timed_size;
+    f->calibration = stored.calibration;
     f->compile_timeout_ms = stored.compile_timeout_ms;
     f->run_timeout_ms = stored.run_timeout_ms;
     return true;

@@ -67,6 +67,7 @@ static const schema_field plan_fields[] = {
     {MEMBER(marginal, &schema_flag)},
     {MEMBER(hurried, &schema_flag)},
     {MEMBER(surveyed, &schema_flag)},
+    {MEMBER(calibration, &schema_nullable), .is_optional = true},
     {MEMBER(summary, SCHEMA_TO(&plan_summary_schema))},
 };
 static const schema plan_schema = SCHEMA_OF(SCHEMA_OBJECT, OWNER, plan_fields);

@@ -45,6 +45,7 @@ typedef struct stored_plan {
     uint32_t real_samples;
     bool provisional, marginal, hurried, surveyed, wants_fixed_shapes;
     const plan_summary *summary;
+    const char *calibration; /* NULL unless `quantize` has made one. */
 } stored_plan;
 
 /* Text that the caller frees, or NULL when out of memory. */

@@ -96,7 +96,8 @@ static deputy_status take_unused_samples(stream *s, bool wants_synthetic)
     if (goes_on)
         TRY(reference_read_folder(ref, take_sample, s));
     /* Synthetic samples never outvote enough real ones. */
-    wants_synthetic &= s->accuracy->real_samples < ENOUGH_SAMPLES && !s->fault.rejection;
+    wants_synthetic &=
+        reference_wants_synthetic(ref, s->accuracy->real_samples) && !s->fault.rejection;
     uint32_t wanted = wants_synthetic ? reference_affordable(ref, SYNTHETIC_NS) : 0;
     for (uint32_t i = 0; goes_on && i < wanted; i++) {
         sample *made = reference_synthesize(ref);

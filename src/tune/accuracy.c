@@ -69,6 +69,18 @@ static void score_part(const accuracy *acc, uint32_t k, const error_tally *t, as
         consider(acc, k, error,
                  (figure){"an error on one input", t->worst, of->later, t->worst / of->later, true},
                  out);
+    /* Ranges clip some inputs and not others, so a few samples can be far kinder than the next. */
+    if (of->terms.arithmetic == ARITHMETIC_CALIBRATED && t->count > 1)
+        consider(acc, k, error,
+                 (figure){"an error, on inputs like these,", bounds.upper, of->pooled,
+                          bounds.upper / of->pooled, false},
+                 out);
+    double agreement = difference_clear_agreement(&t->sum, 0);
+    if (agreement < of->least_agreement && t->count > 1)
+        consider(acc, k, error,
+                 (figure){"a top-1 agreement", agreement, of->least_agreement,
+                          1.01 + of->least_agreement - agreement, false},
+                 out);
     out->needs_audit |= of->evidence.floor.pooled > BLIND_FLOOR;
     if (p->output >= acc->problem->gs->graph->view.output_count)
         return;
@@ -183,6 +195,7 @@ typedef struct pass {
     const sample_subset *which;
     uint32_t tensor_count; /* How many of the reference's tensors the slices give. */
     plan *timed;           /* It takes the times if these are the slices that would serve. */
+    const target *like;    /* As in a trial's request. */
 } pass;
 
 static deputy_status run_samples(accuracy *acc, const pass *how, trial *r, assessment *out)
@@ -217,7 +230,12 @@ static deputy_status run_samples(accuracy *acc, const pass *how, trial *r, asses
 static deputy_status run_pass(accuracy *acc, const pass *how, assessment *out)
 {
     trial *r = NULL;
-    trial_request request = {how->runnable, acc->reference->tensors, how->tensor_count, false};
+    const target_table *table = acc->problem->table;
+    /* ONNX Runtime's own int8 kernels can saturate, where another target's would not. */
+    bool is_spelt_out = how->like && how->like->backend != CPU && table->noise_floor_mode >= 0 &&
+                        table->targets[CPU].format == DEPUTY_ONNX;
+    trial_request request = {how->runnable, acc->reference->tensors, how->tensor_count,
+                             is_spelt_out, how->like};
     TRY(trials_load(acc->trials, &request, &r, &out->fault));
     deputy_status status = r && how->which->count ? run_samples(acc, how, r, out) : DEPUTY_OK;
     if (how->timed)
@@ -227,23 +245,29 @@ static deputy_status run_pass(accuracy *acc, const pass *how, assessment *out)
     return status;
 }
 
+static sample_subset all_samples(const reference *ref)
+{
+    sample_subset all = {.count = ref->count};
+    for (uint32_t i = 0; i < ref->count; i++)
+        all.samples[i] = (uint8_t)i;
+    return all;
+}
+
 /* Feeds show more than choices do, but extra outputs prevent fusions. So a plan with feeds is run
  * twice, and the second time as it would serve. */
 static deputy_status run_in_full(accuracy *acc, plan *p, const plan *runnable, assessment *out)
 {
     const reference *ref = acc->reference;
     uint32_t output_count = acc->problem->gs->graph->view.output_count;
-    sample_subset all = {.count = ref->count};
-    for (uint32_t i = 0; i < ref->count; i++)
-        all.samples[i] = (uint8_t)i;
+    sample_subset all = all_samples(ref);
     acc->real_samples = ref->real_count;
     acc->synthetic_samples = ref->count - ref->real_count;
     acc->hides_feeds = false;
     if (ref->tensor_count > output_count)
-        TRY(run_pass(acc, &(pass){runnable, &all, ref->tensor_count, NULL}, out));
+        TRY(run_pass(acc, &(pass){runnable, &all, ref->tensor_count, NULL, NULL}, out));
     if (out->fault.rejection)
         return DEPUTY_OK;
-    TRY(run_pass(acc, &(pass){runnable, &all, output_count, p}, out));
+    TRY(run_pass(acc, &(pass){runnable, &all, output_count, p, NULL}, out));
     acc->hides_feeds = out->fault.rejection;
     return DEPUTY_OK;
 }
@@ -302,7 +326,7 @@ static deputy_status try_plan(accuracy *acc, plan *p, const plan *runnable,
         return run_in_full(acc, p, runnable, out);
     uint32_t count = acc->hides_feeds ? acc->problem->gs->graph->view.output_count
                                       : acc->reference->tensor_count;
-    return run_pass(acc, &(pass){runnable, which, count, NULL}, out);
+    return run_pass(acc, &(pass){runnable, which, count, NULL, NULL}, out);
 }
 
 static bool can_run(const tuning_problem *problem, int target_number)
@@ -335,6 +359,22 @@ deputy_status accuracy_assess(accuracy *acc, plan *p, const sample_subset *which
     if (out->fault.rejection && out->fault.rejection != REJECTED_INACCURATE)
         out->score = out->error = INFINITY;
     acc->has_refused |= which && out->fault.rejection == REJECTED_INACCURATE;
+    return status;
+}
+
+deputy_status accuracy_probe(accuracy *acc, const plan *p, const target *like,
+                             const sample_subset *which, assessment *out)
+{
+    *out = (assessment){.fault = NO_TRIAL_FAULT};
+    forget_plan(acc);
+    TRY(begin_judging(acc, p));
+    plan *on_cpu = plan_create_range(p->group_count, 0, p->group_count, CPU, NULL, NULL);
+    sample_subset all = all_samples(acc->reference);
+    pass how = {on_cpu, which ? which : &all, acc->reference->tensor_count, NULL, like};
+    deputy_status status = on_cpu ? run_pass(acc, &how, out) : fail_memory();
+    free(on_cpu);
+    if (out->fault.rejection && out->fault.rejection != REJECTED_INACCURATE)
+        out->score = out->error = INFINITY;
     return status;
 }
 

@@ -43,6 +43,9 @@ typedef struct assessment {
  * would serve, and records in `p` how long those took. */
 MUST_CHECK deputy_status accuracy_assess(accuracy *acc, plan *p, const sample_subset *which,
                                          assessment *out);
+/* Judges, by the budgets of `p`, the whole region on cpu and quantised as `like` would have it. */
+MUST_CHECK deputy_status accuracy_probe(accuracy *acc, const plan *p, const target *like,
+                                        const sample_subset *which, assessment *out);
 /* From the latest assessment, which `p` passed: the criteria for its calls, and the summary's
  * accuracy. */
 MUST_CHECK deputy_status accuracy_conclude(const accuracy *acc, const plan *p,

@@ -1,12 +1,16 @@
 #include "tune/advice.h"
 
 #include "base/text.h"
+#include "run/int8_offer.h"
 #include "tune/solve.h"
 
 #include <stdlib.h>
 
 #define MOST_QUESTIONS 12
 #define LEAST_GAIN 0.02
+/* Quantising costs accuracy, and has to be asked for, so it is worth telling of less often. */
+#define LEAST_INT8_GAIN 0.15
+#define LEAST_INT8_MACS 1000000
 
 typedef struct question {
     int target;
@@ -213,11 +217,85 @@ static deputy_status tell_savings(const choices *ch, const plan *p, plan_summary
     return status;
 }
 
+/* ---- What quantising would gain -------------------------------------------------------------- */
+
+static bool is_float_layer(const tuning_problem *problem, uint32_t g)
+{
+    return quantizer_role(problem->gs->graph, group_node(problem->gs, g)) == INT8_WEIGHTED;
+}
+
+/* The model's time with its weighted layers in int8 on this target. A target that takes none of
+ * them in float has no times, and its peak rate stands in. */
+static double time_in_int8(const choices *ch, int n, double gain, bool *out_takes_floats)
+{
+    const tuning_problem *problem = ch->problem;
+    double ns = 0, all_work = ch->work_before[problem->gs->count];
+    double tops = target_capabilities(problem->table, n)->tops;
+    *out_takes_floats = false;
+    for (uint32_t g = 0; g < problem->gs->count; g++)
+        *out_takes_floats |= is_float_layer(problem, g) && findings_allow(ch->findings, g, n);
+    for (uint32_t g = 0; g < problem->gs->count; g++) {
+        int on = findings_allow(ch->findings, g, n) ? n : CPU;
+        double here = findings_cell(ch->findings, g, on)->figures.ns;
+        if (isnan(here) && on == CPU)
+            here = ch->findings->standby_ns * problem_nominal_ns(problem, g) / all_work;
+        if (is_float_layer(problem, g) && !*out_takes_floats && tops > 0)
+            ns += 2 * (double)problem->gs->groups[g].macs / (tops * 1000);
+        else
+            ns += is_float_layer(problem, g) ? here / gain : here;
+    }
+    return ns;
+}
+
+static deputy_status advise_on_int8(const choices *ch, const plan *p, plan_summary *s)
+{
+    const tuning_problem *problem = ch->problem;
+    advice_summary layers = {.nodes = POOL_NEW(&s->pool, uint32_t, p->group_count)};
+    double macs = 0, all_macs = 0;
+    for (uint32_t g = 0; layers.nodes && g < p->group_count; g++) {
+        all_macs += (double)problem->gs->groups[g].macs;
+        if (!is_float_layer(problem, g))
+            continue;
+        macs += (double)problem->gs->groups[g].macs;
+        layers.op = layers.op ? layers.op : pool_text(&s->pool, group_node(problem->gs, g)->op);
+        layers.nodes[layers.nodes_count++] = problem_leader(problem, g);
+    }
+    advice_summary best = {.gain_ms = LEAST_INT8_GAIN * p->figures.ns / MILLISECOND};
+    for (int n = 0; macs > 0 && n < (int)problem->table->count; n++) {
+        int8_offer offer;
+        bool takes_floats = false;
+        if (problem->table->targets[n].is_rewritten || !int8_offer_read(problem->table, n, &offer))
+            continue;
+        advice_summary item = layers;
+        item.target = pool_text(&s->pool, problem_target_name(problem, n));
+        item.gain_ms =
+            (p->figures.ns - time_in_int8(ch, n, offer.gain, &takes_floats)) / MILLISECOND;
+        if (!takes_floats && target_mode(problem->table, n)->precision == DEPUTY_PRECISION_INT8) {
+            item.gain_ms = fmax(item.gain_ms, 0);
+            item.text = pool_format(&s->pool,
+                                    "with quantize=int8 and real samples, %s could take the float "
+                                    "layers, which are %.0f%% of the work",
+                                    item.target, floor(100 * macs / all_macs));
+            insert_by_gain(s, &item);
+        } else if (takes_floats && macs >= LEAST_INT8_MACS && item.gain_ms > best.gain_ms) {
+            best = item;
+        }
+    }
+    if (!best.target)
+        return s->pool.failed ? fail_memory() : DEPUTY_OK;
+    best.text = pool_format(&s->pool,
+                            "with quantize=int8 and real samples, %s might save about %.2g ms, at "
+                            "some cost in accuracy",
+                            best.target, best.gain_ms);
+    insert_by_gain(s, &best);
+    return DEPUTY_OK;
+}
+
 deputy_status advice_give(const choices *ch, const plan *p, plan_summary *s)
 {
     /* cpu is never asked about, and its share of the room is for the savings. */
-    s->advice =
-        POOL_NEW(&s->pool, advice_summary, (size_t)MOST_QUESTIONS * ch->problem->table->count);
+    s->advice = POOL_NEW(&s->pool, advice_summary,
+                         (size_t)(MOST_QUESTIONS + 1) * ch->problem->table->count);
     if (!s->advice)
         return fail_memory();
     for (int n = 1; n < (int)ch->problem->table->count; n++)
@@ -225,5 +303,7 @@ deputy_status advice_give(const choices *ch, const plan *p, plan_summary *s)
             ch->findings->columns[n].priced && ch->findings->columns[CPU].priced &&
             isfinite(speed_of(ch, n)))
             TRY(advise_on(ch, n, s));
+    if (!ch->problem->options->quantize && ch->steering->policy != POLICY_CPU)
+        TRY(advise_on_int8(ch, p, s));
     return ch->findings->columns[CPU].priced ? tell_savings(ch, p, s) : DEPUTY_OK;
 }

@@ -1,5 +1,6 @@
 /* What would be gained if a target took one more kind of op, found by planning as if it did; and
- * what each equivalent in the plan has gained, found by planning without it. */
+ * what each equivalent in the plan has gained, found by planning without it; and roughly
+ * what quantising would gain, if that is off. */
 #ifndef DEPUTY_TUNE_ADVICE_H
 #define DEPUTY_TUNE_ADVICE_H
 

@@ -7,6 +7,7 @@
 #include "run/recipes.h"
 #include "tune/culprits.h"
 #include "tune/defects.h"
+#include "tune/sensitivity.h"
 #include "tune/solve.h"
 
 #include <stdlib.h>
@@ -29,6 +30,7 @@ struct blame {
     double loss_gain;   /* How far the model is known to amplify its groups' losses. */
     uint32_t loss_cuts; /* How often the limit on the losses has been lowered. */
     uint32_t flakes;    /* Faults that did not repeat. */
+    sensitivity sensitivity;
 };
 
 deputy_status blame_create(accuracy *acc, choices *ch, bool has_served, blame **out)
@@ -43,6 +45,8 @@ deputy_status blame_create(accuracy *acc, choices *ch, bool has_served, blame **
 
 void blame_destroy(blame *bl)
 {
+    if (bl)
+        pool_free(&bl->sensitivity.pool);
     free(bl);
 }
 
@@ -273,6 +277,11 @@ static deputy_status blame_culprit(blame *bl, const plan *p, const assessment *f
 deputy_status blame_plan(blame *bl, const plan *p, const assessment *failed)
 {
     if (!is_failure(&failed->fault)) {
+        bool has_kept_floats = false;
+        TRY(sensitivity_keep_floats(&bl->sensitivity, bl->accuracy, bl->findings, p, failed,
+                                    &has_kept_floats));
+        if (has_kept_floats)
+            return DEPUTY_OK;
         int unrounded = find_unrounded(bl, p);
         bool has_defects = false;
         if (unrounded == NO_TARGET || !is_alone_in(p, unrounded))
@@ -291,14 +300,26 @@ deputy_status blame_plan(blame *bl, const plan *p, const assessment *failed)
     return status;
 }
 
+static bool computes_as_written(const tuning_problem *problem, int target_number)
+{
+    return !problem->table->targets[target_number].quantizer;
+}
+
 deputy_status blame_hidden_defects(blame *bl, const plan *p, const assessment *passed,
                                    bool *out_found)
 {
     *out_found = false;
     if (passed->score < NOTICEABLE && !passed->needs_audit)
         return DEPUTY_OK;
-    return defects_reject(bl->accuracy->reference, bl->findings, p, passed, bl->measured,
-                          out_found);
+    bool is_explained = false;
+    TRY(sensitivity_explains(bl->accuracy, p, passed, &is_explained));
+    plan *audited =
+        is_explained ? problem_stand_in(bl->problem, p, computes_as_written) : plan_copy(p);
+    deputy_status status = audited ? defects_reject(bl->accuracy->reference, bl->findings, audited,
+                                                    passed, bl->measured, out_found)
+                                   : fail_memory();
+    free(audited);
+    return status;
 }
 
 deputy_status blame_if_repeated(blame *bl, plan *p, const trial_fault *seen)

@@ -48,12 +48,16 @@ const pattern *choices_pin(const choices *ch, uint32_t g)
     return NULL;
 }
 
-/* A backend's name stands for all its modes, unless one of them has that very name. */
+/* A backend's name stands for all its modes, unless one of them has that very name. A
+ * device's name also stands for its quantised target, which may be the only one that it has. */
 bool choices_pin_names(const choices *ch, const pattern *pin, int target_number)
 {
     int exact = target_named(ch->problem->table, pin->target);
     const backend_facts *facts =
         &ch->problem->table->backends[ch->problem->table->targets[target_number].backend];
+    const target *t = &ch->problem->table->targets[target_number];
+    if (t->quantizer && t->backend != CPU && t->plain == exact)
+        return true;
     return exact >= 0 ? exact == target_number : strcmp(facts->spec->name, pin->target) == 0;
 }
 
@@ -165,6 +169,17 @@ static void share_rejections(const choices *ch, uint32_t g)
     }
 }
 
+/* Where no time can tell them apart, a user who has asked for int8 gets it. */
+static uint32_t prefer_int8(const choices *ch, uint32_t allowed)
+{
+    const target_table *table = ch->problem->table;
+    for (int n = 1; n < (int)table->count; n++)
+        if (table->targets[n].quantizer && allowed & 1U << n &&
+            problem_timing(ch->problem, n) == DEPUTY_TIMING_NONE)
+            allowed &= ~(1U << table->targets[n].plain);
+    return allowed;
+}
+
 void choices_update(choices *ch)
 {
     policy chosen_policy = ch->steering->policy;
@@ -190,5 +205,6 @@ void choices_update(choices *ch)
         ch->allowed[g] = pinned                             ? pinned
                          : chosen_policy == POLICY_COVERAGE ? first_backends_targets(ch, usable)
                                                             : timed;
+        ch->allowed[g] = prefer_int8(ch, ch->allowed[g]);
     }
 }

@@ -128,6 +128,7 @@ static deputy_status make_offer(const search *s, const gap *gaps, uint32_t count
     for (uint32_t n = 0; n < slice->view.node_count; n++)
         sets[n] = of_node[slice->node_origin[n]];
     TRY(variant_apply(&out->variant, &usual_shapes_pass, NULL));
+    TRY(target_quantize(&s->trials->problem->table->targets[s->target], &out->variant));
     TRY(equivalents_apply(&out->variant, sets));
     out->is_refused = POOL_NEW(&out->pool, bool, out->variant.graph->view.node_count);
     return out->is_refused ? DEPUTY_OK : fail_memory();
@@ -157,9 +158,15 @@ static void judge_by_capabilities(const search *s, offer *o)
 {
     const deputy_capabilities *about = target_capabilities(s->trials->problem->table, s->target);
     const graph *g = o->variant.graph;
-    for (uint32_t n = 0; n < g->view.node_count; n++)
-        o->is_refused[n] = o->is_as_written || (!g->constant[n] && !adapter_is(&g->nodes[n]) &&
-                                                is_ruled_out(about, g, &g->nodes[n]));
+    bool quantizes = s->trials->problem->table->targets[s->target].quantizer;
+    for (uint32_t n = 0; n < g->view.node_count; n++) {
+        deputy_op_kind kind = op_describe(&g->view, &g->nodes[n]).kind;
+        bool is_at_edge =
+            adapter_is(&g->nodes[n]) ||
+            (quantizes && (kind == DEPUTY_OP_QUANTIZE || kind == DEPUTY_OP_DEQUANTIZE));
+        o->is_refused[n] = o->is_as_written ||
+                           (!g->constant[n] && !is_at_edge && is_ruled_out(about, g, &g->nodes[n]));
+    }
 }
 
 /* An adapter is here only because of a neighbour's candidate, so its verdict does not count. */
@@ -271,8 +278,9 @@ static bool can_cross(const deputy_capabilities *about, deputy_tensor tensor)
 
 static bool is_gap(const search *s, uint32_t g)
 {
-    const deputy_capabilities *about = target_capabilities(s->trials->problem->table, s->target);
     const grouping *gs = grouping_of(s);
+    deputy_capabilities for_group = hardware_for_group(s->trials->problem->table, s->target, gs, g);
+    const deputy_capabilities *about = &for_group;
     const group *all = &gs->groups[g];
     const cell *c = findings_cell(s->findings, g, s->target);
     bool is_open =

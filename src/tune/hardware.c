@@ -2,6 +2,15 @@
 
 #include "base/text.h"
 
+deputy_capabilities hardware_for_group(const target_table *table, int t, const grouping *gs,
+                                       uint32_t g)
+{
+    deputy_capabilities about = *target_capabilities(table, t);
+    if (about.types && target_form(&table->targets[t], gs, g) == FORM_INT8)
+        about.types |= UINT64_C(1) << DEPUTY_FLOAT32 | UINT64_C(1) << DEPUTY_FLOAT16;
+    return about;
+}
+
 const char *hardware_check_tensor(const deputy_capabilities *about, const deputy_tensor *tensor,
                                   char text[OBJECTION_SIZE])
 {

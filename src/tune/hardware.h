@@ -2,9 +2,13 @@
 #ifndef DEPUTY_TUNE_HARDWARE_H
 #define DEPUTY_TUNE_HARDWARE_H
 
-#include "graph/groups.h"
+#include "run/targets.h"
 
 #define OBJECTION_SIZE 200
+
+/* The capabilities as they apply to one group. Floats that the target quantises never reach it. */
+deputy_capabilities hardware_for_group(const target_table *table, int t, const grouping *gs,
+                                       uint32_t g);
 
 const char *hardware_check_tensor(const deputy_capabilities *about, const deputy_tensor *tensor,
                                   char text[OBJECTION_SIZE]);

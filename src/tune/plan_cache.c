@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include "options/option_table.h"
 #include "os/system.h"
+#include "rewrite/quantize/quantize.h"
 #include "store/findings_entry.h"
+#include "tune/calibrating.h"
 #include "tune/gaps.h"
 #include "tune/labels.h"
 #include "tune/plan_codec.h"
@@ -58,6 +60,8 @@ static hash findings_key(const plan_cache *cache)
             h = hash_more(hash_text(h, b->spec->name), b->identity);
     for (uint32_t n = 0; n < table->count; n++)
         h = hash_more(h, rewrite_recipe_hash(&table->targets[n].recipe));
+    if (table->calibration)
+        h = hash_int(h, quantize_pass.version);
     if (problem->options->rewrites && table->backend_count > 1)
         h = hash_more(h, equivalents_hash());
     h = hash_text(hash_int(h, cache->env->threads), problem->power_meter);
@@ -179,6 +183,8 @@ bool plan_cache_recall_findings(const plan_cache *cache)
         reopened |= reopen_failures(f, REJECTED_RUN, f->run_timeout_ms, o->run_timeout_ms);
     }
     free(text);
+    if (cache->choices->problem->table->calibration)
+        calibration_read(cache->choices->problem->table->calibration, f->calibration);
     for (int n = 0; n < (int)f->target_count; n++)
         gaps_recall(cache->choices->problem, f, n);
     f->compile_timeout_ms = o->compile_timeout_ms;
@@ -188,10 +194,13 @@ bool plan_cache_recall_findings(const plan_cache *cache)
 
 void plan_cache_store_findings(const plan_cache *cache)
 {
-    const findings *f = cache->choices->findings;
-    if (!f->is_tainted)
+    findings f = *cache->choices->findings;
+    pool memory = {0};
+    f.calibration = calibration_write(cache->choices->problem->table->calibration, &memory);
+    if (!f.is_tainted && !memory.failed)
         keep(cache->env, cache->memo, cache->result, ENTRY_FINDINGS, cache->result->findings_key,
-             findings_entry_write(f));
+             findings_entry_write(&f));
+    pool_free(&memory);
 }
 
 /* ---- Plans ---- */
@@ -266,6 +275,7 @@ bool plan_cache_recall_plan(const plan_cache *cache)
     result->marginal |= is_due && o->planning == PLANNING_BACKGROUND;
     result->origin = "cache";
     if (agrees_with_findings(cache->choices->findings, result->plan) &&
+        (o->planning == PLANNING_OFF || !calibrating_is_stale(cache->choices->problem)) &&
         (result->surveyed || !o->layer_errors) && !(is_due && o->planning == PLANNING_WAIT))
         return true;
     tuned_plan_clear(result);

@@ -105,6 +105,25 @@ static stored_slice encode_slice(const tuned_plan *tuned, uint32_t s)
     };
 }
 
+/* Targets may have other numbers where the plan is read, so a node that its own target has in float
+ * is so on all of them. */
+static const char *encode_calibration(const tuned_plan *tuned, pool *memory)
+{
+    if (!tuned->table.calibration)
+        return NULL;
+    const grouping *gs = tuned->grouping;
+    calibration own = *tuned->table.calibration;
+    own.stays_float = POOL_NEW(memory, uint32_t, gs->graph->view.tensor_count);
+    for (uint32_t g = 0; own.stays_float && g < gs->count; g++) {
+        const quantizer *q = tuned->table.targets[tuned->plan->target[g]].quantizer;
+        for (uint32_t i = 0; q && i < gs->groups[g].output_count; i++) {
+            int32_t t = gs->groups[g].outputs[i];
+            own.stays_float[t] = q->stays_float[t] & q->bit ? UINT32_MAX : 0;
+        }
+    }
+    return own.stays_float ? calibration_write(&own, memory) : NULL;
+}
+
 char *plan_codec_encode(const tuned_plan *tuned, bool for_bundle)
 {
     pool memory = {0};
@@ -124,6 +143,7 @@ char *plan_codec_encode(const tuned_plan *tuned, bool for_bundle)
         .hurried = tuned->hurried,
         .surveyed = tuned->surveyed,
         .summary = tuned->summary,
+        .calibration = encode_calibration(tuned, &memory),
     };
     if (for_bundle)
         make_keys(tuned->grouping, tuned->summary->nodes_count, &memory, &stored);
@@ -166,6 +186,10 @@ static deputy_status find_target(const target_table *table, const stored_slice *
 {
     const char *name = slice->target;
     *out = target_named(table, name);
+    if (*out < 0 && strstr(name, "+int8") && !table->calibration)
+        return fail(DEPUTY_UNSUPPORTED, "it quantises the model, and `quantize` is off");
+    if (*out >= 0 && table->targets[*out].quantizer && !table->calibration->sample_count)
+        return fail(DEPUTY_INVALID, "its ranges for int8 are not this model's");
     if (*out < 0)
         return fail(DEPUTY_UNAVAILABLE,
                     "it needs the target %s (%s), which `backends` does not give here", name,
@@ -396,6 +420,8 @@ static deputy_status read_whole(decoding *d, const char *text, size_t bytes)
     for (uint32_t i = 0; i < problem->gs->graph->view.output_count; i++)
         d->judged[i] = d->whole.summary->region.accuracy;
     d->is_released = d->whole.evidence_count == 0;
+    if (problem->table->calibration)
+        calibration_read(problem->table->calibration, d->whole.calibration);
     return place_nodes(d, &d->whole, NULL);
 }
 

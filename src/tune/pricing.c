@@ -226,7 +226,7 @@ static deputy_status time_launch(pricing *pr, uint32_t g, int target_number)
     plan *alone = plan_create_range(pr->problem->gs->count, g, g + 1, target_number, NULL, NULL);
     if (!alone)
         return fail_memory();
-    trial_request request = {alone, &about->outputs[about->output_count - 1], 1, false};
+    trial_request request = {alone, &about->outputs[about->output_count - 1], 1, false, NULL};
     trial *r = NULL;
     trial_fault f;
     double ns = NAN;

@@ -119,13 +119,17 @@ static deputy_status start_runner(trials *t, const trial_request *request, real_
 {
     environment env = *environment_of(t);
     const target_table *table = t->problem->table;
+    target_table *other = NULL;
+    if ((request->is_noise_floor || request->like) &&
+        !(table = other = pool_copy(&own->pool, table, sizeof *table)))
+        return fail_memory();
     if (request->is_noise_floor) {
-        target_table *other = pool_copy(&own->pool, table, sizeof *table);
-        if (!other)
-            return fail_memory();
         other->targets[CPU].mode = table->noise_floor_mode;
-        table = other;
         env.threads = 1; /* LiteRT's built-in kernels crawl with more threads than cores. */
+    }
+    if (request->like) {
+        other->targets[CPU].quantizer = request->like->quantizer;
+        other->targets[CPU].float_recipe = request->like->float_recipe;
     }
     own->targets = table->targets;
     runner_request wanted = {

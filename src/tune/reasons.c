@@ -1,6 +1,7 @@
 #include "tune/reasons.h"
 
 #include "base/text.h"
+#include "tune/calibrating.h"
 
 static node_reason make_reason(pool *memory, const char *code, const char *text)
 {
@@ -224,18 +225,22 @@ void reasons_add_notices(const choices *ch, plan_summary *s)
 {
     const options *o = ch->problem->options;
     s->notices =
-        POOL_NEW(&s->pool, plan_notice, 2 * ch->problem->table->backend_count + o->pin_count + 1);
+        POOL_NEW(&s->pool, plan_notice, 2 * ch->problem->table->backend_count + o->pin_count + 2);
     if (!s->notices)
         return;
+    bool waits = calibrating_is_awaited(ch->problem);
+    for (int n = 0; waits && !s->notices_count; n++)
+        if (ch->problem->table->targets[n].quantizer)
+            add_notice(s, NOTICE_UNCALIBRATED, "cpu", findings_cell(ch->findings, 0, n)->text);
     for (int b = 1; b < (int)ch->problem->table->backend_count; b++) {
-        if (o->backends_named && ch->problem->time_share >= 0.5)
+        if (!waits && o->backends_named && ch->problem->time_share >= 0.5)
             notice_idle_backend(ch, b, s);
         if (ch->banned & 1U << b)
             add_notice(s, NOTICE_DROPPED, ch->problem->table->backends[b].spec->name,
                        "it faulted at three starts in a row, and is left out until its version "
                        "changes; `retune` tries it again");
     }
-    for (uint32_t p = 0; p < o->pin_count && ch->steering->policy != POLICY_CPU; p++)
+    for (uint32_t p = 0; p < o->pin_count && !waits && ch->steering->policy != POLICY_CPU; p++)
         notice_refused_pin(ch, &o->pins[p], s);
     if (ch->steering->policy == POLICY_ENERGY && isnan(ch->findings->columns[CPU].power_mw))
         add_notice(s, NOTICE_NO_POWER, "cpu",

@@ -23,7 +23,13 @@ bool reference_has(const reference *ref, hash digest)
     for (uint32_t i = 0; i < ref->count; i++)
         if (hash_equal(ref->samples[i]->digest, digest))
             return true;
-    return false;
+    return calibration_has_sample(ref->problem->table->calibration, digest);
+}
+
+bool reference_wants_synthetic(const reference *ref, uint32_t real_count)
+{
+    const calibration *c = ref->problem->table->calibration;
+    return real_count < (c && c->sample_count ? 1 : ENOUGH_SAMPLES);
 }
 
 uint32_t reference_affordable(const reference *ref, double ns)
@@ -39,7 +45,7 @@ deputy_status reference_load_standby(reference *ref, bool is_noise_floor, trial 
 {
     uint32_t count = ref->problem->gs->count;
     plan *whole = plan_create_range(count, 0, count, CPU, NULL, NULL);
-    trial_request request = {whole, ref->tensors, ref->tensor_count, is_noise_floor};
+    trial_request request = {whole, ref->tensors, ref->tensor_count, is_noise_floor, NULL};
     trial_fault f;
     deputy_status status = whole ? trials_load(ref->trials, &request, out, &f) : fail_memory();
     free(whole);
@@ -117,7 +123,7 @@ static bool read_file(void *user, const char *name, const deputy_buffer *inputs)
     reading *r = user;
     uint32_t count = r->reference->problem->first->count;
     hash digest = sample_digest(inputs, count);
-    if (reference_has(r->reference, digest) || sample_is_constant(inputs, count))
+    if (reference_has(r->reference, digest) || likeness_is_constant(inputs, count))
         return true;
     sample *s = sample_create(inputs, count);
     bool goes_on = true;
@@ -199,7 +205,8 @@ static deputy_status add_each(gathering *k, sample **samples, uint32_t count, bo
     deputy_status status = DEPUTY_OK;
     for (uint32_t i = 0; i < count; i++) {
         if (status == DEPUTY_OK && k->reference->count < k->reference->room &&
-            (samples[i]->is_real || !only_real))
+            (!only_real ||
+             (samples[i]->is_real && !reference_has(k->reference, samples[i]->digest))))
             status = add_sample(k, samples[i], &(bool){true});
         sample_release(samples[i]);
     }
@@ -214,7 +221,7 @@ static deputy_status add_first_samples(gathering *k)
     if (ref->count < k->wanted)
         TRY(reference_read_folder(ref, add_sample, k));
     ref->folder_is_held = ref->count < k->wanted;
-    while (ref->real_count < ENOUGH_SAMPLES && ref->count < k->wanted &&
+    while (reference_wants_synthetic(ref, ref->real_count) && ref->count < k->wanted &&
            ref->last_seed < 2 * (uint64_t)k->wanted) {
         sample *made = reference_synthesize(ref);
         TRY(made ? add_each(k, &made, 1, false) : fail_memory());

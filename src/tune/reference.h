@@ -44,7 +44,10 @@ MUST_CHECK deputy_status reference_measure_floor(reference *ref);
 void reference_destroy(reference *ref);
 
 const sample *reference_sample(const reference *ref, uint32_t i);
+/* Whether it holds the sample, or may not judge on it since the ranges for int8 come from it. */
 bool reference_has(const reference *ref, hash digest);
+/* Ranges that suit real inputs need not suit made-up ones, which then show nothing. */
+bool reference_wants_synthetic(const reference *ref, uint32_t real_count);
 part_evidence reference_evidence(const reference *ref, uint32_t part_number);
 /* How many samples the standby answers in this time, within the usual least and most. */
 uint32_t reference_affordable(const reference *ref, double ns);

@@ -9,6 +9,7 @@
 #include "tune/solve.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define RACE_NS (2500 * MILLISECOND)
 #define LEAST_MARGIN 0.02
@@ -77,7 +78,11 @@ static deputy_status enter(const search *s, shortlist *f, strategy how, const ui
     bool is_far_fetched = is_mixed &&
                           problem_plan_timing(s->choices->problem, p) == DEPUTY_TIMING_MEASURED &&
                           (p->slice_count > MANY_SLICES || f->mixed_count >= MOST_MIXED);
-    if (!is_new_to(f, p) || (is_far_fetched && !is_needed(s, f, p))) {
+    /* A target that gets nothing would lend its name to a plan that is another's. */
+    bool is_misnamed = how.greedy > CPU && !how.forms_stages &&
+                       s->choices->problem->table->calibration &&
+                       !memchr(p->target, how.greedy, p->group_count);
+    if (is_misnamed || !is_new_to(f, p) || (is_far_fetched && !is_needed(s, f, p))) {
         free(p);
         return DEPUTY_OK;
     }

@@ -1,6 +1,7 @@
 /* Findings are stored after each step, so that the next start can resume. */
 #include "tune/steps.h"
 
+#include "tune/calibrating.h"
 #include "tune/exactness.h"
 #include "tune/pricing.h"
 #include "tune/search.h"
@@ -10,7 +11,8 @@
 
 #include <stdlib.h>
 
-/* Without `tune_seconds`, optional work stops after this long plus so many runs of the standby. */
+/* Without `tune_seconds`, optional work stops after this long plus so many runs of the standby.
+ * With int8 there are twice as many targets, and it gets twice as long. */
 #define DEFAULT_NS (12 * SECOND)
 #define DEFAULT_RUNS 60
 /* With `tune_seconds` it stops after this share, so that there is time left to race and to judge.
@@ -46,7 +48,8 @@ static void set_deadlines(steps *s)
         t->soft_deadline = s->start + (int64_t)(OPTIONAL_SHARE * (double)ns);
     } else if (s->request->steering.policy != POLICY_COVERAGE && !o->pin_count &&
                problem_pricing_backend(s->problem, CPU) == CPU && !isnan(t->standby_ns)) {
-        t->soft_deadline = trials_now(t) + DEFAULT_NS + (int64_t)(DEFAULT_RUNS * t->standby_ns);
+        int64_t ns = DEFAULT_NS + (int64_t)(DEFAULT_RUNS * t->standby_ns);
+        t->soft_deadline = trials_now(t) + (s->problem->table->calibration ? 2 * ns : ns);
     }
 }
 
@@ -128,6 +131,7 @@ static deputy_status measure_and_search(steps *s, const search *parts)
     tuned_plan *result = s->result;
     bool any_allowed = false;
     set_deadlines(s);
+    TRY(calibrating_run(s->trials, &s->findings, s->request->mode == PLAN_AGAIN));
     TRY(ask_all(s, &any_allowed));
     if (s->request->mode == INSPECT)
         return search_settle_for_standby(&s->choices, result->summary, &result->plan);

@@ -119,9 +119,10 @@ deputy_status support_ask(trials *t, findings *f, int target_number)
     char text[OBJECTION_SIZE];
     deputy_status status = DEPUTY_OK;
     for (uint32_t g = 0; g < problem->gs->count && status == DEPUTY_OK; g++) {
+        deputy_capabilities about =
+            hardware_for_group(problem->table, target_number, problem->gs, g);
         if (!findings_cell(f, g, target_number)->equivalents &&
-            hardware_check_group(target_capabilities(problem->table, target_number), problem->gs, g,
-                                 text)) {
+            hardware_check_group(&about, problem->gs, g, text)) {
             findings_reject(f, g, target_number, REJECTED_HARDWARE, text);
             continue;
         }

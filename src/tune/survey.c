@@ -14,6 +14,8 @@
 #define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
 #define UNIT_GROUPS 3           /* An epilogue and two producers. */
 #define BATCH_UNITS 64          /* Devices limit the inputs and outputs of a slice. */
+/* A calibrated range may clip a sample, which is no fault of the target's. */
+#define CLIPPING_SLACK 3
 
 typedef struct survey {
     const reference *reference;
@@ -197,7 +199,10 @@ static double input_peak(const survey *v, const group *about, const sample *valu
 
 static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, const sample *values)
 {
-    deputy_precision precision = target_mode(v->trials->problem->table, v->target)->precision;
+    const target_table *table = v->trials->problem->table;
+    deputy_precision precision = table->targets[v->target].quantizer
+                                     ? DEPUTY_PRECISION_INT8
+                                     : target_mode(table, v->target)->precision;
     const group *about = &v->gs->groups[g];
     double peak = input_peak(v, about, values);
     allowance allowed = defect_allowance(v->gs, g, tensor_of(v, tensor), precision, peak);
@@ -209,6 +214,8 @@ static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, const
                                             precision, input_peak(v, &v->gs->groups[from], values));
         defect_allow_for(&allowed, &before, peak);
     }
+    if (target_form(&table->targets[v->target], v->gs, g))
+        allowed.relative *= CLIPPING_SLACK;
     return allowed;
 }
 

@@ -163,7 +163,7 @@ deputy_status trials_load(trials *t, const trial_request *request, trial **out,
         (*out)->key = key_of(&full);
     for (uint32_t s = 0; *out && s < full.plan->slice_count; s++)
         (*out)->backends |= 1U << t->problem->table->targets[full.plan->slices[s].target].backend;
-    if (plan_is_standby(full.plan) && !full.is_noise_floor)
+    if (plan_is_standby(full.plan) && !full.is_noise_floor && !full.like)
         out_fault->target = NO_TARGET;
     return sort_out(t, status, REJECTED_COMPILE, out_fault);
 }

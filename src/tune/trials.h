@@ -31,6 +31,7 @@ typedef struct trial_request {
     const int32_t *outputs; /* Tensors that groups compute, or NULL for the region's outputs. */
     uint32_t output_count;
     bool is_noise_floor; /* cpu uses its other kernels. */
+    const target *like;  /* NULL, or a target as which cpu quantises its slices. */
 } trial_request;
 
 /* A loaded plan. Slices after the one that computes the last output are left out. */

@@ -27,9 +27,10 @@ deputy_status tuned_plan_announce(const tuned_plan *tuned, journal *j)
     deputy_status status = DEPUTY_OK;
     for (uint32_t i = tuned->summary->notices_count; i-- > 0;) {
         const plan_notice *notice = &tuned->summary->notices[i];
-        journal_event(j, DEPUTY_LOG_WARNING, notice_kind_names[notice->kind], notice->target, "%s",
-                      notice->text);
-        if (notice->kind != NOTICE_NO_POWER)
+        bool will_pass = notice->kind == NOTICE_UNCALIBRATED;
+        journal_event(j, will_pass ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING,
+                      notice_kind_names[notice->kind], notice->target, "%s", notice->text);
+        if (notice->kind != NOTICE_NO_POWER && !will_pass)
             status = fail(DEPUTY_UNSUPPORTED, "%s: %s", notice->target, notice->text);
     }
     return status;

@@ -199,7 +199,7 @@ static void test_parts_are_found_behind_moves_and_have_their_own_budgets(void **
     (void)state;
     graph *g = joined_head();
     criteria *c = NULL;
-    criteria_request request = {g, g->outputs, 1, (bool[]){true, false, false, false},
+    criteria_request request = {g, g->outputs, 1, (arithmetic[4]){ARITHMETIC_NARROW},
                                 .terms = usual};
     assert_ok(criteria_create(&request, &c));
     assert_int_equal(c->list.count, 2);

@@ -39,7 +39,7 @@ static void heavy_values_are_dropped_and_the_next_real_input_replaces_them(void 
     sample_set_drop_heavy_values(&set);
     s = only_sample(&set);
     assert_true(!s->is_real && set.real_count == 0);
-    assert_true(sample_is_constant(s->buffers, 1) && *(char *)s->buffers[0].data == 0);
+    assert_true(likeness_is_constant(s->buffers, 1) && *(char *)s->buffers[0].data == 0);
     assert_memory_equal(s->buffers[1].data, inputs[1].data, 2); /* It may decide a shape. */
     sample_release(s);
 

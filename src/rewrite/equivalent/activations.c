@@ -116,23 +116,6 @@ bool equivalent_sigmoid(rewriter *r)
 
 /* ---- Clamps --------------------------------------------------------------------------------- */
 
-static bool read_bound(rewriter *r, const char *attribute, int32_t input, double *bound)
-{
-    int32_t t = rule_input(r->node, input);
-    const double *value = rule_tensor(r, t)->bytes ? rule_values(r, emit_stored(r, t)) : NULL;
-    *bound = value ? *value : node_float(r->node, attribute, *bound);
-    return value || t == DEPUTY_NO_TENSOR;
-}
-
-static bool read_bounds(rewriter *r, double *least, double *most)
-{
-    *least = rule_is(r->node, "Clip") ? -INFINITY : rule_is(r->node, "RELU_N1_TO_1") ? -1 : 0;
-    *most = r->info.kind == DEPUTY_OP_RELU || emit_is_onnx(r) ? INFINITY
-            : rule_is(r->node, "RELU6")                       ? 6
-                                                              : 1;
-    return read_bound(r, "min", 1, least) && read_bound(r, "max", 2, most);
-}
-
 /* TFLite's kernels for these compare stored values, so the bound is quantised as `x` is. */
 static int32_t emit_bound(rewriter *r, const char *op, int32_t x, double bound)
 {
@@ -144,8 +127,7 @@ static int32_t emit_bound(rewriter *r, const char *op, int32_t x, double bound)
 bool equivalent_clamp(rewriter *r)
 {
     double least, most;
-    if ((r->info.kind != DEPUTY_OP_RELU && r->info.kind != DEPUTY_OP_CLIP) ||
-        !operand_is_plain(r) || !read_bounds(r, &least, &most) ||
+    if (!operand_is_plain(r) || !operand_read_clamp(r, &least, &most) ||
         !(type_is_float(rule_tensor(r, r->x)->type) || emit_is_quantized(r, r->x)))
         return false;
     int32_t x = emit_requantize(r, r->x, r->y);

@@ -107,3 +107,21 @@ bool operand_read_slice(rewriter *r, operand_ranges *out)
     }
     return true;
 }
+
+static bool read_bound(rewriter *r, const char *attribute, int32_t input, double *bound)
+{
+    int32_t t = rule_input(r->node, input);
+    const double *value = rule_tensor(r, t)->bytes ? rule_values(r, emit_stored(r, t)) : NULL;
+    *bound = value ? *value : node_float(r->node, attribute, *bound);
+    return value || t == DEPUTY_NO_TENSOR;
+}
+
+bool operand_read_clamp(rewriter *r, double *least, double *most)
+{
+    *least = rule_is(r->node, "Clip") ? -INFINITY : rule_is(r->node, "RELU_N1_TO_1") ? -1 : 0;
+    *most = r->info.kind == DEPUTY_OP_RELU || emit_is_onnx(r) ? INFINITY
+            : rule_is(r->node, "RELU6")                       ? 6
+                                                              : 1;
+    return (r->info.kind == DEPUTY_OP_RELU || r->info.kind == DEPUTY_OP_CLIP) &&
+           read_bound(r, "min", 1, least) && read_bound(r, "max", 2, most);
+}

@@ -36,4 +36,7 @@ typedef struct operand_ranges {
 
 bool operand_read_slice(rewriter *r, operand_ranges *out);
 
+/* For a ReLU or a clip. A bound that it lacks is infinite. */
+bool operand_read_clamp(rewriter *r, double *least, double *most);
+
 #endif

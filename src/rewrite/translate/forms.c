@@ -163,12 +163,7 @@ static int32_t rearrange(rewriter *r, int32_t old, const form *from, axis_order 
 
 int32_t translate_cast(rewriter *r, int32_t t, deputy_type type)
 {
-    if (rule_tensor(r, t)->type == type)
-        return t;
-    if (emit_is_onnx(r))
-        return rule_op(r, "Cast", TENSORS(t), rule_retyped(r, t, type),
-                       ATTRIBUTES(INT_ATTRIBUTE("to", onnx_element_type(type))));
-    return rule_op(r, "CAST", TENSORS(t), rule_retyped(r, t, type), NO_ATTRIBUTES);
+    return rule_tensor(r, t)->type == type ? t : emit_cast(r, t, rule_retyped(r, t, type));
 }
 
 /* ONNX's conversions take the scales of `stored` as operands. */
