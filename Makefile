@@ -15,7 +15,7 @@ VENDOR_SETS ?= vendors webgpu armnn aarch64 teflon kserve rknn
 TEFLON_TARGETS := deputy_cli deputy-worker backend_cpu backend_delegate backend_preset rocket_drm
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
-        test-musl soak fuzz bench \
+        test-musl soak fuzz bench bench-quantize \
         bench-targets bench-slices bench-faults bench-models bench-shapes lint format wheel clean
 
 all: .venv/ready build/build.ninja
@@ -78,8 +78,12 @@ fuzz: all .venv/ready-dev
 	@tests/fuzz/run $(FUZZ_SECONDS)
 
 # make bench ARGS="--models mobilenet --threads 1"; ARGS=--help lists the rest.
-bench: all
+bench: all .venv/ready-nncf
 	@$(PYTHON) -m bench.corpus $(ARGS)
+	@$(PYTHON) -m bench.quantized $(ARGS)
+
+bench-quantize: all .venv/ready-nncf
+	@$(PYTHON) -m bench.quantized $(ARGS)
 
 bench-targets: all
 	@$(PYTHON) -m bench.targets $(ARGS)

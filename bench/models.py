@@ -44,7 +44,7 @@ def names(wanted: str = "") -> list[str]:
     return sorted(name for name in found if any(word in name for word in wanted.split(",")))
 
 
-def _from_hub(file: str) -> Path:
+def from_hub(file: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     return Path(try_to_load_from_cache(MINILM, file) or hf_hub_download(MINILM, file))
@@ -61,7 +61,7 @@ def _photo(index: int, dtype: np.dtype[Any], shape: Shape) -> Array:
     return scaled.transpose(0, 3, 1, 2) if planar else scaled
 
 
-def _digit(index: int, dtype: np.dtype[Any], shape: Shape) -> Array:
+def digit(index: int, dtype: np.dtype[Any], shape: Shape) -> Array:
     file = INPUTS / "mnist" / "images-1000.idx3-ubyte"
     pixels = np.fromfile(file, np.uint8, 784, offset=16 + 784 * index).astype(np.float32)
     return (pixels / 255 if dtype.kind == "f" else pixels - 128).reshape(shape)
@@ -91,7 +91,7 @@ def _features(index: int, like: Array, host: Any) -> Array:
 def _source(name: str, shape: Shape) -> Callable[[int, np.dtype[Any], Shape], Array] | None:
     """Where a model's first input comes from, if ../shared has its kind."""
     if name.startswith("mnist"):
-        return _digit
+        return digit
     if name.startswith(("yamnet", "silero", "dtln")):
         return _sound
     if name.startswith("magika"):
@@ -104,7 +104,7 @@ def _source(name: str, shape: Shape) -> Callable[[int, np.dtype[Any], Shape], Ar
 def _sentences(host: Any) -> list[Sample]:
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(_from_hub("tokenizer.json"))).compile()
+    tokenizer = Tokenizer.from_file(str(from_hub("tokenizer.json"))).compile()
     text = (CHECKOUT / "LICENSE").read_text()
     paragraphs = [part for part in text.split("\n\n") if len(part.split()) > 25]
     samples = []
@@ -134,6 +134,12 @@ def _make_samples(name: str, host: Any) -> list[Sample]:
     return samples
 
 
+def write_sample(folder: Path, sample: Sample) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for position, array in enumerate(sample):
+        np.save(folder / f"input_{position}.npy", array)
+
+
 @dataclass
 class Model:
     name: str
@@ -143,7 +149,7 @@ class Model:
     @classmethod
     def named(cls, name: str) -> "Model":
         if name in MINILM_FILES:
-            path = _from_hub(MINILM_FILES[name])
+            path = from_hub(MINILM_FILES[name])
         else:
             path = hosts.SHARED / "models" / name.rpartition(".")[2] / name
         return cls(name, path, WORK / name)
@@ -154,10 +160,7 @@ class Model:
             return
         for index, sample in enumerate(_make_samples(self.name, hosts.load(self.path))):
             part = ("samples", "held_out")[index // SAMPLES]
-            folder = self.folder / part / str(index % SAMPLES)
-            folder.mkdir(parents=True, exist_ok=True)
-            for position, array in enumerate(sample):
-                np.save(folder / f"input_{position}.npy", array)
+            write_sample(self.folder / part / str(index % SAMPLES), sample)
 
     def held_out(self) -> list[Sample]:
         folders = sorted((self.folder / "held_out").iterdir())

@@ -74,8 +74,10 @@ def _cell(engine: dict[str, Any]) -> str:
     return f"{engine['ms']:.3g}" + ("" if engine["right"] else " **wrong**")
 
 
-def _table(header: list[str], lines: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines])
+def table(header: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines]
+    )
 
 
 def _model_line(row: Row) -> list[str]:
@@ -90,7 +92,7 @@ def _model_line(row: Row) -> list[str]:
     ]
 
 
-def _line(label: str, result: float, target: float | None = None) -> list[str]:
+def line(label: str, result: float, target: float | None = None) -> list[str]:
     verdict = "" if target is None else f"{target}: {'met' if result >= target else '**missed**'}"
     return [label, f"{result:.3f}", verdict]
 
@@ -109,12 +111,12 @@ def _means(rows: list[Row], threads: int, goals: dict[int, Targets]) -> list[lis
     against_best = geometric_mean(speed(row, "deputy", best_peer(row)) for row in rows)
     best = geometric_mean(speed(row, best_peer(row), "host") for row in rows)
     return [
-        _line("Deputy against the host alone", mean("deputy"), goal.against_host),
-        _line("The median model against the host", middle, goal.median),
-        _line("The mean at the first start, before Deputy has stepped aside", mean(FIRST_START)),
-        *([_line("The mean with no backend but `cpu`", mean(CPU_ONLY))] if threads == 1 else []),
-        _line("Deputy against the best right engine", against_best, goal.against_best),
-        _line("The best right engine against the host", best),
+        line("Deputy against the host alone", mean("deputy"), goal.against_host),
+        line("The median model against the host", middle, goal.median),
+        line("The mean at the first start, before Deputy has stepped aside", mean(FIRST_START)),
+        *([line("The mean with no backend but `cpu`", mean(CPU_ONLY))] if threads == 1 else []),
+        line("Deputy against the best right engine", against_best, goal.against_best),
+        line("The best right engine against the host", best),
         none_of(
             "Slower than the best right engine by over 10% plus 50 µs",
             lambda row: is_slower(row, best_peer(row), 0.1, 0.05),
@@ -127,9 +129,13 @@ def _means(rows: list[Row], threads: int, goals: dict[int, Targets]) -> list[lis
     ]
 
 
-def markdown(rows: list[Row], environment: dict[str, str]) -> str:
+def measured_on(environment: dict[str, str]) -> str:
     engines = ", ".join(f"{k} {v}" for k, v in list(environment.items())[2:])
-    parts = [f"Measured on {environment['processor']} ({environment['features']}) with {engines}."]
+    return f"Measured on {environment['processor']} ({environment['features']}) with {engines}."
+
+
+def markdown(rows: list[Row], environment: dict[str, str]) -> str:
+    parts = [measured_on(environment)]
     if len({row["stamp"] for row in rows}) > 1:
         parts.append("The rows come from more than one build, or from different settings.")
     goals = WITH_VNNI if "vnni" in environment["features"] else WITHOUT_VNNI
@@ -139,10 +145,10 @@ def markdown(rows: list[Row], environment: dict[str, str]) -> str:
         parts.append(f"### {threads} thread{'s' * (threads > 1)}")
         if timed:
             title = f"Over {len(timed)} of {len(these)} models; speeds are geometric means"
-            parts.append(_table([title, "Result", "Target"], _means(timed, threads, goals)))
+            parts.append(table([title, "Result", "Target"], _means(timed, threads, goals)))
         header = ["Model", "Host, ms", "OpenVINO", "OpenVINO float", "Deputy"]
         header += ["Against host", "Against best", "Slices"]
-        parts.append(_table(header, [_model_line(row) for row in these]))
+        parts.append(table(header, [_model_line(row) for row in these]))
     parts.append("A star marks a slice that is [rewritten](rewrites.md).")
     return "\n\n".join(parts) + "\n"
 
@@ -184,8 +190,8 @@ def plot(rows: list[Row]) -> str:
     for power in range(math.ceil(low), math.floor(high) + 1):
         shapes.append(f'<path d="M{x(2**power):.1f} {top}V{bottom}" stroke="#ccc"/>')
         shapes.append(text(x(2**power), bottom + 16, f"{2**power:g}", "middle"))
-    for line, (ours, best, name) in enumerate(points):
-        y = top + step * line
+    for place, (ours, best, name) in enumerate(points):
+        y = top + step * place
         start, end = sorted((x(1), x(ours)))
         shapes += [
             text(left - 48, y + 12, name, "end"),
