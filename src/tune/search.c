@@ -79,9 +79,8 @@ static deputy_status enter(const search *s, shortlist *f, strategy how, const ui
                           problem_plan_timing(s->choices->problem, p) == DEPUTY_TIMING_MEASURED &&
                           (p->slice_count > MANY_SLICES || f->mixed_count >= MOST_MIXED);
     /* A target that gets nothing would lend its name to a plan that is another's. */
-    bool is_misnamed = how.greedy > CPU && !how.forms_stages &&
-                       s->choices->problem->table->calibration &&
-                       !memchr(p->target, how.greedy, p->group_count);
+    bool is_misnamed =
+        how.greedy > CPU && !how.forms_stages && !memchr(p->target, how.greedy, p->group_count);
     if (is_misnamed || !is_new_to(f, p) || (is_far_fetched && !is_needed(s, f, p))) {
         free(p);
         return DEPUTY_OK;
@@ -405,8 +404,8 @@ static candidate *find_uncut(const search *s, shortlist *f, const candidate *mix
         for (uint32_t g = 0; covers && g < p->group_count; g++)
             covers = p->target[g] == c->plan->target[g] ||
                      target_is_on_cpu(s->choices->problem->table, p->target[g]);
-        if (covers && solve_score(s->choices, c->plan) <
-                          UNCUT_MARGIN * solve_score(s->choices, mixed->plan))
+        if (covers &&
+            solve_score(s->choices, c->plan) < UNCUT_MARGIN * solve_score(s->choices, mixed->plan))
             return c;
     }
     return NULL;

@@ -159,7 +159,9 @@ const rewrite_pass uint8_as_int8_pass = {"uint8 as int8", 2, false, uint8_as_int
 
 static bool with_uint8_activations(rewriter *r)
 {
-    return retype_is_possible(r) && (retype_is_weighted(r) || can_follow(r)) &&
+    bool rounds_floats = rule_is(r->node, "QUANTIZE") && retype_concerns(r, r->y) &&
+                         type_is_float(rule_tensor(r, r->x)->type);
+    return retype_is_possible(r) && (retype_is_weighted(r) || rounds_floats || can_follow(r)) &&
            retype_node(r, rule_input(r->node, r->info.weights), DEPUTY_NO_TENSOR, NO_ATTRIBUTES);
 }
 
@@ -170,5 +172,5 @@ static deputy_status unsigned_activations(graph *from, void *context, graph_buil
                         (retyping){1 << DEPUTY_INT8, .to = DEPUTY_UINT8}, out);
 }
 
-const rewrite_pass unsigned_activations_pass = {"uint8 activations", 1, false,
+const rewrite_pass unsigned_activations_pass = {"uint8 activations", 2, false,
                                                 unsigned_activations};
