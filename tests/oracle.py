@@ -25,6 +25,8 @@ from bench.models import Model
 
 FOLDER = hosts.CHECKOUT / "tests" / "fixtures" / "oracle"
 SAMPLES = 2
+# That release's int8 mode took floats. This refusal comes after the rules, so it hides none.
+NO_FLOATS = "an int8 mode computes no floats"
 # It has variable tensors, so only an application's own Interpreter can load it.
 LEFT_OUT = {"mnist_lstm_int8.tflite"}
 # A light model meets each fault alone. The others share the kinds out, and meet several in one
@@ -83,7 +85,7 @@ def verdicts(nodes):
     found = defaultdict(list)
     for node in nodes:
         for target, cell in (node.get("targets") or {}).items():
-            if cell["filter"]:
+            if cell["filter"] and cell["text"] != NO_FLOATS:
                 key = f"{target} {cell['code']} in subgraph {node['subgraph']}"
                 found[key].append(node["index"])
     return {key: as_ranges(sorted(indexes)) for key, indexes in sorted(found.items())}

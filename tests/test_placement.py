@@ -210,9 +210,9 @@ def test_a_quantised_group_moves_whole():
 
 def test_each_group_gets_the_fastest_mode_that_keeps_the_budget():
     options = {**GENERIC, "max_error": 0.05, "tolerance": 0.05, "sim.launch_us": 1}
-    trial = Trial(
-        HEAVY, "noise index=3 mode=int8 size=0.5", **options, **{"sim.transfer_ns_per_kb": 1}
-    )
+    options["sim.transfer_ns_per_kb"] = 1
+    model = chain(kind="int8", side=32, channels=32)
+    trial = Trial(model, "noise index=3 mode=int8 size=0.5", **options)
     assert trial.call().targets[3] == "sim/fp16"
     assert trial.targets.count("sim/int8") >= 4
     assert "sim/int8" in trial.reasons[3]["text"]
@@ -337,9 +337,10 @@ def test_a_refused_pad_does_not_chop_up_the_model_and_is_named():
     trial = Trial(b.finish(x), **GENERIC, rewrites="off", **{"sim.launch_us": 5000}).call()
     assert set(trial.targets) == {"cpu"}
     assert trial.reasons[0]["code"] == "partly_supported"
-    assert candidate(trial, "14 of 28 nodes on sim/int8")["slices"] == 28
-    assert "these 14 Pad nodes, 14 slices would become 1" in trial.report["advice"][0]["text"]
-    assert trial.report["advice"][0]["nodes"] == list(range(0, 28, 2))
+    assert candidate(trial, "14 of 28 nodes on sim/fp16")["slices"] == 28
+    advice = next(each for each in trial.report["advice"] if each["op"] == "Pad")
+    assert "these 14 Pad nodes, 14 slices would become 1" in advice["text"]
+    assert advice["nodes"] == list(range(0, 28, 2))
 
 
 def test_the_heavy_part_is_offloaded_and_not_the_one_with_most_nodes():

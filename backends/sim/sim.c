@@ -1,4 +1,5 @@
 /* The table. */
+#include "floats.h"
 #include "roofline.h"
 #include "rules.h"
 #include "stages.h"
@@ -158,6 +159,14 @@ static void judge(const device *d, const deputy_slice *slice, uint32_t n, deputy
     rules_judge(&d->profile, &s, out);
 }
 
+/* This is asked of the query alone. Whether a float is wrapped depends on the nodes around it, and
+ * Deputy also compiles single groups, to measure their errors. */
+static bool needs_floats(const device *d, const deputy_slice *slice, uint32_t n)
+{
+    subject s = subject_of(d->core, slice->graph, n, mode_of(d, slice)->name);
+    return mode_of(d, slice)->precision == DEPUTY_PRECISION_INT8 && floats_are_computed(&s);
+}
+
 static deputy_status sim_accept(void *backend, const deputy_slice *slice, deputy_verdict *out)
 {
     device *d = backend;
@@ -166,6 +175,8 @@ static deputy_status sim_accept(void *backend, const deputy_slice *slice, deputy
     TRY(faults_strike(&d->injector, select_faults(d, IN_ACCEPT, slice), &due));
     for (uint32_t n = 0; n < g->node_count; n++) {
         judge(d, slice, n, &out[n]);
+        if (out[n].support == DEPUTY_SUPPORT_YES && needs_floats(d, slice, n))
+            out[n] = (deputy_verdict){.reason = "an int8 mode computes no floats"};
         for (uint32_t i = 0; i < d->injector.count; i++) {
             const fault *f = &d->injector.faults[i];
             if (due >> i & 1 && f->kind == FAULT_REFUSE && fault_picks(f, g, &g->nodes[n]))

@@ -18,26 +18,9 @@ static float to_half(float value)
     return value;
 }
 
-/* 256 levels over the values' own range and zero, as a perfect calibration would choose them. */
-static void to_int8(float *values, size_t count)
-{
-    float least = 0;
-    float most = 0;
-    for (size_t i = 0; i < count; i++) {
-        least = values[i] < least && isfinite(values[i]) ? values[i] : least;
-        most = values[i] > most && isfinite(values[i]) ? values[i] : most;
-    }
-    float step = most / 255 - least / 255;
-    float top = step > 0 ? nearbyintf(least / step) + 255 : 0;
-    for (size_t i = 0; step > 0 && i < count; i++) {
-        float level = rintf(values[i] / step);
-        values[i] = (level > top && isfinite(level) ? top : level) * step;
-    }
-}
-
 bool values_are_rounded(const deputy_tensor *t, deputy_precision precision)
 {
-    if (t->type != DEPUTY_FLOAT32 || precision == DEPUTY_PRECISION_FLOAT32)
+    if (t->type != DEPUTY_FLOAT32 || precision != DEPUTY_PRECISION_FLOAT16)
         return false;
     return t->shape.rank > 1 || t->bytes / sizeof(float) > FEW_VALUES;
 }
@@ -47,12 +30,8 @@ void values_round(const deputy_tensor *t, deputy_precision precision, void *data
     if (!values_are_rounded(t, precision))
         return;
     float *values = data;
-    size_t count = t->bytes / sizeof *values;
-    if (precision == DEPUTY_PRECISION_INT8)
-        to_int8(values, count);
-    else
-        for (size_t i = 0; i < count; i++)
-            values[i] = to_half(values[i]);
+    for (size_t i = 0; i < t->bytes / sizeof *values; i++)
+        values[i] = to_half(values[i]);
 }
 
 /* The types that faults do arithmetic on. Integers saturate, and take NaN as their least. */

@@ -265,6 +265,9 @@ static void judges_nodes_by_its_rules(void **state)
         assert_string_equal(v.reason, "a tensor has 4096 bytes; the limit is 4095");
         v = judge(formats[i], 1, "types", "[\"int8\"]");
         assert_string_equal(v.reason, "the device has no float32");
+        v = judge(formats[i], 1, "modes", "[{\"precision\": \"int8\", \"tops\": 1}]");
+        assert_int_equal(v.support, DEPUTY_SUPPORT_NO);
+        assert_string_equal(v.reason, "an int8 mode computes no floats");
         v = judge(formats[i], 1, "rules", "[{\"ops\": [\"C*\"], \"supported\": false}]");
         assert_int_equal(v.support, DEPUTY_SUPPORT_NO);
         assert_string_equal(judge(formats[i], 1, "faults", "refuse op=C*").reason,
@@ -326,9 +329,6 @@ static void rounds_results_to_the_modes_precision(void **state)
         start(&r, "ideal", NULL);
         assert_ok(run(&r));
         assert_true(relative_error() < 1e-6);
-        start(&r, "generic", OPTIONS("rules", all));
-        assert_ok(run(&r));
-        assert_true(relative_error() > 1e-3 && relative_error() < 2e-2);
         r.mode = 1;
         start(&r, "generic", OPTIONS("rules", all));
         assert_ok(run(&r));
