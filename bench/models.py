@@ -74,8 +74,11 @@ def _sound(index: int, dtype: np.dtype[Any], shape: Shape) -> Array:
 
 
 def _file_bytes(index: int, dtype: np.dtype[Any], shape: Shape) -> Array:
-    files = [*sorted(INPUTS.glob("labels/*")), *sorted(INPUTS.glob("photos/*"))]
-    return np.resize(np.fromfile(files[index], np.uint8, math.prod(shape)), shape)
+    """Tuning and the held-out samples take turns, so that both get each kind of file."""
+    kinds = ("labels", "audio", "photos")
+    files = [file for kind in kinds for file in sorted((INPUTS / kind).iterdir())]
+    file = files[2 * (index % SAMPLES) + index // SAMPLES]
+    return np.resize(np.fromfile(file, np.uint8, math.prod(shape)), shape)
 
 
 def _features(index: int, like: Array, host: Any) -> Array:
