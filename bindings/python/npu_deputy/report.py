@@ -27,12 +27,22 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Signature:
+    name: str = ""
+    subgraph: int = 0
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+
+
+@dataclass(frozen=True)
 class Model:
     name: str = ""
     format: str = ""
     fingerprint: str = ""
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
+    signature: str | None = None
+    signatures: tuple[Signature, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Summary(Figures):
     planned_share: float | None = None
     speedup: float | None = None
     speedup_source: str | None = None
+    loaded_memory_mb: float | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,7 @@ class Candidate:
     error: float | None = None
     chosen: bool = False
     note: str = ""
+    power_mw: float | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +104,7 @@ class OutputAccuracy:
     cosine: float | None = None
     max_abs: float | None = None
     top1_agreement: float | None = None
+    role: str = "output"
 
 
 @dataclass(frozen=True)
@@ -134,6 +147,8 @@ class Region(Figures):
     truth: Truth | None = None
     node_times: dict[str, str] = field(default_factory=dict)
     copies: tuple[Copy, ...] = ()
+    turns: float | None = None
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +162,7 @@ class Slice:
     source: str | None = None
     input_bytes: int | None = None
     output_bytes: int | None = None
+    with_previous: bool = False
 
 
 @dataclass(frozen=True)
@@ -196,6 +212,31 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Body:
+    subgraph: int = 0
+    parent: int = 0
+    node: int = 0
+    role: str = ""
+    repeats: bool = False
+
+
+@dataclass(frozen=True)
+class Arm:
+    calls: int = 0
+    latency_ms: float | None = None
+    fallbacks: int = 0
+    error: float | None = None
+
+
+@dataclass(frozen=True)
+class Rollout:
+    arm: str = ""
+    rolled_back: str | None = None
+    baseline: Arm = Arm()
+    candidate: Arm = Arm()
+
+
+@dataclass(frozen=True)
 class Limit:
     name: str = ""
     limit: float | None = None
@@ -239,6 +280,7 @@ class Counters:
     spot_checks: int = 0
     worker_restarts: int = 0
     copied_bytes: int = 0
+    remote_runs: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -261,6 +303,9 @@ class Report:
     advice: tuple[Advice, ...] = ()
     events: tuple[Event, ...] = ()
     counters: Counters = Counters()
+    schema: int = _SCHEMA
+    bodies: tuple[Body, ...] = ()
+    rollout: Rollout | None = None
     _json: str = field(default=json.dumps({"schema": _SCHEMA}), compare=False)
 
     @classmethod
