@@ -1,6 +1,7 @@
 /* A model in the classic C library, libtensorflowlite_c.so, which boards ship. Inputs and outputs
  * are copied, since only some builds can run on a caller's buffers. */
 #include "litert/engine.h"
+#include "litert/greeting.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -201,7 +202,10 @@ static TfLiteDelegate *create_xnnpack(const functions *f, const litert_settings 
         return NULL;
     xnnpack_options options = f->xnnpack_defaults();
     options.threads = settings->threads;
-    return f->xnnpack_create(&options);
+    bool is_held = greeting_hold();
+    TfLiteDelegate *created = f->xnnpack_create(&options);
+    greeting_drop(is_held);
+    return created;
 }
 
 static deputy_status load(litert_model *model, const void *bytes, size_t size)

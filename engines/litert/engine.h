@@ -4,7 +4,8 @@
 
 #include "litert/litert.h"
 
-#define LITERT_FIX "install it with `pip install npu-deputy[litert]`, or set litert_library"
+#define LITERT_FIX "pip install 'npu-deputy[litert]', or set litert_library"
+#define LITERT_OTHER "ai-edge-litert 2.4 has one, which the option litert_library can name"
 
 /* libLiteRt.so cannot give an output whose size only a run decides, as a loop's may be. So a slice
  * with a loop ends in this custom op, which does nothing. It reads the slice's results, so they are

@@ -1,6 +1,7 @@
 /* An environment of libLiteRt.so's with two accelerators of ours: first the probe, which carries
  * any other delegate, and then XNNPACK. */
 #include "litert/compiled.h"
+#include "litert/greeting.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -38,21 +39,31 @@ static int create_probe(const litert_runtime *runtime, void *environment, void *
     return runtime->wrap_delegate(&compiling->probe.delegate, litert_keep_delegate, out_wrapper);
 }
 
+static int create_quietly(const litert_runtime *runtime, void *environment, void *accelerator,
+                          void *options, void **out_wrapper)
+{
+    const litert_environment *e = compiling->library->state;
+    bool is_held = greeting_hold();
+    int status =
+        e->xnnpack->create_delegate(runtime, environment, accelerator, options, out_wrapper);
+    greeting_drop(is_held);
+    return status;
+}
+
 static int create_xnnpack(const litert_runtime *runtime, void *environment, void *accelerator,
                           void *options, void **out_wrapper)
 {
     litert_environment *e = compiling->library->state;
     const litert_settings *settings = &compiling->settings;
-    litert_create_delegate *create = e->xnnpack->create_delegate;
     *out_wrapper = NULL;
     if (settings->kernels != LITERT_XNNPACK)
         return LITERT_SUCCESS;
     if (!settings->shares_threads || (e->shared_xnnpack && e->shared_threads != settings->threads))
-        return create(runtime, environment, accelerator, options, out_wrapper);
+        return create_quietly(runtime, environment, accelerator, options, out_wrapper);
 
-    int status = e->shared_xnnpack
-                     ? LITERT_SUCCESS
-                     : create(runtime, environment, accelerator, options, &e->shared_xnnpack);
+    int status = e->shared_xnnpack ? LITERT_SUCCESS
+                                   : create_quietly(runtime, environment, accelerator, options,
+                                                    &e->shared_xnnpack);
     e->shared_threads = settings->threads;
     TfLiteDelegate *shared = NULL;
     if (status == LITERT_SUCCESS)
@@ -143,12 +154,12 @@ deputy_status litert_add_gpu(litert *library, const char *named)
 {
     if (library->api->open != litert_open_environment)
         return litert_fail(library, DEPUTY_UNAVAILABLE,
-                           "the GPU accelerator needs libLiteRt.so, not %s: " LITERT_FIX,
+                           "the GPU accelerator needs libLiteRt.so, not %s: " LITERT_OTHER,
                            library->version);
     void *handle = NULL;
     deputy_status status = library->core->open_library(
         named, "ai_edge_litert/libLiteRtWebGpuAccelerator.so", "libLiteRtWebGpuAccelerator.so",
-        "install it with `pip install npu-deputy[litert]`, or name it as gpu:LIBRARY", &handle);
+        "pip install 'npu-deputy[litert]', or name it as gpu:LIBRARY", &handle);
     if (status != DEPUTY_OK)
         return status;
     const litert_accelerator *gpu = dlsym(handle, "LiteRtAcceleratorImpl");

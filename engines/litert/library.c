@@ -99,7 +99,7 @@ deputy_status litert_open(const deputy_core *core, const char *named, litert **o
         return status;
     return core->fail(DEPUTY_UNAVAILABLE,
                       "cannot use %s: %s; Deputy needs libLiteRt.so from 2.4 on, or "
-                      "libtensorflowlite_c.so from 2.14 on: " LITERT_FIX,
+                      "libtensorflowlite_c.so from 2.14 on: " LITERT_OTHER,
                       named ? named : "LiteRT's library", core->message());
 }
 

@@ -107,6 +107,8 @@ typedef TfLiteStatus tflite_replace(TfLiteContext *context, TfLiteRegistration r
                                     const TfLiteIntArray *nodes, TfLiteDelegate *delegate);
 
 /* Only the beginning is declared, since the host makes every context that it uses. */
+#define TFLITE_LITERT_BUFFERS 4 /* The kind of external context that only a CompiledModel has. */
+
 struct TfLiteContext {
     size_t tensors_size;
     TfLiteStatus (*GetExecutionPlan)(TfLiteContext *context, TfLiteIntArray **out_plan);
@@ -121,7 +123,8 @@ struct TfLiteContext {
                                            TfLiteRegistration **out_registration);
     tflite_replace *ReplaceNodeSubsetsWithDelegateKernels;
     int recommended_num_threads;
-    void *external_contexts[2];
+    void *(*GetExternalContext)(TfLiteContext *context, int kind); /* NULL for an unknown kind. */
+    void *SetExternalContext;
     bool allow_fp32_relax_to_fp16;
     void *profiler;
     void *micro_only[5];
