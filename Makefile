@@ -11,11 +11,11 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DDEPUTY_TESTS=ON -DDEPUTY_W
 # `make WERROR=OFF` lets through what a newer compiler warns about.
 WERROR ?= ON
 FUZZ_SECONDS ?= 60
-VENDOR_SETS ?= vendors webgpu armnn aarch64 teflon kserve rknn
+VENDOR_SETS ?= vendors webgpu armnn aarch64 teflon kserve applications rknn
 TEFLON_TARGETS := deputy_cli deputy-worker backend_cpu backend_delegate backend_preset rocket_drm
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
-        test-musl soak fuzz bench bench-quantize \
+        test-musl soak fuzz bench bench-applications bench-quantize \
         bench-targets bench-slices bench-faults bench-models bench-shapes lint format wheel clean
 
 all: .venv/ready build/build.ninja
@@ -36,7 +36,7 @@ build/build.ninja: | .venv/ready
 demo: all
 	@tools/demo
 
-test: all .venv/ready-litert214
+test: all .venv/ready-litert214 .venv/ready-onnxruntime124
 	@$(PYTEST) -m "not (slow or vendors or soak)"
 
 test-slow: all
@@ -99,6 +99,9 @@ bench-models: .venv/ready-export
 
 bench-shapes: all bench-models
 	@$(PYTHON) -m bench.shapes $(ARGS)
+
+bench-applications: all .venv/ready-applications
+	@$(PYTHON) -m bench.unchanged $(ARGS)
 
 wheel: .venv/ready
 	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .

@@ -112,6 +112,8 @@ static deputy_status add_operand(command_line *call, size_t position, const char
     if (position >= MAX_OPERANDS || !c->operands[position])
         return fail(DEPUTY_INVALID, "\"%s\" is one argument too many; see `deputy %s --help`", word,
                     c->name);
+    if (command_takes_program(c))
+        return fail(DEPUTY_INVALID, "put -- before the command: deputy %s -- %s", c->name, word);
     int choice = 0;
     if (strchr(c->operands[position], '|'))
         TRY(status_context(words_choose(&call->pool, c->operands[position], word, &choice), "%s",
@@ -133,6 +135,10 @@ deputy_status arguments_parse(command_line *call, int count, char **words)
     size_t operands = 0;
     bool flags_ended = false;
     for (cursor c = {words, words + count}; c.next < c.end;) {
+        if (flags_ended && command_takes_program(call->command)) {
+            call->program = c.next;
+            return DEPUTY_OK;
+        }
         const char *word = *c.next++;
         if (flags_ended || word[0] != '-' || !word[1])
             TRY(add_operand(call, operands++, word));
@@ -189,15 +195,22 @@ static deputy_status give_flags(const command_line *call, deputy_options *given)
     return DEPUTY_OK;
 }
 
-deputy_status arguments_resolve(command_line *call)
+deputy_status arguments_in_force(const command_line *call, deputy_options **out)
 {
-    deputy_options *given = NULL, *in_force = NULL;
+    deputy_options *given = NULL;
     TRY(library_call(deputy_options_create(&given)));
     deputy_status status = give_flags(call, given);
     if (status == DEPUTY_OK)
-        status = library_call(deputy_options_resolve(given, &in_force));
+        status = library_call(deputy_options_resolve(given, out));
     deputy_options_destroy(given);
-    return status == DEPUTY_OK ? settings_read(&call->settings, in_force) : status;
+    return status;
+}
+
+deputy_status arguments_resolve(command_line *call)
+{
+    deputy_options *in_force = NULL;
+    TRY(arguments_in_force(call, &in_force));
+    return settings_read(&call->settings, in_force);
 }
 
 static deputy_status fill_options(const command_line *call, const deputy_option *changes,

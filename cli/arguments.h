@@ -13,7 +13,8 @@ const char *flag_text(const command_line *call,
 MUST_CHECK deputy_status flag_number(const command_line *call, const char *name, double least,
                                      double most, double *value);
 
-/* Sets `call->settings` from the flags, the environment and the config file. */
+/* What the flags, the environment and the config file come to. The second sets `call->settings`. */
+MUST_CHECK deputy_status arguments_in_force(const command_line *call, deputy_options **out);
 MUST_CHECK deputy_status arguments_resolve(command_line *call);
 /* The options for the library. `changes`, which may be NULL, ends with a NULL key. */
 MUST_CHECK deputy_status arguments_options(const command_line *call, const deputy_option *changes,

@@ -1,8 +1,10 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
-add_executable(deputy_cli ${cli_sources})
-target_link_libraries(deputy_cli PRIVATE deputy deputy_readers)
+add_executable(deputy_cli ${cli_sources} ${PROJECT_SOURCE_DIR}/src/os/system_ipc.c)
+target_link_libraries(deputy_cli PRIVATE deputy deputy_readers ${CMAKE_DL_LIBS})
 set_target_properties(deputy_cli PROPERTIES OUTPUT_NAME deputy)
 install(TARGETS deputy_cli RUNTIME DESTINATION bin)
+
+include(${PROJECT_SOURCE_DIR}/bindings/python/build.cmake) # For `deputy exec`.
 
 # The command writes its own man page and completions, so it must be able to run here.
 function(deputy_generate what path)

@@ -5,9 +5,13 @@
 
 #include "settings.h"
 
+#include "base/words.h"
+
 #define MAX_OPERANDS 2
 #define MAX_FLAGS 12
 #define MAX_EXAMPLES 4
+/* As a command's only operand, it takes all the words after "--". */
+#define PROGRAM_OPERAND "-- COMMAND [ARGUMENT]..."
 
 typedef struct flag {
     const char *name;  /* The name has no leading dashes. */
@@ -29,8 +33,13 @@ typedef struct command {
 } command;
 
 extern const command backends_command, bench_command, cache_command, check_command, conform_command,
-    diff_command, doctor_command, generate_command, inspect_command, plan_command, profile_command,
-    report_command, run_command;
+    diff_command, doctor_command, exec_command, generate_command, inspect_command, plan_command,
+    profile_command, report_command, run_command;
+
+static inline bool command_takes_program(const command *c)
+{
+    return c->operands[0] && words_equal(c->operands[0], PROGRAM_OPERAND);
+}
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `f` is declared. */
 #define EACH_FLAG(f, c) for (const flag *f = (c)->flags; f < (c)->flags + MAX_FLAGS && f->name; f++)
@@ -39,6 +48,7 @@ struct command_line {
     const command *const *commands; /* All that there are, and then NULL. */
     const command *command;
     const char *operands[MAX_OPERANDS];
+    char **program;              /* The words for PROGRAM_OPERAND, and then NULL. */
     deputy_option *flags;        /* The command's own, in order. A switch has the value "". */
     deputy_option *option_flags; /* The flags that are options. */
     size_t flag_count, option_flag_count;

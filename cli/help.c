@@ -64,10 +64,11 @@ void help_overview(const command *const *commands)
 
 void help_command(const command *c)
 {
-    printf("usage: deputy %s", c->name);
+    bool flags_lead = command_takes_program(c);
+    printf("usage: deputy %s%s", c->name, flags_lead ? " [FLAG]..." : "");
     for (size_t i = 0; i < MAX_OPERANDS && c->operands[i]; i++)
         printf(" %s", c->operands[i]);
-    puts(c->flags[0].name ? " [FLAG]...\n" : "\n");
+    puts(c->flags[0].name && !flags_lead ? " [FLAG]...\n" : "\n");
     print_wrapped(c->description, 0);
     if (c->flags[0].name)
         puts("\nFlags:");

@@ -74,7 +74,8 @@ def test_every_command_has_help_whose_examples_parse(cli):
         for example in examples:
             # Arguments are read in order, so only an example that parses gets to the last one.
             words = shlex.split(re.split("[|>]", example)[0])[1:]
-            assert "--the-end" in cli(*words, "--the-end", status=2).stderr, example
+            flags = words[: words.index("--")] if "--" in words else words
+            assert "--the-end" in cli(*flags, "--the-end", status=2).stderr, example
 
 
 @pytest.mark.parametrize(

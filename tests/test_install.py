@@ -13,6 +13,7 @@ import pytest
 
 import hosts
 import onnx_models
+import programs
 import tflite_models
 
 ENTRY_POINTS = {
@@ -23,6 +24,7 @@ ENTRY_POINTS = {
     "tflite_plugin_destroy_delegate",
     "deputy_delegate_follow_host",
     "deputy_provider_bind",
+    "deputy_session_flush",
 }
 C_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
 ON_OPENVINO = ["--backends", "openvino", "--policy", "coverage", "--strict"]
@@ -67,6 +69,19 @@ def check_main_job(deputy, folder, *flags, env=None):
         assert hosts.relative_error(answer, alone.run(inputs)[0]) < 0.01
         report = json.loads((folder / "report.json").read_text())
         assert report["slices"][0]["target"].startswith("openvino")
+
+
+def check_exec(deputy, python, folder, env=None):
+    """Runs a program that knows nothing of Deputy, with a model of each format on OpenVINO."""
+    programs.write_models(folder)
+    program = programs.write(folder, "onnx(providers=['CPUExecutionProvider']), lite()")
+    command = [deputy, "exec", *ON_OPENVINO, "--", python, program]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for name in ("net.onnx", "net.tflite"):
+        assert re.search(rf"^deputy: {name}: .* nodes run on openvino", done.stderr, re.M), (
+            done.stderr
+        )
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +152,27 @@ def test_an_installation_works_without_python(prefix, build_folder, tmp_path):
     check_main_job(prefix / "bin" / "deputy", tmp_path, *flags, env=env)
 
 
+def test_an_installation_takes_the_engines_of_the_program_that_it_runs(prefix, tmp_path):
+    check_exec(prefix / "bin" / "deputy", sys.executable, tmp_path)
+
+
+def test_an_error_names_a_cure_that_works_for_an_installation(prefix, build_folder, tmp_path):
+    programs.write_models(tmp_path)
+    deputy, link = prefix / "bin" / "deputy", prefix / "lib" / "deputy" / "packages"
+    for option, said in {
+        "litert_library": run(deputy, "plan", "net.tflite", status=1, cwd=tmp_path),
+        "onnxruntime_library": run(deputy, "plan", "net.onnx", status=1, cwd=tmp_path),
+        "openvino.library": run(deputy, "backends", "--json"),
+    }.items():
+        assert option in said and "loader's path" in said and f"as {link}" in said
+        assert "npu-deputy[" not in said
+    link.symlink_to(build_folder / "lib" / "deputy" / "packages")
+    try:
+        run(deputy, "run", "net.onnx", "--policy", "cpu", cwd=tmp_path)
+    finally:
+        link.unlink()
+
+
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -177,6 +213,7 @@ def test_pip_installs_it_into_a_fresh_environment(source, dist, tmp_path):
     extras = "npu-deputy[litert,onnxruntime,openvino]"
     run(python, "-m", "pip", "install", "--no-compile", extras)
     check_main_job(deputy, tmp_path)
+    check_exec(deputy, python, tmp_path)
     script = (
         f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import hosts\n"
         "for name in ('model.tflite', 'model.onnx'):\n"

@@ -1,5 +1,6 @@
 """The README's examples run, and the manual's links lead somewhere."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -20,6 +21,8 @@ PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 def _models(tmp_path, monkeypatch):
     (tmp_path / "model.tflite").write_bytes(chain())
     (tmp_path / "model.onnx").write_bytes(onnx_models.convnet().SerializeToString())
+    (tmp_path / "app.py").write_text("print('done')")
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
 
 

@@ -134,6 +134,7 @@ device = next(d for d in ort.get_ep_devices() if d.ep_name == "QNNExecutionProvi
 settings.add_provider_for_devices([device], {"backend_type": "htp", "soc_model": "SM8650"})
 session = ort.InferenceSession("embedded.onnx", settings, enable_fallback=False)
 assert np.array_equal(session.run(None, {"input_0": np.load("x.npy")})[0], np.load("y.npy"))
+assert npu_deputy.Session(session).report().counters.runs == 1
 del session
 """
 

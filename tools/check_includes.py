@@ -19,8 +19,9 @@ OUTSIDERS = {
     "backends": [],
     "bindings": [],
     "examples": [],
-    # The file readers and what they are made of, as in the library deputy_readers.
-    "cli": ["files", "base", "graph/tensor.h", "journal/log.h", "os/file.h"],
+    # The file readers and what they are made of, as in the library deputy_readers, and for `exec`
+    # the calls on processes.
+    "cli": ["files", "base", "graph/tensor.h", "journal/log.h", "os/file.h", "os/system_ipc.h"],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -1,5 +1,7 @@
 #include "program/program.h"
 
+#include <private/exec.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -28,6 +30,8 @@ static bool is_replaced(const char *variable, const char *const *added)
 
 static char **make_environment(const char *const *added)
 {
+    /* A vendor's toolchain loads models too, and Deputy must not attach to those. */
+    static const char *const withheld[] = {EXEC_INSTALL_VARIABLE "=", NULL};
     size_t count = 1;
     for (char **variable = environ; variable && *variable; variable++)
         count++;
@@ -36,7 +40,7 @@ static char **make_environment(const char *const *added)
     char **all = calloc(count, sizeof *all);
     size_t used = 0;
     for (char **variable = environ; all && variable && *variable; variable++)
-        if (!is_replaced(*variable, added))
+        if (!is_replaced(*variable, added) && !is_replaced(*variable, withheld))
             all[used++] = *variable;
     for (; all && added && *added; added++)
         all[used++] = (char *)*added;

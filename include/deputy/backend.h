@@ -276,7 +276,9 @@ typedef struct deputy_core {
 
     /* Opens, for good, the library `named` if that is not NULL; else `in_python`, a glob such as
      * "openvino/libs/libopenvino_c.so*" in Deputy's Python environment; else `soname` from the
-     * loader's path. Either may be NULL. The message of a failure ends with `fix`. */
+     * loader's path. Either may be NULL. The message of a failure ends with `fix`. If that reads
+     * "pip install ..., or ...", its first part is replaced where Deputy was not installed by pip.
+     */
     deputy_status (*open_library)(const char *named, const char *in_python, const char *soname,
                                   const char *fix, void **out_handle);
     /* The path of something installed with Deputy, such as "devices/generic.json". */

@@ -99,6 +99,9 @@ DEPUTY_EXPORT int deputy_provider_session(void);
 typedef void (*deputy_optimizer_query)(char *out_names, size_t size);
 DEPUTY_EXPORT void deputy_provider_set_optimizer_query(deputy_optimizer_query query);
 
+/* Says how many sessions have a model in a host now. It writes the numbers of at most `room` of
+ * them, the newest first. */
+DEPUTY_EXPORT size_t deputy_session_list(int *out_numbers, size_t room);
 /* A new reference, or DEPUTY_NOT_FOUND if the session is gone. It may outlive the host's model. */
 DEPUTY_EXPORT deputy_status deputy_session_find(int number, deputy_session **out);
 DEPUTY_EXPORT void deputy_session_release(deputy_session *session);

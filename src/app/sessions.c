@@ -18,6 +18,19 @@ deputy_status deputy_session_find(int number, deputy_session **out)
     return *out ? DEPUTY_OK : fail(DEPUTY_NOT_FOUND, "there is no session %d", number);
 }
 
+size_t deputy_session_list(int *out_numbers, size_t room)
+{
+    return session_list(out_numbers, out_numbers ? room : 0);
+}
+
+/* For the Python package. A process may end without releasing its sessions. */
+DEPUTY_EXPORT void deputy_session_flush(deputy_session *handle, bool only_exit_line);
+
+void deputy_session_flush(deputy_session *handle, bool only_exit_line)
+{
+    (only_exit_line ? session_write_exit_line : session_write_files)(inner(handle));
+}
+
 void deputy_session_release(deputy_session *handle)
 {
     session_release(inner(handle));

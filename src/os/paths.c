@@ -105,13 +105,17 @@ bool paths_python_packages(char out[PATH_MAX])
     return true;
 }
 
-bool paths_find_in_python(const char *wanted, char out[PATH_MAX])
+const char *paths_program_packages(void)
 {
-    if (!paths_python_packages(out))
-        return false;
+    const char *folder = platform_getenv("DEPUTY_PACKAGES");
+    return folder && folder[0] == '/' && strlen(folder) < PATH_MAX ? folder : NULL;
+}
+
+static bool find_in_folder(const char *folder, const char *wanted, char out[PATH_MAX])
+{
     char pattern[3 * PATH_MAX];
     size_t used = 0;
-    for (const char *c = out; *c; c++) {
+    for (const char *c = folder; *c; c++) {
         if (strchr("*?[\\", *c))
             pattern[used++] = '\\';
         pattern[used++] = *c;
@@ -123,6 +127,31 @@ bool paths_find_in_python(const char *wanted, char out[PATH_MAX])
         text_format(out, PATH_MAX, "%s", found.gl_pathv[0]);
     globfree(&found);
     return matched;
+}
+
+bool paths_find_in_python(const char *wanted, char out[PATH_MAX])
+{
+    char own[PATH_MAX];
+    const char *programs = paths_program_packages();
+    return (paths_python_packages(own) && find_in_folder(own, wanted, out)) ||
+           (programs && find_in_folder(programs, wanted, out));
+}
+
+/* pip cannot cure an installation that is in no Python environment, so other ways take its place.
+ */
+static const char *fit_fix(const char *fix, const char *in_python, const char *soname, char *out,
+                           size_t size)
+{
+    char path[PATH_MAX], link[PATH_MAX] = "";
+    const char *rest = strstr(fix, ", or ");
+    if (strncmp(fix, "pip ", 4) != 0 || !rest || !in_python || !soname ||
+        paths_python_packages(path))
+        return fix;
+    if (paths_installed("startup", path, sizeof path) == DEPUTY_OK) /* A phone has no Python. */
+        text_format(link, sizeof link, ", link a site-packages folder that has %.*s as %s/packages",
+                    (int)strcspn(in_python, "/"), in_python, own_folder);
+    return text_format(out, size, "put %s on the loader's path%s%s", platform_soname(soname, path),
+                       link, rest);
 }
 
 static _Thread_local const void *avoided, *within_avoided;
@@ -144,7 +173,8 @@ deputy_status paths_open_library(const char *named, const char *in_python, const
     if (!chosen && soname)
         chosen = platform_soname(soname, path);
     const char *separator = fix && fix[0] ? "; " : "";
-    fix = fix ? fix : "";
+    char fitted[MESSAGE_SIZE];
+    fix = fix ? fit_fix(fix, in_python, soname, fitted, sizeof fitted) : "";
     if (!chosen || !chosen[0]) /* For an empty name, dlopen gives the program itself. */
         return fail(DEPUTY_UNAVAILABLE, "cannot find %s%s%s",
                     !named && in_python ? in_python : "a library with no name", separator, fix);

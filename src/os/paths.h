@@ -28,7 +28,9 @@ bool paths_has_library(const char *wanted);
 
 /* The folder of the Python environment that Deputy is installed in, if it is in one. */
 bool paths_python_packages(char out[PATH_MAX]);
-/* The first file in that folder that a relative glob matches. */
+/* That of the program, if `deputy exec` runs it in another. Otherwise NULL. */
+const char *paths_program_packages(void);
+/* The first file that a relative glob matches, in the one folder or else in the other. */
 bool paths_find_in_python(const char *wanted, char out[PATH_MAX]);
 
 /* As deputy_core's open_library. */

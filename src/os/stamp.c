@@ -73,6 +73,8 @@ hash stamp_machine(hash h)
     for (const char *folder; (folder = strsep(&list, ":"));)
         h = stamp_file(h, folder);
     pool_free(&p);
+    if (paths_program_packages())
+        h = stamp_file(h, paths_program_packages());
     char packages[PATH_MAX];
     return paths_python_packages(packages) ? stamp_file(h, packages) : h;
 }

@@ -13,6 +13,8 @@
 MUST_CHECK deputy_status report_json(const json_t *report, char **out);
 /* The short table of slices and reasons, for a terminal. */
 MUST_CHECK deputy_status report_text(const json_t *report, char **out);
+/* What `deputy exec` needs for the model's line, as private/exec.h describes it. */
+MUST_CHECK deputy_status report_exit_line(const json_t *report, char **out);
 MUST_CHECK deputy_status report_html(const json_t *report, char **out);
 /* The model's inputs, outputs, ops and each target's coverage, from a report with no plan. */
 MUST_CHECK deputy_status report_inspection(const json_t *report, char **out);

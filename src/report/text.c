@@ -1,9 +1,11 @@
 /* The plan as a short text for a terminal. */
 #include "report/report.h"
 
+#include "base/text.h"
 #include "report/sections.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define MAX_REJECTIONS 6
 #define MAX_CANDIDATES 6
@@ -268,5 +270,23 @@ deputy_status report_text(const json_t *report, char **out)
     write_limits(&w, report);
     write_advice(&w, report);
     write_events(&w, report);
+    return writer_finish(&w, out);
+}
+
+deputy_status report_exit_line(const json_t *report, char **out)
+{
+    char *verdict = NULL;
+    writer w = writer_start();
+    write_verdict(&w, report);
+    TRY(writer_finish(&w, &verdict));
+    const json_t *model = json_object_get(report, "model");
+    json_t *line = json_pack("{ss ss sO* so}", "name", field_text(model, "name"), "fingerprint",
+                             field_text(model, "fingerprint"), "calls",
+                             json_object_get(json_object_get(report, "counters"), "runs"), "text",
+                             text_json(verdict));
+    free(verdict);
+    w = writer_start();
+    write_json(&w, line);
+    json_decref(line);
     return writer_finish(&w, out);
 }

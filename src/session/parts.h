@@ -2,8 +2,11 @@
 #ifndef DEPUTY_SESSION_PARTS_H
 #define DEPUTY_SESSION_PARTS_H
 
+#include <stdbool.h>
+
 typedef struct session_parts {
     int number;
+    bool is_shadow; /* It tries a candidate for another session. */
     const char *host_name;
     struct journal *journal;
     struct settings *settings;

@@ -1,14 +1,22 @@
 #include "session/reporting.h"
 
+#include "base/text.h"
+#include "journal/log.h"
+#include "os/file.h"
+#include "os/platform.h"
 #include "report/assemble.h"
 #include "report/limits.h"
 #include "report/report.h"
 #include "session/catalog.h"
 #include "session/recovery.h"
 
+#include <private/exec.h>
+
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 /* The caller frees the snapshot, even after a failure. */
 static deputy_status take_snapshot(slot_table *t, session_snapshot *out)
@@ -123,8 +131,26 @@ void reporting_write_metrics(const session_parts *s)
     save(s, o->metrics, status, text);
 }
 
+/* The process may outlive `deputy exec` and its folder, so a failure is worth no warning. */
+void reporting_write_exit_line(const session_parts *s)
+{
+    const char *folder = platform_getenv(EXEC_FOLDER_VARIABLE);
+    if (!folder || s->is_shadow || catalog_is_empty(s->catalog))
+        return;
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/%010d-%010d.json", folder, (int)getpid(), s->number);
+    json_t *report = NULL;
+    char *text = NULL;
+    if (reporting_report(s, &report) != DEPUTY_OK || report_exit_line(report, &text) != DEPUTY_OK ||
+        file_replace(path, text, strlen(text), 0600) != DEPUTY_OK)
+        log_line(DEPUTY_LOG_DEBUG, "%s", status_message());
+    json_decref(report);
+    free(text);
+}
+
 void reporting_write_files(const session_parts *s)
 {
+    reporting_write_exit_line(s);
     const options *o = settings_hold(s->settings, NULL);
     if (o->report)
         write_report(s, o->report);

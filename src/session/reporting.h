@@ -14,6 +14,7 @@ MUST_CHECK deputy_status reporting_report(const session_parts *s, json_t **out);
 MUST_CHECK deputy_status reporting_check_limits(const session_parts *s);
 void reporting_tally_memory(slot_table *t, memory_tally *tally);
 void reporting_write_files(const session_parts *s);
+void reporting_write_exit_line(const session_parts *s);
 
 void reporting_write_metrics(const session_parts *s);
 

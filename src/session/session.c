@@ -14,10 +14,12 @@
 #include "session/watch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct session {
     session *next; /* The lock of the list guards this. */
     atomic_int references;
+    atomic_int hosts; /* The delegates and providers among them. */
     session_host host;
     char host_name[64];
     bool is_inherited;
@@ -179,6 +181,32 @@ session *session_find(int number)
     return s;
 }
 
+session *session_retain_for_host(session *s)
+{
+    s->hosts++;
+    return session_retain(s);
+}
+
+void session_release_for_host(session *s)
+{
+    if (s)
+        s->hosts--;
+    session_release(s);
+}
+
+size_t session_list(int *out_numbers, size_t room)
+{
+    size_t count = 0;
+    lock_sessions();
+    for (const session *s = sessions.first; s; s = s->next) {
+        if (s->hosts && count < room)
+            out_numbers[count] = s->parts.number;
+        count += s->hosts != 0;
+    }
+    unlock_sessions();
+    return count;
+}
+
 void session_notice_readings(void)
 {
     lock_sessions();
@@ -259,6 +287,14 @@ deputy_status session_add_option(session *s, const char *key, const char *value)
     return DEPUTY_OK;
 }
 
+deputy_status session_name_after(session *s, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return session_options(s)->model_name
+               ? DEPUTY_OK
+               : session_add_option(s, "model_name", slash ? slash + 1 : path);
+}
+
 deputy_status session_wait(session *s, int64_t deadline)
 {
     return s->is_inherited ? DEPUTY_OK : jobs_wait(&s->jobs, deadline);
@@ -297,6 +333,12 @@ void session_write_files(session *s)
 {
     if (!s->is_inherited)
         reporting_write_files(&s->parts);
+}
+
+void session_write_exit_line(session *s)
+{
+    if (!s->is_inherited)
+        reporting_write_exit_line(&s->parts);
 }
 
 deputy_status session_check_limits(session *s)
@@ -377,6 +419,7 @@ deputy_status session_configure_shadow(session *s, const deputy_options *given)
         return change(s->shadow.session, given, NULL);
     session *candidate = NULL;
     TRY(session_create(given, &s->host, &candidate));
+    candidate->parts.is_shadow = true;
     if (resources_weights_are_private(s->parts.resources))
         resources_keep_weights_private(candidate->parts.resources);
     deputy_status status = session_identify(candidate, settings_fingerprint(s->parts.settings));

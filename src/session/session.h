@@ -27,10 +27,15 @@ MUST_CHECK deputy_status session_create(const deputy_options *given, const sessi
 session *session_retain(session *s);
 /* Each region holds a reference too. The last release writes the report. NULL is allowed. */
 void session_release(session *s);
+/* The same two, for a delegate or a provider. */
+session *session_retain_for_host(session *s);
+void session_release_for_host(session *s);
 
 /* 1 for the process's first session. session_find retains, and gives NULL for one that is gone. */
 int session_number(const session *s);
 session *session_find(int number);
+/* As deputy_session_list. */
+size_t session_list(int *out_numbers, size_t room);
 
 /* Has every governor look at the sensors now, since a reading has been pushed. */
 void session_notice_readings(void);
@@ -48,6 +53,8 @@ MUST_CHECK deputy_status session_given(session *s, deputy_options **out);
 /* Gives one more option, as if the program had given it at the start. That is for a host's setting
  * which shows only later. It does nothing once a subgraph has been claimed. */
 MUST_CHECK deputy_status session_add_option(session *s, const char *key, const char *value);
+/* Likewise gives `model_name` the name of this file, unless it has a value. */
+MUST_CHECK deputy_status session_name_after(session *s, const char *path);
 
 /* Waits until nothing is being tuned or loaded: DEPUTY_TIMEOUT if `deadline` comes first. A
  * region is tuned only after its first call. */
@@ -63,6 +70,8 @@ MUST_CHECK deputy_status session_inspect(session *s);
 MUST_CHECK deputy_status session_report(session *s, json_t **out);
 /* Writes whichever of the report, the trace and the metrics the options ask for. */
 void session_write_files(session *s);
+/* Under `deputy exec`, brings the line that it will print up to date. The above does so too. */
+void session_write_exit_line(session *s);
 /* DEPUTY_LIMIT_MISSED, saying which and by how much, unless the plans in use keep every limit. */
 MUST_CHECK deputy_status session_check_limits(session *s);
 MUST_CHECK deputy_status session_save_bundle(session *s, const char *path);

@@ -8,7 +8,11 @@ from ._library import PREFIX
 
 
 def main() -> None:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
+    for number in (
+        signal.SIGPIPE,
+        signal.SIGXFSZ,
+    ):  # Python ignores them, and exec would keep that.
+        signal.signal(number, signal.SIG_DFL)
     program = str(PREFIX / "bin" / "deputy")
     os.execv(program, [program, *sys.argv[1:]])
 

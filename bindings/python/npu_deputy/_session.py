@@ -4,7 +4,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any
 
-from . import _hosts, _library
+from . import _library, _litert, _onnxruntime
 from ._options import Value, as_text
 
 if TYPE_CHECKING:
@@ -18,13 +18,23 @@ class Session:
     """Deputy's side of an `Interpreter`, delegate, `CompiledModel` or `InferenceSession`."""
 
     def __init__(self, attached: Any) -> None:
-        number = _hosts.session_number(attached)
+        host = _onnxruntime if hasattr(attached, "get_providers") else _litert
+        number = host.session_number(attached)
         if not number:
             raise ValueError(
                 f"Deputy is not attached to this {type(attached).__name__}: "
-                "load the model with npu_deputy.delegate() or npu_deputy.add_to()"
+                "load the model after npu_deputy.install(), or with delegate() or add_to()"
             )
         self._native = _library.NativeSession(number)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Session) and self._native.number == other._native.number
+
+    def __hash__(self) -> int:
+        return self._native.number
+
+    def __repr__(self) -> str:
+        return f"<npu_deputy.Session {self._native.number}>"
 
     @property
     def tuned(self) -> bool:
@@ -54,3 +64,12 @@ class Session:
     def reconfigure(self, **options: Value) -> None:
         """Changes options and plans again. On an error the old options stand."""
         self._native.reconfigure(as_text(options))
+
+
+def sessions() -> list[Session]:
+    """The session of each model that is loaded with Deputy attached, oldest first."""
+    found = []
+    for native in _library.live_sessions():
+        found.append(Session.__new__(Session))
+        found[-1]._native = native
+    return found

@@ -92,15 +92,21 @@ static TfLiteStatus invoke_node(TfLiteContext *context, TfLiteNode *node)
     return result;
 }
 
-static const TfLiteRegistration registration = {
-    .init = init_node,
-    .free = free_node,
-    .prepare = prepare_node,
-    .invoke = invoke_node,
-    .builtin_code = TFLITE_DELEGATE_CODE,
-    .custom_name = "Deputy",
-    .version = 1,
-};
+/* A CompiledModel takes any delegate but XNNPACK for a device with buffers of its own. It would
+ * warn of each input and output that it finds none for. */
+static TfLiteRegistration registration_for(TfLiteContext *context)
+{
+    bool is_compiled_model = context->GetExternalContext(context, TFLITE_LITERT_BUFFERS) != NULL;
+    return (TfLiteRegistration){
+        .init = init_node,
+        .free = free_node,
+        .prepare = prepare_node,
+        .invoke = invoke_node,
+        .builtin_code = TFLITE_DELEGATE_CODE,
+        .custom_name = is_compiled_model ? "TfLiteXNNPackDelegate" : "Deputy",
+        .version = 1,
+    };
+}
 
 /* ---- Claiming ------------------------------------------------------------------------------- */
 
@@ -261,6 +267,9 @@ static deputy_status try_split(delegate *d, TfLiteContext *context, bool *out_tr
 
 static deputy_status make_split(delegate *d, TfLiteContext *context, split *out)
 {
+    char path[PATH_MAX];
+    if (!d->subgraphs && d->model == DELEGATE_PROGRAMS_MODEL && weights_find_path(context, path))
+        TRY(session_name_after(d->session, path));
     bool try_again = false;
     TRY(try_split(d, context, &try_again, out));
     return try_again ? try_split(d, context, &try_again, out) : DEPUTY_OK;
@@ -278,7 +287,8 @@ static TfLiteStatus prepare_subgraph(TfLiteContext *context, TfLiteDelegate *hos
     TfLiteStatus result = TFLITE_OK;
     if (status == DEPUTY_OK) {
         d->replacing = &s;
-        result = split_replace(&s, context, &registration, host);
+        TfLiteRegistration named = registration_for(context);
+        result = split_replace(&s, context, &named, host);
         d->replacing = NULL;
         split_free(&s);
     } else {
@@ -306,7 +316,7 @@ deputy_status delegate_create(session *s, delegate_model model, TfLiteDelegate *
     }
     d->host = (TfLiteDelegate){
         .data = d, .Prepare = prepare_subgraph, .flags = TFLITE_ALLOW_DYNAMIC_TENSORS};
-    d->session = session_retain(s);
+    d->session = session_retain_for_host(s);
     d->model = model;
     *out = &d->host;
     return DEPUTY_OK;
@@ -323,7 +333,7 @@ void delegate_destroy(TfLiteDelegate *host)
         d->subgraphs = next;
     }
     calls_destroy(d->calls);
-    session_release(d->session);
+    session_release_for_host(d->session);
     free(d);
 }
 

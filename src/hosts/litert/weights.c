@@ -1,5 +1,6 @@
 #include "hosts/litert/weights.h"
 
+#include "base/text.h"
 #include "os/system_mapping.h"
 
 #include <stdlib.h>
@@ -64,6 +65,22 @@ weights_memory weights_locate(const TfLiteContext *context)
             found.is_from_file = file_holds(&file, tensor, &cursor);
     }
     return found;
+}
+
+bool weights_find_path(const TfLiteContext *context, char out[PATH_MAX])
+{
+    system_mapping file = {0};
+    if (!find_model_file(context, &file))
+        return false;
+    const char *start = (const char *)file.start; /* NOLINT(performance-no-int-to-ptr) */
+    system_mappings list = system_list_mappings_to(start, false);
+    const system_mapping *m = system_mapping_of(&list, start, 0);
+    /* A name may also lie in a library, and a model in an archive. */
+    bool is_model = m && m->path && m->offset == 0 && memcmp(start + 4, "TFL3", 4) == 0;
+    if (is_model)
+        text_format(out, PATH_MAX, "%s", m->path);
+    system_free_mappings(&list);
+    return is_model;
 }
 
 /* ---- Watching ------------------------------------------------------------------------------- */

@@ -5,12 +5,16 @@
 #include "graph/graph.h"
 #include "litert/tflite_abi.h"
 
+#include <limits.h>
+
 typedef struct weights_memory {
     bool is_from_file; /* A file on a disk holds every constant, just as the host has it. */
     bool is_writable;  /* The program may overwrite some constant, as set_tensor does. */
 } weights_memory;
 
 weights_memory weights_locate(const TfLiteContext *context);
+/* The file that the host has mapped the model from, if there is one. */
+bool weights_find_path(const TfLiteContext *context, char out[PATH_MAX]);
 
 /* The host tells no delegate when a constant is overwritten, so a watch compares. */
 typedef struct weights_watch weights_watch;

@@ -7,7 +7,9 @@ binding *binding_of_thread(void)
     return &current;
 }
 
-void deputy_provider_bind(const deputy_options *given, bool is_idle)
+int deputy_provider_bind(const deputy_options *given, bool is_idle)
 {
+    int created = current.session;
     current = (binding){.given = given, .is_idle = is_idle};
+    return created;
 }

@@ -12,12 +12,14 @@ typedef struct binding {
     /* The program's own session options. A provider that Python chooses by its name is shown only a
      * copy, which lacks their custom ops. */
     const OrtSessionOptions *host_options;
+    int session; /* The number of the latest that was created, or 0. */
 } binding;
 
 binding *binding_of_thread(void);
 
 /* Holds, and borrows `given`, until this thread calls it with NULL. Meanwhile RegisterCustomOps
- * attaches nothing, and only sets `host_options`. */
-DEPUTY_EXPORT void deputy_provider_bind(const deputy_options *given, bool is_idle);
+ * attaches nothing, and only sets `host_options`. Returns the `session` of the binding that ends.
+ */
+DEPUTY_EXPORT int deputy_provider_bind(const deputy_options *given, bool is_idle);
 
 #endif

@@ -2,8 +2,10 @@
 
 #include "backend/services.h"
 #include "base/text.h"
+#include "hosts/onnxruntime/binding.h"
 #include "hosts/onnxruntime/errors.h"
 #include "hosts/onnxruntime/offers.h"
+#include "os/system_mapping.h"
 
 #include <deputy/deputy.h>
 
@@ -24,12 +26,22 @@ static _Thread_local int identified_session;
 
 /* ---- Claiming ------------------------------------------------------------------------------- */
 
+/* A model from bytes has an empty path, or a made-up one. */
+static deputy_status take_name(const provider *p, const OrtGraph *host_graph)
+{
+    const char *path = NULL;
+    TRY(ORT_CALL(&p->engine, Graph_GetModelPath, host_graph, &path));
+    return path && system_is_stored_file(path) ? session_name_after(p->session, path) : DEPUTY_OK;
+}
+
 /* On a failure the host runs the graph without us, whatever we return. */
 static OrtStatus *get_capability(OrtEp *table, const OrtGraph *host_graph,
                                  OrtEpGraphSupportInfo *support)
 {
     provider *p = (provider *)table;
-    deputy_status status = offers_take(&p->offers, host_graph, support);
+    deputy_status status = take_name(p, host_graph);
+    if (status == DEPUTY_OK)
+        status = offers_take(&p->offers, host_graph, support);
     if (status == DEPUTY_OK)
         return NULL;
     OrtStatus *result = errors_for_host(p->engine.api, status);
@@ -114,7 +126,7 @@ void provider_release(OrtEp *table)
 {
     provider *p = (provider *)table;
     offers_close(&p->offers);
-    session_release(p->session);
+    session_release_for_host(p->session);
     runs_destroy(p->runs);
     settings_clear(&p->engine, &p->settings);
     ort_close(&p->engine);
@@ -142,12 +154,16 @@ deputy_status provider_create(const OrtApiBase *base, const OrtSessionOptions *h
     deputy_status status = ort_open(&core_services, NULL, base, &p->engine);
     if (status == DEPUTY_OK)
         status = runs_create(&p->engine, &p->runs);
+    session *s = NULL;
     if (status == DEPUTY_OK)
-        status = settings_read(&p->engine, host_options, &p->settings, &p->session);
+        status = settings_read(&p->engine, host_options, &p->settings, &s);
     if (status != DEPUTY_OK) {
         provider_release(&p->table);
         return status;
     }
+    p->session = session_retain_for_host(s);
+    session_release(s);
+    binding_of_thread()->session = session_number(s);
     p->offers = (offers){
         .engine = &p->engine, .settings = &p->settings, .session = p->session, .runs = p->runs};
     if (p->settings.refusal)
