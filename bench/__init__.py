@@ -1,5 +1,7 @@
 """Benchmarks, run from the checkout: python -m bench.corpus, and python -m bench.targets."""
 
+import hashlib
+import json
 import os
 import sys
 from pathlib import Path
@@ -14,3 +16,23 @@ WORK = CHECKOUT / "build" / "bench"
 FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deputy-bench"
 
 sys.path.append(str(CHECKOUT / "tests"))  # For hosts.py.
+
+
+def build_stamp(facts: object) -> str:
+    """Tells a result of this build, under these facts, from any other."""
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    built = CHECKOUT / "build" / "lib"
+    for file in [built / "libdeputy.so", *sorted(built.glob("deputy/backends/*.so"))]:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def publish_table(target: str, table: str) -> None:
+    """Replaces what a make target has written into docs/performance.md."""
+    page = CHECKOUT / "docs" / "performance.md"
+    begin, end = (f"<!-- make {target}: {word} -->" for word in ("begin", "end"))
+    before, _, rest = page.read_text().partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise ValueError(f"{page} lacks the lines {begin} and {end}")
+    page.write_text("\n".join([before + begin, table, end + after]))

@@ -1,7 +1,6 @@
 """Times Deputy beside its host and OpenVINO, on every model. It resumes where it stopped."""
 
 import argparse
-import hashlib
 import json
 import shutil
 import statistics
@@ -17,7 +16,7 @@ import onnxruntime  # noqa: F401
 
 import hosts
 
-from . import CHECKOUT, WORK, models, peers, summary, timing
+from . import CHECKOUT, WORK, build_stamp, models, peers, summary, timing
 
 CALLS_TO_KNOW_A_SHAPE = 17  # Before Deputy steps aside for a model with open shapes.
 
@@ -117,11 +116,7 @@ def measure(name: str, threads: int, arguments: argparse.Namespace) -> dict[str,
 def stamp(arguments: argparse.Namespace) -> str:
     """Tells a result of this build, machine and settings from any other."""
     settings = [arguments.tune_seconds, arguments.rounds, arguments.seconds, arguments.option]
-    digest = hashlib.sha256(json.dumps([peers.environment(), settings]).encode())
-    built = CHECKOUT / "build" / "lib"
-    for file in [built / "libdeputy.so", *sorted(built.glob("deputy/backends/*.so"))]:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
+    return build_stamp([peers.environment(), settings])
 
 
 def prepare(name: str) -> None:

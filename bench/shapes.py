@@ -18,12 +18,11 @@ from pathlib import Path
 
 import openvino
 
-from . import CHECKOUT, WORK, peers, timing
+from . import WORK, peers, publish_table, timing
 from .applications import APPLICATIONS, Application, Engine, Feeds, OnnxRuntime, answer
 from .models import Array
 
 SETTINGS: dict[str, dict[str, object]] = {"sim:ideal": {"backends": "sim:ideal"}, "default": {}}
-BEGIN, END = "<!-- make bench-shapes: begin -->", "<!-- make bench-shapes: end -->"
 WANTED_SHARE = 0.9
 RECENT_CALLS = 40
 QUIET_SECONDS = 15  # With no tuning for this long, the share is taken as final.
@@ -195,14 +194,6 @@ def measure(name: str, setting: str, arguments: argparse.Namespace) -> Row:
     return row
 
 
-def publish(table: str, page: Path) -> None:
-    before, _, rest = page.read_text().partition(BEGIN)
-    _, found, after = rest.partition(END)
-    if not found:
-        raise ValueError(f"{page} lacks the lines {BEGIN} and {END}")
-    page.write_text("\n".join([before + BEGIN, table, END + after]))
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
@@ -227,7 +218,7 @@ def main() -> None:
         print(rows[-1], flush=True)
     print(f"\nEach run's report is in {WORK}.")
     if arguments.publish:
-        publish("\n".join([HEADING, *map(str, rows)]), CHECKOUT / "docs" / "performance.md")
+        publish_table("bench-shapes", "\n".join([HEADING, *map(str, rows)]))
     sys.exit(any(row.misses() for row in rows))
 
 
