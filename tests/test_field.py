@@ -142,6 +142,17 @@ def test_a_low_battery_switches_to_the_energy_plan_until_it_charges(machine):
     assert len(trial.events("battery")) == 2
 
 
+def test_a_charger_that_is_online_counts_where_the_gauge_does_not_know(machine):
+    charger = machine.root / "class/power_supply/usb"
+    machine.battery(capacity=50, status="Unknown")
+    put(charger, type="USB", online=0)
+    trial = thirsty(machine)
+    machine.battery(capacity=5)
+    trial.call_until(all_on_cpu)
+    put(charger, online=1)
+    trial.call_until(lambda t: not t.on_cpu())
+
+
 def test_a_pushed_battery_level_counts_too(machine):
     trial = thirsty(machine)
     npu_deputy.push_battery(5)
@@ -169,6 +180,18 @@ def test_power_is_measured_from_hwmon_in_microwatts(machine):
     put(machine.root / "class/hwmon/hwmon1", name="ina226", power1_input=2500000)
     trial = Trial(chain(), backends="cpu", sysfs_root=str(machine.root), power_sensor="ina*").call()
     assert (trial.region["power_mw"], trial.region["power_source"]) == (2500, "measured")
+
+
+@pytest.mark.parametrize(
+    ("chips", "is_measured"),
+    [(["amdgpu"], False), (["amdgpu", "ina226"], True), (["ina226", "ina226"], False)],
+)
+def test_unless_one_is_named_only_a_lone_current_monitor_counts(machine, chips, is_measured):
+    for number, name in enumerate(chips):
+        put(machine.root / f"class/hwmon/hwmon{number}", name=name, power1_input=10**6 << number)
+    region = Trial(chain(), backends="cpu", sysfs_root=str(machine.root)).call().region
+    assert (region.get("power_source") == "measured") == is_measured
+    assert not is_measured or region["power_mw"] == 2000
 
 
 def test_an_edit_to_the_config_file_takes_effect_and_a_bad_one_does_not(tmp_path):

@@ -200,14 +200,19 @@ static double charge_level(sensors *s, const char *device, const char *now, cons
     return percent > 100 ? 100 : percent;
 }
 
-static bool add_battery(sensors *s, const char *device, void *user)
+static bool add_supply(sensors *s, const char *device, void *user)
 {
     battery_sum *sum = user;
     /* A mouse or a pen has a battery too, with the scope "Device". */
-    if (strcmp(read_attribute(device, "type").text, "Battery") != 0 ||
-        strcmp(read_attribute(device, "scope").text, "Device") == 0 ||
+    if (strcmp(read_attribute(device, "scope").text, "Device") == 0 ||
         strcmp(read_attribute(device, "present").text, "0") == 0)
         return true;
+    /* Many a gauge has the status "Unknown", and only the charger tells. */
+    if (strcmp(read_attribute(device, "type").text, "Battery") != 0) {
+        attribute online = read_attribute(device, "online");
+        sum->is_charging |= number_in(&online) > 0;
+        return true;
+    }
     double percent = read_number(s, device, "capacity", 0, 100);
     if (isnan(percent))
         percent = charge_level(s, device, "energy_now", "energy_full");
@@ -233,7 +238,7 @@ battery sensors_battery(sensors *s)
     if (!isnan(pushed.percent))
         return pushed;
     battery_sum sum = {0};
-    for_each_device(s, "power_supply", "*", add_battery, &sum);
+    for_each_device(s, "power_supply", "*", add_supply, &sum);
     return (battery){sum.count ? sum.percent / sum.count : NAN,
                      sum.is_charging && !sum.is_discharging};
 }
@@ -243,12 +248,14 @@ battery sensors_battery(sensors *s)
 typedef struct meter_search {
     const char *glob;
     power_meter *meter;
+    bool counts_all; /* It goes on past the first that it finds. */
+    uint32_t count;
 } meter_search;
 
 static bool try_meter(sensors *s, const char *device, void *user)
 {
     static const char *const files[] = {"energy_uj", "power_uw", "power1_input", "power1_average"};
-    const meter_search *search = user;
+    meter_search *search = user;
     power_meter *m = search->meter;
     attribute name = read_attribute(device, "name");
     for (size_t i = 0; i < COUNT_OF(files) && fnmatch(search->glob, name.text, 0) == 0; i++) {
@@ -259,19 +266,24 @@ static bool try_meter(sensors *s, const char *device, void *user)
         text_format(m->name, sizeof m->name, "%s", name.text);
         text_format(m->path, sizeof m->path, "%s/%s", device, files[i]);
         m->range = i == 0 ? fmax(read_number(s, device, "max_energy_range_uj", 1, 1e19), 0) : NAN;
-        return false;
+        search->count++;
+        return search->counts_all;
     }
     return true;
 }
 
 bool power_meter_find(sensors *s, const char *glob, power_meter *out)
 {
-    meter_search search = {glob, out};
-    out->path[0] = out->name[0] = '\0';
+    meter_search search = {.glob = glob ? glob : "*", .meter = out};
     for_each_device(s, "powercap", "*", try_meter, &search);
-    if (!out->path[0])
+    if (!search.count) {
+        /* Most chips watch a disk, a charger or a graphics card. A lone INA watches the board. */
+        search = (meter_search){.glob = glob ? glob : "ina*", .meter = out, .counts_all = !glob};
         for_each_device(s, "hwmon", "*", try_meter, &search);
-    return out->path[0];
+    }
+    if (search.count != 1)
+        out->path[0] = out->name[0] = '\0';
+    return search.count == 1;
 }
 
 void power_meter_start(power_meter *m)

@@ -48,7 +48,8 @@ typedef struct power_meter {
     uint32_t count;
 } power_meter;
 
-/* The first readable powercap zone, or else hwmon chip, whose name matches the glob. */
+/* The first readable powercap zone, or else hwmon chip, whose name matches the glob. With NULL
+ * for the glob, a chip counts only if it is the machine's one current monitor. */
 bool power_meter_find(sensors *s, const char *glob, power_meter *out);
 void power_meter_start(power_meter *m);
 /* Takes a reading, and gives the mean in milliwatts since the start; NaN if there is none. */

@@ -108,25 +108,38 @@ static bool starts_with(const char *line, const char *key)
     return strncmp(line, key, strlen(key)) == 0;
 }
 
-static void read_processor(void)
+void system_describe_processor(const char *cpuinfo, char *out, size_t size)
 {
-    char name[128] = "unknown processor";
-    hash features = HASH_START;
-    FILE *file = fopen("/proc/cpuinfo", "re");
+    char names[128] = "", name[sizeof names];
+    hash features = HASH_START, previous = HASH_START;
+    FILE *file = fopen(cpuinfo, "re");
     char *line = NULL;
-    size_t size = 0;
-    while (file && getline(&line, &size, file) > 1) { /* The first core's paragraph. */
+    size_t room = 0;
+    while (file && getline(&line, &room, file) > 0) {
         line[strcspn(line, "\n")] = '\0';
         const char *value = strstr(line, ": ");
-        if (value && (starts_with(line, "model name") || starts_with(line, "CPU part")))
-            text_format(name, sizeof name, "%s", value + 2);
-        else if (starts_with(line, "flags") || starts_with(line, "Features"))
-            features = hash_text(features, value);
+        if (!value)
+            continue;
+        if (starts_with(line, "model name") || starts_with(line, "CPU part")) {
+            size_t used = strlen(names);
+            if (!strstr(names, text_format(name, sizeof name, "%s", value + 2)))
+                text_format(names + used, sizeof names - used, "%s%s", used ? " + " : "", name);
+        } else if (starts_with(line, "flags") || starts_with(line, "Features")) {
+            hash own = hash_text(HASH_START, value);
+            features = hash_equal(own, previous) ? features : hash_text(features, value);
+            previous = own;
+        }
     }
     free(line);
     if (file)
         fclose(file);
-    text_format(processor, sizeof processor, "%s (features %08x)", name, (unsigned)features.low);
+    text_format(out, size, "%s (features %08x)", names[0] ? names : "unknown processor",
+                (unsigned)features.low);
+}
+
+static void read_processor(void)
+{
+    system_describe_processor("/proc/cpuinfo", processor, sizeof processor);
 }
 
 const char *system_processor(void)

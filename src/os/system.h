@@ -24,6 +24,8 @@ double system_read_figure(const char *path, const char *key);
 
 /* The processor's name and the instruction sets that decide an engine's speed and rounding. */
 const char *system_processor(void);
+/* The same, from a file like /proc/cpuinfo. Each kind of core counts, big and little. */
+void system_describe_processor(const char *cpuinfo, char *out, size_t size);
 
 /* How long a process's first thread has been ready to run and had no core; 0 if that is not known.
  */

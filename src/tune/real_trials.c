@@ -392,8 +392,7 @@ void real_trials_init(real_trials *r, const environment *env, const tuning_probl
     sensors machine = {.root = o->sysfs_root,
                        .warn = journal_sensor_warning,
                        .user = o->power_sensor ? env->journal : NULL};
-    if (!power_meter_find(&machine, o->power_sensor ? o->power_sensor : "*", &r->meter) &&
-        o->power_sensor)
+    if (!power_meter_find(&machine, o->power_sensor, &r->meter) && o->power_sensor)
         journal_event(env->journal, DEPUTY_LOG_WARNING, "sensor", NULL,
                       "power_sensor: no readable powercap zone or hwmon chip is named %s",
                       o->power_sensor);
