@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "graph/weights.h"
 #include "journal/log.h"
+#include "os/anchor.h"
 #include "os/platform.h"
 #include "os/system_ipc.h"
 #include "os/system_memory.h"
@@ -39,6 +40,7 @@ static struct {
     pid_t process;
     instance backend;
     marshalled settings;
+    pool pool; /* It holds the settings again, with absolute paths. */
     view *views; /* There is one for each slot. */
     uint32_t view_count;
     uint64_t maps;
@@ -217,6 +219,28 @@ static deputy_status finish(const request *q, invocation *inv, marshalled *p, re
     return DEPUTY_OK;
 }
 
+static deputy_status move_to_scratch_folder(invocation *opening)
+{
+    pool *p = &self.pool;
+    backend_settings *settings = pool_copy(p, opening->settings, sizeof *settings);
+    backend_spec *spec = pool_copy(p, opening->settings->spec, sizeof *spec);
+    deputy_option *own = POOL_NEW(p, deputy_option, opening->settings->spec->option_count);
+    if (p->failed)
+        return fail_memory();
+    for (uint32_t i = 0; i < spec->option_count; i++) {
+        const deputy_option *given = &spec->options[i];
+        own[i] = (deputy_option){given->key, anchor_option(p, given->key, given->value)};
+    }
+    spec->options = own;
+    spec->argument = anchor_option(p, "", spec->argument);
+    settings->spec = spec;
+    settings->litert_library = anchor_option(p, "", settings->litert_library);
+    settings->onnxruntime_library = anchor_option(p, "", settings->onnxruntime_library);
+    opening->settings = settings;
+    scratch_enter();
+    return p->failed ? fail_memory() : DEPUTY_OK;
+}
+
 static deputy_status perform(const request *q, const descriptor_list *received, marshalled *p,
                              reply *out)
 {
@@ -231,6 +255,8 @@ static deputy_status perform(const request *q, const descriptor_list *received, 
                       .result_bytes = q->subject.bytes};
     if (received->count)
         TRY(marshal_unpack(received, &inv, p));
+    if (q->op == INVOKE_OPEN)
+        TRY(move_to_scratch_folder(&inv));
     if (q->op == INVOKE_COMPILE || q->op == INVOKE_LOAD)
         return make_slice(&inv, p, out);
     TRY(invocation_perform(&self.backend, &inv));

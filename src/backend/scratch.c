@@ -25,7 +25,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char own_path[SCRATCH_PATH_SIZE];
-static bool assigned;
+static bool assigned, entered;
 static int held = -1; /* The folder, locked for as long as this process lives. */
 
 _Static_assert(MOST_TEMPORARY_BYTES + 64 < SCRATCH_PATH_SIZE, "a folder's name must fit too");
@@ -95,6 +95,8 @@ static deputy_status make_folder(void)
         return status;
     }
     flock(held, LOCK_SH);
+    if (entered && fchdir(held) != 0)
+        return fail_errno("cannot enter %s", own_path);
     remove_abandoned();
     return DEPUTY_OK;
 }
@@ -111,6 +113,15 @@ deputy_status scratch_folder(const char **out_path)
     *out_path = status == DEPUTY_OK ? own_path : NULL;
     /* Whatever errno says, it is the machine that lacks a folder. */
     return status == DEPUTY_OK ? status : DEPUTY_NO_MEMORY;
+}
+
+void scratch_enter(void)
+{
+    const char *path = NULL;
+    entered = true;
+    /* Many backends need no folder, and those that do will hear why there is none. */
+    if (scratch_folder(&path) != DEPUTY_OK && chdir("/") != 0)
+        entered = false;
 }
 
 bool scratch_holds(const char *path)

@@ -13,6 +13,8 @@ void scratch_assign(const char *path);
 
 /* As deputy_core's scratch_folder. Making it also removes those that no process holds any more. */
 MUST_CHECK deputy_status scratch_folder(const char **out_path);
+/* In a worker: makes the folder the current one, or the root if it cannot be made. */
+void scratch_enter(void);
 /* Removes the folder and all in it, following no link. It need not exist. */
 void scratch_remove(const char *path);
 /* Whether the path, whose links may have been resolved, lies in this process's scratch folder. */

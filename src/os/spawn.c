@@ -1,5 +1,6 @@
 #include "os/spawn.h"
 
+#include "os/anchor.h"
 #include "os/platform.h"
 
 #include <errno.h>
@@ -48,7 +49,7 @@ deputy_status spawn_program(const spawn_request *r, pid_t *out)
     if (access(r->program, X_OK) != 0)
         return fail_errno("%s", r->program);
     pool p = {0};
-    char **environment = platform_worker_environment(&p, r->program);
+    char **environment = anchor_environment(&p, platform_worker_environment(&p, r->program));
     posix_spawn_file_actions_t actions;
     int error = environment ? posix_spawn_file_actions_init(&actions) : ENOMEM;
     if (!error) {
