@@ -29,6 +29,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self)
+        if self.server.hides_metadata:
+            self.send(b"<html>Not here</html>", 404)
+            return
         extensions = ["binary_tensor_data"] if self.server.binary else []
         self.send(json.dumps({"name": "mock", "extensions": extensions}).encode())
 
@@ -70,7 +73,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, compute, binary=False, certificate=None, port=0):
         super().__init__(("127.0.0.1", port), Handler)
         self.compute, self.binary, self.fault, self.requests = compute, binary, None, []
-        self.stopping = threading.Event()
+        self.stopping, self.hides_metadata = threading.Event(), False
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)

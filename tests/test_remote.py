@@ -151,6 +151,18 @@ def test_a_malformed_reply_is_answered_locally(doubler, server, name):
     assert not any("moved" in request.path for request in server.requests)
 
 
+def test_a_server_need_not_describe_itself(doubler, server):
+    server.hides_metadata = True
+    with connect(doubler, server.url) as model:
+        call_until_served(model)
+
+
+def test_a_server_may_add_dimensions_of_one(doubler, server):
+    server.fault = edited(shape=[1, 2, 4, 1])
+    with connect(doubler, server.url) as model:
+        call_until_served(model)
+
+
 def stall(handler, *_):
     handler.server.stopping.wait()
 

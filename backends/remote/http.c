@@ -260,8 +260,10 @@ deputy_status http_send(http *h, const char *url, const http_body *request, size
         return failure(h, result);
     long code = 0;
     h->curl.easy_getinfo(h->handle, CURLINFO_RESPONSE_CODE, &code);
-    if (code != 200)
+    if (code != 200 && request)
         return refusal(h, code);
+    if (code != 200)
+        h->reply.bytes = 0;
     *out_reply = h->reply;
     if (out_reply->json_bytes > out_reply->bytes)
         out_reply->json_bytes = out_reply->bytes;

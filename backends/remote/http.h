@@ -22,8 +22,9 @@ typedef struct http_body {
 deputy_status http_open(const deputy_core *core, const http_settings *settings, http **out);
 void http_close(http *h); /* NULL is allowed. */
 
-/* Posts `request` to `url`, or gets it if that is NULL. Only status 200 is a success. The reply
- * lasts until the next request. */
+/* Posts `request` to `url`, or gets it if that is NULL. With any status but 200, a post fails and
+ * a get is empty: many a gateway passes on only inference. The reply lasts until the next request.
+ */
 deputy_status http_send(http *h, const char *url, const http_body *request, size_t max_reply_bytes,
                         http_body *out_reply);
 

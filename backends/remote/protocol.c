@@ -194,17 +194,34 @@ static const json_t *raw_size(const json_t *output)
     return json_object_get(json_object_get(output, "parameters"), "binary_data_size");
 }
 
+/* Servers add and drop dimensions of 1, which moves no element. */
+static bool has_layout(const json_t *theirs, const deputy_shape *ours)
+{
+    int32_t axis = 0;
+    for (size_t i = 0; i < json_array_size(theirs); i++) {
+        const json_t *size = json_array_get(theirs, i);
+        if (!json_is_integer(size))
+            return false;
+        if (json_integer_value(size) == 1)
+            continue;
+        while (axis < ours->rank && ours->dims[axis] == 1)
+            axis++;
+        if (axis >= ours->rank || ours->dims[axis++] != json_integer_value(size))
+            return false;
+    }
+    while (axis < ours->rank && ours->dims[axis] == 1)
+        axis++;
+    return json_is_array(theirs) && axis == ours->rank;
+}
+
 /* `raw` is the raw data from this output's on. Gives what is wrong, or NULL. */
 static const char *read_output(const deputy_tensor *tensor, const json_t *output, const char *raw,
                                deputy_buffer *buffer)
 {
     const datatype *type = &datatypes[tensor->type];
-    json_t *shape = write_shape(&tensor->shape);
-    bool same_shape = json_equal(shape, json_object_get(output, "shape"));
-    json_decref(shape);
     if (!has_text(output, "datatype", type->name))
         return "has another type";
-    if (!same_shape)
+    if (!has_layout(json_object_get(output, "shape"), &tensor->shape))
         return "has another shape";
     if (raw_size(output)) {
         if ((size_t)json_integer_value(raw_size(output)) != buffer->bytes)
