@@ -1,7 +1,9 @@
 """rknn, on Rockchip's real compiler and simulator. A board's runtime is only a stand-in."""
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +93,64 @@ def test_a_toolkit_that_cannot_be_imported_is_explained(pretend):
     model.run(model.random_inputs())
     (node,) = model.report()["nodes"]
     assert "rknn-toolkit2 2.5.0 cannot be imported: No module" in node["targets"]["rknn"]["text"]
+
+
+@pytest.fixture
+def board(pretend, tmp_path, monkeypatch):
+    """The options for a board on which both packages are stand-ins."""
+    shutil.copytree(hosts.CHECKOUT / "tests/fixtures/rknn_toolkit", tmp_path, dirs_exist_ok=True)
+    pretend("rknn-toolkit2", "2.5.0")
+    pretend("rknn-toolkit-lite2", "2.5.0")
+    monkeypatch.setenv("RKNN_STAND_IN_LOG", str(tmp_path / "masks"))
+    settings = {"backends": "rknn:rk3588", "rknn.run_on": "board", "rknn.python": sys.executable}
+    return {**settings, "policy": "coverage", "planning": "wait", "pin": "op:*=rknn", **PATIENT}
+
+
+@pytest.mark.usefixtures("named_cache")
+def test_lite_spoils_no_compilation_and_then_serves_without_the_toolkit(board, tmp_path):
+    run_on(board, relu("onnx"), 1e-3, runs=10)
+    for folder in ("rknn", "rknn_toolkit2-2.5.0.dist-info"):
+        shutil.rmtree(tmp_path / folder)
+    assert run_on(board, relu("onnx"), 1e-3)["counters"]["compiles"] == 0
+
+
+def test_a_board_without_tensorflow_gets_tflite_in_translation(board):
+    assert targets(run_on(board, relu("tflite"), 1e-3)) == ["rknn"]
+
+
+@pytest.mark.usefixtures("named_cache")
+@pytest.mark.parametrize(
+    ("kind", "is_like_simulator"), [("float32", False), ("int8", False), ("int8", True)]
+)
+def test_how_a_board_takes_integers_and_gives_a_cube_is_learnt_and_stored(
+    board, tmp_path, monkeypatch, kind, is_like_simulator
+):
+    (tmp_path / "tensorflow.py").touch()
+    m = tflite_models.Builder(kind)
+    model = m.finish(m.op("RELU", [m.input((1, 8, 8, 8))], (1, 8, 8, 8)))
+    if kind == "int8":
+        monkeypatch.setenv("RKNN_STAND_IN_ZERO", str(m.graph.tensors[0].quantization.zeroPoint[0]))
+    if is_like_simulator:
+        monkeypatch.setenv("RKNN_STAND_IN_LIKE_SIMULATOR", "1")
+    options = {**board, "rewrites": "off"}
+    assert targets(run_on(options, model, 1e-3, runs=10)) == ["rknn"]
+    assert run_on(options, model, 1e-3)["counters"]["compiles"] == 0
+
+
+@pytest.mark.parametrize(
+    ("lacked", "fix"),
+    [
+        ("/usr/lib/librknnrt.so", "loads only /usr/lib/librknnrt.so; put the library there"),
+        ("/proc/device-tree/compatible", "needs /proc/device-tree/compatible; in a container"),
+    ],
+)
+def test_what_lite_cannot_find_is_named_when_the_backend_opens(board, monkeypatch, lacked, fix):
+    if Path(lacked).exists():
+        pytest.skip(f"this machine has {lacked}")
+    monkeypatch.setenv("RKNN_STAND_IN_LACKS", lacked)
+    model = hosts.load(relu("onnx"), {**board, "pin": ""})
+    model.run(model.random_inputs())
+    assert fix in model.report()["backends"][1]["problem"]
 
 
 @pytest.mark.vendors

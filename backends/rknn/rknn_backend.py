@@ -7,20 +7,20 @@ import importlib.util
 import json
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import rknn_edges
 import rknn_sdk as sdk
 from deputy_backend import Backend, Failure, Settings, Slice, serve
 
 if TYPE_CHECKING:
     from deputy_backend import Arrays, Fields
-    from numpy.typing import NDArray
 
 CORES = {"rk3562": 1, "rk3566": 1, "rk3568": 1, "rk3576": 2, "rk3588": 3, "rv1126b": 1}
 OPTIONS = ("python", "run_on")
-DEVICE_TREE = Path("/proc/device-tree/compatible")
+DEVICE_TREE = Path(sdk.DEVICE_TREE)
 PROFILE = Path(__file__).parent.parent / "devices" / "rk3588.json"
 NS_PER_CYCLE = 1.0  # These NPUs run at about 1 GHz.
 # The runtime changes layouts on the CPU around any model.
@@ -32,6 +32,7 @@ class Compiled:
     runtime: Any  # The simulator or the board's, which have the same `inference`.
     graph: Fields
     model: bytes = b""  # On a board.
+    edges: rknn_edges.Edges = field(default_factory=rknn_edges.Edges)
     build: sdk.Build | None = None  # On the simulator.
     ns: int | None = None
 
@@ -69,29 +70,6 @@ def find_refusals(graph: Fields, build: sdk.Build) -> dict[int | None, str]:
     return refusals
 
 
-def to_device(graph: Fields, array: NDArray[Any]) -> NDArray[Any]:
-    """The packages take every 4-D input as NHWC, and an ONNX model's to have been NCHW."""
-    is_nchw = array.ndim == 4 and graph["format"] == "onnx"
-    return (array.transpose(0, 2, 3, 1) if is_nchw else array).copy()
-
-
-def from_device(tensor: Fields, result: NDArray[Any], output: NDArray[Any]) -> None:
-    """A result may come as NCHW where NHWC is wanted, and dequantised."""
-    import numpy as np
-
-    if result.ndim == 4 and result.shape != output.shape:
-        turned = result.transpose(0, 2, 3, 1)
-        result = turned if turned.shape == output.shape else result
-    if result.size != output.size:
-        raise Failure(f"RKNN gave {tensor['name']} the shape {result.shape}, not {output.shape}")
-    if result.dtype.kind == "f" and output.dtype.kind in "iu":
-        if tensor["scales"]:
-            result = result / tensor["scales"][0] + tensor["zero_points"][0]
-        limits = np.iinfo(output.dtype)
-        result = np.rint(result).clip(limits.min, limits.max)
-    output[...] = result.reshape(output.shape)
-
-
 class Rockchip(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -122,19 +100,27 @@ class Rockchip(Backend):
         self.build_of = functools.lru_cache(maxsize=4)(functools.partial(sdk.Build, self.platform))
 
     def check_sdk(self) -> str:
-        toolkit = sdk.find_version(sdk.TOOLKIT)
         if not self.is_board:
-            return f"{sdk.TOOLKIT} {toolkit}"
+            return f"{sdk.TOOLKIT} {sdk.find_version(sdk.TOOLKIT)}"
         lite = sdk.find_version(sdk.LITE)
+        # Lite alone serves the slices that the toolkit of its release has made.
+        toolkit = sdk.find_version(sdk.TOOLKIT) if sdk.is_installed(sdk.TOOLKIT) else lite
         if sdk.release_of(lite) != sdk.release_of(toolkit):
             raise Failure(
                 f"{sdk.LITE} {lite} does not match {sdk.TOOLKIT} {toolkit}; "
                 f"run `pip install {sdk.LITE}=={toolkit}`",
                 "unavailable",
             )
+        sdk.check_runtime()
         return f"{sdk.TOOLKIT} {toolkit}, {sdk.LITE} {lite}"
 
     def check_formats(self) -> list[str]:
+        """On a board, Deputy translates what the toolkit cannot read."""
+        if self.is_board and (
+            not importlib.util.find_spec("tensorflow")
+            or sdk.release_of(sdk.find_version(sdk.LITE)) < sdk.OLDEST_WITH_TFLITE_ON_ARM
+        ):
+            return ["onnx"]
         if importlib.util.find_spec("tensorflow"):
             return ["tflite", "onnx"]
         if "onnx" in self.settings.formats:
@@ -209,26 +195,21 @@ class Rockchip(Backend):
     def compile(self, part: Slice) -> Compiled:
         build = self.build_whole(part)
         if self.is_board:
-            return self.start(part, build.export())
+            model = build.export()
+            board = sdk.start_on_board(model, cores=part.mode + 1)
+            return Compiled(board, part.graph, model, rknn_edges.learn(board, build, part.graph))
         ns = round(self.estimate(part)[0]["ns"])
         return Compiled(build.simulator(), part.graph, build=build, ns=ns)
 
-    def start(self, part: Slice, model: bytes) -> Compiled:
-        return Compiled(sdk.start_on_board(model, cores=part.mode + 1), part.graph, model)
-
     def save(self, compiled: Compiled, path: Path) -> None:
-        path.write_bytes(compiled.model)
+        path.write_bytes(rknn_edges.pack(compiled.model, compiled.edges))
 
     def load(self, part: Slice, path: Path) -> Compiled:
-        return self.start(part, path.read_bytes())
+        model, edges = rknn_edges.unpack(path.read_bytes())
+        return Compiled(sdk.start_on_board(model, cores=part.mode + 1), part.graph, model, edges)
 
     def run(self, compiled: Compiled, inputs: Arrays, outputs: Arrays) -> int | None:
-        graph = compiled.graph
-        results = compiled.runtime.inference([to_device(graph, array) for array in inputs])
-        if results is None or len(results) != len(outputs):
-            raise Failure(f"RKNN gave {len(results or ())} of the slice's {len(outputs)} outputs")
-        for tensor, result, output in zip(graph["outputs"], results, outputs, strict=True):
-            from_device(graph["tensors"][tensor], result, output)
+        rknn_edges.infer(compiled.runtime, compiled.graph, compiled.edges, inputs, outputs)
         return compiled.ns
 
     def release(self, compiled: Compiled) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import importlib
 import importlib.metadata
+import logging
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ from deputy_backend import Failure, log
 
 TOOLKIT, LITE = "rknn-toolkit2", "rknn-toolkit-lite2"
 OLDEST_RELEASE = (2, 3)
+OLDEST_WITH_TFLITE_ON_ARM = (2, 5)
+RUNTIME, DEVICE_TREE = "/usr/lib/librknnrt.so", "/proc/device-tree/compatible"
 NEWEST_OPSET = 19
 BROKEN_RULES = ["fuse_pad_into_conv"]  # It crashes on MobileNetV2.
 
@@ -40,6 +43,10 @@ class Layer:
 
 def release_of(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def is_installed(package: str) -> bool:
+    return any(True for _ in importlib.metadata.distributions(name=package))
 
 
 def find_version(package: str) -> str:
@@ -90,6 +97,12 @@ def _complaint(text: str) -> str:
     return str((exceptions or errors or text.splitlines() or ["no reason given"])[-1])
 
 
+class _StepFailure(Failure):
+    def __init__(self, what: str, printed: str) -> None:
+        super().__init__(f"RKNN cannot {what}: {_complaint(printed)}")
+        self.printed = printed
+
+
 def _perform(what: str, step: Callable[[], int]) -> str:
     """Returns what the step printed, which is the only account that the packages give."""
     thrown = ""
@@ -103,7 +116,7 @@ def _perform(what: str, step: Callable[[], int]) -> str:
         printed = re.sub(r"\x1b\[[0-9;]*m", "", file.read() + thrown)
     log("debug", printed)
     if status != 0:
-        raise Failure(f"RKNN cannot {what}: {_complaint(printed)}")
+        raise _StepFailure(what, printed)
     return printed
 
 
@@ -176,21 +189,49 @@ class Build:
         return self._toolkit
 
 
+@contextlib.contextmanager
+def _keeping_log_levels() -> Iterator[None]:
+    """Lite renames Python's log levels, and PyTorch, which the toolkit needs, then fails."""
+    tables = {name: dict(vars(logging)[name]) for name in ("_nameToLevel", "_levelToName")}
+    try:
+        yield
+    finally:
+        vars(logging).update(tables)
+
+
+def _explain_start(failure: _StepFailure) -> Failure:
+    printed = failure.printed
+    if "device-tree" in printed and not Path(DEVICE_TREE).exists():
+        fix = f"{LITE} needs {DEVICE_TREE}; in a container, mount it or unmask /sys/firmware"
+    elif "librknnrt.so" in printed and not Path(RUNTIME).exists():
+        fix = f"{LITE} loads only {RUNTIME}; put the library there, or a link to it"
+    else:
+        return Failure(f"{failure}; librknnrt.so must be of release {find_version(LITE)}")
+    return Failure(fix, "unavailable")
+
+
 def start_on_board(model: bytes, cores: int) -> Any:
     """The caller releases the runtime."""
-    lite = _import("rknnlite.api", LITE).RKNNLite
-    mask = (lite.NPU_CORE_AUTO, lite.NPU_CORE_0_1, lite.NPU_CORE_0_1_2)[cores - 1]
-    runtime = lite()
-    with tempfile.NamedTemporaryFile(suffix=".rknn") as file:
+    with _keeping_log_levels(), tempfile.NamedTemporaryFile(suffix=".rknn") as file:
+        lite = _import("rknnlite.api", LITE).RKNNLite
+        mask = (lite.NPU_CORE_AUTO, lite.NPU_CORE_0_1, lite.NPU_CORE_0_1_2)[cores - 1]
+        runtime = lite()
         Path(file.name).write_bytes(model)
         try:
             _perform(
                 "start it on the NPU",
                 lambda: runtime.load_rknn(file.name) or runtime.init_runtime(core_mask=mask),
             )
-        except Failure as failure:
+        except _StepFailure as failure:
             runtime.release()
-            raise Failure(
-                f"{failure}; librknnrt.so must be of release {find_version(LITE)}"
-            ) from None
+            raise _explain_start(failure) from None
     return runtime
+
+
+def check_runtime() -> None:
+    """Lite looks for its library and the device tree before it reads a model, so any bytes do."""
+    try:
+        start_on_board(bytes(64), cores=1).release()
+    except Failure as failure:
+        if failure.code == "unavailable":
+            raise
