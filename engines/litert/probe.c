@@ -23,13 +23,43 @@ static TfLiteStatus only_note(TfLiteContext *context, TfLiteRegistration registr
     return TFLITE_OK;
 }
 
+static _Thread_local tflite_replace *hosts_replace;
+
+/* A delegate that was built on an old TensorFlow, as Coral's is, passes a struct that ends at
+ * `version`, and the interpreter would follow whatever lies behind it. A kernel with a function of
+ * its own has no need of those fields. */
+static TfLiteStatus replace_safely(TfLiteContext *context, TfLiteRegistration given,
+                                   const TfLiteIntArray *nodes, TfLiteDelegate *delegate)
+{
+    /* What lies behind a short struct is the caller's own stack, which must not be written. Being
+     * volatile, this copy cannot share that place. */
+    volatile TfLiteRegistration whole = given;
+    if (given.invoke) {
+        whole.registration_external = NULL;
+        whole.async_kernel = NULL;
+        whole.inplace_operator = 0;
+    }
+    /* Nor may this become a tail call, which would pass the copy there. */
+    volatile TfLiteStatus status =
+        hosts_replace ? hosts_replace(context, whole, nodes, delegate) : TFLITE_ERROR;
+    return status;
+}
+
 static TfLiteStatus prepare_inner(TfLiteContext *context, TfLiteDelegate *inner)
 {
-    if (inner->Prepare)
-        return inner->Prepare(context, inner);
-    const TfLiteOpaqueDelegateBuilder *builder = inner->opaque_delegate_builder;
-    return builder && builder->Prepare ? builder->Prepare(context, inner, builder->data)
-                                       : TFLITE_ERROR;
+    const TfLiteOpaqueDelegateBuilder *builder =
+        inner->Prepare ? NULL : inner->opaque_delegate_builder;
+    if (!inner->Prepare)
+        return builder && builder->Prepare ? builder->Prepare(context, inner, builder->data)
+                                           : TFLITE_ERROR;
+    tflite_replace *outer = hosts_replace;
+    hosts_replace = context->ReplaceNodeSubsetsWithDelegateKernels;
+    context->ReplaceNodeSubsetsWithDelegateKernels = replace_safely;
+    TfLiteStatus status = inner->Prepare(context, inner);
+    if (context->ReplaceNodeSubsetsWithDelegateKernels == replace_safely)
+        context->ReplaceNodeSubsetsWithDelegateKernels = hosts_replace;
+    hosts_replace = outer;
+    return status;
 }
 
 static TfLiteStatus ask(litert_probe *probe, TfLiteContext *context)
