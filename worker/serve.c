@@ -40,7 +40,7 @@ static struct {
     pid_t process;
     instance backend;
     marshalled settings;
-    pool pool; /* It holds the settings again, with absolute paths. */
+    pool pool;   /* It holds the settings again, with absolute paths. */
     view *views; /* There is one for each slot. */
     uint32_t view_count;
     uint64_t maps;

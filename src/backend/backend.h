@@ -3,7 +3,10 @@
  * Safe from any thread: calls take turns, except the runs of a re-entrant backend in this process.
  * A worker that crashes (DEPUTY_CRASHED), misses a deadline (DEPUTY_TIMEOUT) or reports
  * DEPUTY_RESET can write to no buffer once the call returns. Its compiled slices then fail with
- * DEPUTY_RESET, and the next call that names no compiled slice starts a new worker. */
+ * DEPUTY_RESET, and the next call that names no compiled slice starts a new worker.
+ *
+ * Backends on a device that only one process can open all use one worker, where those that serve go
+ * first. */
 #ifndef DEPUTY_BACKEND_BACKEND_H
 #define DEPUTY_BACKEND_BACKEND_H
 
@@ -97,6 +100,11 @@ static inline bool backend_lost_worker(deputy_status status)
            status == DEPUTY_RESET;
 }
 
+/* Whether the slice has been lost with its worker, so that a run would fail with DEPUTY_RESET. */
+bool compiled_is_lost(const compiled *c);
+/* Its runs then wait for another thread's slow call, and never fail with DEPUTY_BUSY. */
+void compiled_make_patient(compiled *c);
+
 /* Whether the slice came from backend_load. Such a slice must not be saved. */
 bool compiled_was_loaded(const compiled *c);
 
@@ -116,12 +124,17 @@ size_t backend_memory_bytes(backend *b);
 /* Ends the worker if its memory or descriptors have kept growing over runs, as a leak makes them,
  * and then fails with DEPUTY_RESET and the figures. Cheap enough to call ten times a second. */
 MUST_CHECK deputy_status backend_check_growth(backend *b);
+/* Whether a call that failed so only found its slice gone, because a tuning had ended the worker
+ * that they share. That says nothing against the slice. */
+bool backend_was_reset_by_tuning(const backend *b, deputy_status status);
 /* Ends the worker, because its state is in doubt. */
 void backend_restart(backend *b);
 
 /* The backend's device queue: serving backends with the same name and spec share one. */
 struct device_queue *backend_queue(backend *b);
-/* The way that its calls take. Only src/backend has a use for it. */
-struct channel *backend_channel(const backend *b);
+/* Only src/backend has a use for these. The way that its next call takes, which lasts as long as
+ * the backend; and whether that call tunes in a worker that may also serve. */
+struct channel *backend_channel(backend *b);
+bool backend_is_guest(const backend *b);
 
 #endif

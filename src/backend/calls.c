@@ -15,8 +15,9 @@
 
 struct compiled {
     backend *backend;
+    channel *channel;
     channel_slice *slice;
-    bool was_loaded;
+    bool was_loaded, is_patient;
     int64_t making_ns;
     atomic_bool takes_long;
 
@@ -71,6 +72,21 @@ static deputy_status check_feature(const backend *b, operation op, uint32_t feat
                 invocation_activity(op));
 }
 
+/* Makes a call that concerns no compiled slice, or makes the slice `made`. A worker that could not
+ * be replaced may have shown the device to be exclusive, and the call then goes to its holder. */
+static deputy_status invoke(backend *b, invocation *inv, timeout limit, compiled *made)
+{
+    for (channel *ch = backend_channel(b);; ch = backend_channel(b)) {
+        inv->is_guest = backend_is_guest(b);
+        if (made)
+            made->channel = ch;
+        deputy_status status = made ? channel_make_slice(ch, inv, limit, &made->slice)
+                                    : channel_invoke(ch, inv, NULL, limit);
+        if (status != DEPUTY_UNAVAILABLE || backend_channel(b) == ch)
+            return status;
+    }
+}
+
 deputy_status backend_accept(backend *b, const slice_request *slice, timeout limit,
                              deputy_verdict *out)
 {
@@ -79,7 +95,7 @@ deputy_status backend_accept(backend *b, const slice_request *slice, timeout lim
                       .slice = *slice,
                       .result = out,
                       .result_bytes = slice->graph->view.node_count * sizeof *out};
-    deputy_status status = channel_invoke(backend_channel(b), &inv, NULL, limit);
+    deputy_status status = invoke(b, &inv, limit, NULL);
     if (status != DEPUTY_OK && inv.result_bytes)
         memset(out, 0, inv.result_bytes);
     return status;
@@ -93,7 +109,7 @@ static deputy_status make_slice(backend *b, invocation *inv, timeout limit, comp
     if (!c)
         return fail_memory();
     int64_t start = clock_now();
-    deputy_status status = channel_make_slice(backend_channel(b), inv, limit, &c->slice);
+    deputy_status status = invoke(b, inv, limit, c);
     graph_release_weight_pages(view);
     if (status != DEPUTY_OK) {
         free(c);
@@ -141,7 +157,7 @@ deputy_status backend_estimate(backend *b, const slice_request *slice, timeout l
                       .slice = *slice,
                       .result = costs,
                       .result_bytes = (count + 1) * sizeof *costs};
-    deputy_status status = channel_invoke(backend_channel(b), &inv, NULL, limit);
+    deputy_status status = invoke(b, &inv, limit, NULL);
     if (status == DEPUTY_OK)
         *out_slice = costs[0];
     if (status == DEPUTY_OK && out_nodes)
@@ -163,14 +179,14 @@ deputy_status backend_node_times(backend *b, const slice_request *slice, deputy_
                       .output_count = view->output_count,
                       .result = out_ns,
                       .result_bytes = view->node_count * sizeof *out_ns};
-    return channel_invoke(backend_channel(b), &inv, NULL, limit);
+    return invoke(b, &inv, limit, NULL);
 }
 
 deputy_status backend_sense(backend *b, timeout limit, deputy_readings *out)
 {
     TRY(check_feature(b, INVOKE_SENSE, DEPUTY_SENSES));
     invocation inv = {.op = INVOKE_SENSE, .result = out, .result_bytes = sizeof *out};
-    return channel_invoke(backend_channel(b), &inv, NULL, limit);
+    return invoke(b, &inv, limit, NULL);
 }
 
 deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t *out_bytes)
@@ -178,11 +194,21 @@ deputy_status compiled_save(compiled *c, timeout limit, void **out_blob, size_t 
     *out_blob = NULL;
     *out_bytes = 0;
     TRY(check_feature(c->backend, INVOKE_SAVE, DEPUTY_SAVES));
-    invocation inv = {.op = INVOKE_SAVE};
-    TRY(channel_invoke(backend_channel(c->backend), &inv, c->slice, limit));
+    invocation inv = {.op = INVOKE_SAVE, .is_guest = backend_is_guest(c->backend)};
+    TRY(channel_invoke(c->channel, &inv, c->slice, limit));
     *out_blob = inv.blob;
     *out_bytes = inv.blob_bytes;
     return DEPUTY_OK;
+}
+
+bool compiled_is_lost(const compiled *c)
+{
+    return !channel_holds(c->channel, c->slice);
+}
+
+void compiled_make_patient(compiled *c)
+{
+    c->is_patient = true;
 }
 
 bool compiled_was_loaded(const compiled *c)
@@ -197,14 +223,18 @@ int64_t compiled_making_ns(const compiled *c)
 
 static invocation on_buffers(operation op, const compiled *c, deputy_call *call)
 {
-    return (invocation){
-        .op = op, .call = call, .input_count = c->input_count, .output_count = c->output_count};
+    return (invocation){.op = op,
+                        .call = call,
+                        .input_count = c->input_count,
+                        .output_count = c->output_count,
+                        .is_guest = backend_is_guest(c->backend),
+                        .is_patient = c->is_patient};
 }
 
 deputy_status compiled_shapes(compiled *c, deputy_call *call, timeout limit)
 {
     invocation inv = on_buffers(INVOKE_SHAPES, c, call);
-    TRY(channel_invoke(backend_channel(c->backend), &inv, c->slice, limit));
+    TRY(channel_invoke(c->channel, &inv, c->slice, limit));
     for (uint32_t i = 0; i < c->output_count; i++)
         call->outputs[i].bytes = shape_bytes(c->output_types[i], &call->outputs[i].shape);
     return DEPUTY_OK;
@@ -214,7 +244,7 @@ deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit, int64_
 {
     invocation inv = on_buffers(INVOKE_RUN, c, call);
     inv.follows_caller = c->takes_long;
-    deputy_status status = channel_invoke(backend_channel(c->backend), &inv, c->slice, limit);
+    deputy_status status = channel_invoke(c->channel, &inv, c->slice, limit);
     if (inv.follows_caller != (inv.engine_ns > WORTH_A_CORE_NS))
         c->takes_long = !inv.follows_caller;
     if (out_engine_ns)
@@ -226,13 +256,13 @@ deputy_status compiled_run(compiled *c, deputy_call *call, timeout limit, int64_
 deputy_status compiled_submit(compiled *c, deputy_call *call, timeout limit)
 {
     invocation inv = on_buffers(INVOKE_RUN, c, call);
-    return channel_submit(backend_channel(c->backend), &inv, c->slice, limit);
+    return channel_submit(c->channel, &inv, c->slice, limit);
 }
 
 deputy_status compiled_wait(compiled *c, deputy_call *call, int64_t *out_engine_ns)
 {
     invocation inv = on_buffers(INVOKE_RUN, c, call);
-    deputy_status status = channel_wait(backend_channel(c->backend), &inv);
+    deputy_status status = channel_wait(c->channel, &inv);
     *out_engine_ns = inv.engine_ns;
     return status;
 }
@@ -253,8 +283,7 @@ compiled *backend_find(backend *b, hash key)
 {
     lock_named();
     compiled *c = named;
-    while (c && !(c->backend == b && hash_equal(c->key, key) &&
-                  channel_holds(backend_channel(b), c->slice)))
+    while (c && !(c->backend == b && hash_equal(c->key, key) && !compiled_is_lost(c)))
         c = c->next;
     if (c)
         c->references++;
@@ -278,7 +307,7 @@ void compiled_release(compiled *c)
     unlock_named();
     if (!last)
         return;
-    channel_release_slice(backend_channel(b), c->slice);
+    channel_release_slice(c->channel, c->slice);
     free(c);
     backend_close(b);
 }

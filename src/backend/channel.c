@@ -36,6 +36,7 @@ struct channel {
     fifo_lock access;
     instance local;
     worker_link link;
+    sharing_user sharing;
     bool may_grow;     /* Of the call that the worker has now. */
     deadline run_ends; /* Of a submitted run. */
 
@@ -48,6 +49,7 @@ struct channel {
     _Atomic uint64_t epoch;      /* As in growth_sample, and odd while such a call lasts. */
     _Atomic uint64_t runs, mapped_bytes, mapped_count;
     atomic_int process;
+    atomic_bool was_ended_by_guest; /* Of the latest worker that was lost. */
 };
 
 /* ---- Forks ----------------------------------------------------------------------------------- */
@@ -79,6 +81,7 @@ static void detach_in_child(void)
         fifo_lock_init(&ch->access);
         ch->generation += ch->settings->isolated;
         ch->process = 0;
+        ch->sharing = (sharing_user){0};
     }
 }
 
@@ -89,18 +92,32 @@ __attribute__((constructor)) static void watch_forks(void)
 
 /* ---- Calls, by the holder of `access` -------------------------------------------------------- */
 
-static void lose_slices(channel *ch)
+static void lose_slices(channel *ch, bool by_guest)
 {
+    if (ch->process)
+        ch->was_ended_by_guest = by_guest;
     ch->generation++;
     ch->process = 0;
     if (ch->link.worker)
         worker_end(ch->link.worker);
+    sharing_let_go(&ch->sharing);
 }
 
-static void begin_exchange(channel *ch, bool may_grow)
+static void begin_exchange(channel *ch, const invocation *inv, bool may_grow)
 {
+    if (inv->op == INVOKE_OPEN)
+        sharing_begin_open(&ch->sharing);
+    else
+        sharing_begin_call(&ch->sharing);
     ch->may_grow = may_grow;
     ch->epoch += may_grow;
+}
+
+/* DEPUTY_UNAVAILABLE may also mean that no worker could be started. */
+static bool is_refusal(const channel *ch, deputy_status status)
+{
+    return status == DEPUTY_CRASHED || ((status == DEPUTY_UNAVAILABLE || status == DEPUTY_FAILED) &&
+                                        worker_is_usable(ch->link.worker));
 }
 
 static deputy_status end_exchange(channel *ch, const invocation *inv, deputy_status status)
@@ -109,17 +126,23 @@ static deputy_status end_exchange(channel *ch, const invocation *inv, deputy_sta
     ch->runs += inv->op == INVOKE_RUN;
     ch->mapped_bytes = ch->link.mapped_bytes;
     ch->mapped_count = ch->link.mapped_count;
-    ch->process = worker_process(ch->link.worker);
+    if (inv->op == INVOKE_OPEN)
+        sharing_end_open(&ch->sharing, status == DEPUTY_OK ? inv->result : NULL,
+                         is_refusal(ch, status));
+    else
+        sharing_end_call(&ch->sharing, inv->op == INVOKE_RUN, status);
     /* A backend that passes on such a status, from a process of its own, is in doubt too. */
     if (backend_lost_worker(status) || !worker_is_usable(ch->link.worker))
-        lose_slices(ch);
+        lose_slices(ch, inv->is_guest);
+    else
+        ch->process = worker_process(ch->link.worker);
     return status;
 }
 
 static deputy_status send_to_worker(channel *ch, invocation *inv, bool may_grow,
                                     const deadline *until)
 {
-    begin_exchange(ch, may_grow);
+    begin_exchange(ch, inv, may_grow);
     return end_exchange(ch, inv, worker_link_perform(&ch->link, inv, until));
 }
 
@@ -132,7 +155,7 @@ static invocation opening(const channel *ch, deputy_capabilities *out)
 /* What was planned and stored for one driver must not go to another. */
 static deputy_status replace_worker(channel *ch, const deadline *until)
 {
-    lose_slices(ch);
+    lose_slices(ch, false);
     pthread_mutex_lock(&ch->access.mutex);
     ch->growth = (growth){0};
     pthread_mutex_unlock(&ch->access.mutex);
@@ -150,7 +173,7 @@ static deputy_status replace_worker(channel *ch, const deadline *until)
                       was->version, now.device, now.version);
     if (status == DEPUTY_OK)
         return status;
-    lose_slices(ch);
+    lose_slices(ch, false);
     /* The call that needed the worker has not begun, so its slice is not to blame. */
     return status == DEPUTY_CANCELLED || status_is_shortage(status) ? status : DEPUTY_UNAVAILABLE;
 }
@@ -229,7 +252,7 @@ static void do_chores(channel *ch, channel_slice *released, bool must_restart)
     char message[MESSAGE_SIZE];
     memcpy(message, status_message(), sizeof message);
     if (must_restart)
-        lose_slices(ch);
+        lose_slices(ch, false);
     while (released) {
         channel_slice *next = released->next;
         free_slice(ch, released);
@@ -256,21 +279,24 @@ static void leave_and_unlock(channel *ch)
     pthread_mutex_unlock(&ch->access.mutex);
 }
 
-static fifo_lock_request access_for(const channel *ch, operation op, timeout limit)
+static fifo_lock_request access_for(const channel *ch, const invocation *inv, timeout limit)
 {
     bool isolated = ch->settings->isolated;
-    bool quick = op == INVOKE_SENSE || op == INVOKE_SHAPES;
+    bool serves = inv->op == INVOKE_RUN && !inv->is_guest;
+    bool quick = inv->op == INVOKE_RUN || inv->op == INVOKE_SENSE || inv->op == INVOKE_SHAPES;
     return (fifo_lock_request){
-        .slow_after_ns = op == INVOKE_RUN ? NEVER : (quick ? BRIEF_NS : 0),
-        .impatient = isolated && op == INVOKE_RUN, /* The standby has nothing to fall back on. */
+        .slow_after_ns = serves ? NEVER : (quick ? BRIEF_NS : 0),
+        /* The standby has nothing to fall back on. */
+        .impatient = isolated && serves && !inv->is_patient,
+        .yields = inv->is_guest,
         .cancelled = isolated ? limit.cancelled : NULL,
     };
 }
 
-static deputy_status enter(channel *ch, operation op, timeout limit)
+static deputy_status enter(channel *ch, const invocation *inv, timeout limit)
 {
     pthread_mutex_lock(&ch->access.mutex);
-    deputy_status status = fifo_lock_take(&ch->access, access_for(ch, op, limit));
+    deputy_status status = fifo_lock_take(&ch->access, access_for(ch, inv, limit));
     pthread_mutex_unlock(&ch->access.mutex);
     if (status != DEPUTY_OK)
         return fail(status, "%s", status == DEPUTY_BUSY ? "busy with a slow call" : "cancelled");
@@ -290,7 +316,7 @@ deputy_status channel_invoke(channel *ch, invocation *inv, channel_slice *slice,
     if (inv->op == INVOKE_RUN && !ch->settings->isolated &&
         (ch->capabilities.features & DEPUTY_REENTRANT))
         return perform(ch, inv, slice, limit);
-    TRY(enter(ch, inv->op, limit));
+    TRY(enter(ch, inv, limit));
     return leave(ch, perform(ch, inv, slice, limit));
 }
 
@@ -301,7 +327,7 @@ static deputy_status submit(channel *ch, invocation *inv, channel_slice *slice, 
         return fail(DEPUTY_CANCELLED, "cancelled");
     inv->compiled = slice->handle;
     ch->run_ends = worker_deadline(limit);
-    begin_exchange(ch, count_cold_run(slice));
+    begin_exchange(ch, inv, count_cold_run(slice));
     deputy_status status = worker_link_submit(&ch->link, inv, &ch->run_ends);
     return status == DEPUTY_OK ? status : end_exchange(ch, inv, status);
 }
@@ -309,7 +335,7 @@ static deputy_status submit(channel *ch, invocation *inv, channel_slice *slice, 
 deputy_status channel_submit(channel *ch, invocation *inv, channel_slice *slice, timeout limit)
 {
     assert(inv->op == INVOKE_RUN && ch->settings->isolated);
-    TRY(enter(ch, inv->op, limit));
+    TRY(enter(ch, inv, limit));
     deputy_status status = submit(ch, inv, slice, limit);
     return status == DEPUTY_OK ? status : leave(ch, status);
 }
@@ -363,6 +389,11 @@ bool channel_holds(const channel *ch, const channel_slice *slice)
            slice->fork_count == system_fork_count();
 }
 
+bool channel_was_ended_by_guest(const channel *ch)
+{
+    return ch->was_ended_by_guest;
+}
+
 void channel_release_slice(channel *ch, channel_slice *slice)
 {
     leave_chore(ch, slice, false);
@@ -370,13 +401,15 @@ void channel_release_slice(channel *ch, channel_slice *slice)
 
 /* ---- The channel's life ---------------------------------------------------------------------- */
 
-deputy_status channel_open(const backend_settings *settings, timeout limit, channel **out)
+deputy_status channel_open(const backend_settings *settings, sharing *device, timeout limit,
+                           channel **out)
 {
     *out = NULL;
     channel *ch = calloc(1, sizeof *ch);
     if (!ch)
         return fail_memory();
     ch->settings = settings;
+    ch->sharing = (sharing_user){.device = device, .name = settings->spec->name};
     ch->fork_count = system_fork_count();
     fifo_lock_init(&ch->access);
     pthread_mutex_lock(&list_lock);
@@ -415,6 +448,7 @@ void channel_close(channel *ch)
     if (status != DEPUTY_OK)
         log_line(DEPUTY_LOG_INFO, "%s: %s", ch->settings->spec->name, status_message());
     worker_link_clear(&ch->link);
+    sharing_let_go(&ch->sharing);
     fifo_lock_destroy(&ch->access);
     free(ch);
     status_set_message("%s", message);

@@ -5,14 +5,16 @@
 #define DEPUTY_BACKEND_CHANNEL_H
 
 #include "backend/invocation.h"
+#include "backend/sharing.h"
 
 typedef struct channel channel;
 /* A compiled slice on the far side of a channel. */
 typedef struct channel_slice channel_slice;
 
-/* Opens the backend. The settings are borrowed until the channel is closed. */
-MUST_CHECK deputy_status channel_open(const backend_settings *settings, timeout limit,
-                                      channel **out);
+/* Opens the backend. The settings are borrowed until the channel is closed. `device`, which may be
+ * NULL, is told how the workers fare. */
+MUST_CHECK deputy_status channel_open(const backend_settings *settings, sharing *device,
+                                      timeout limit, channel **out);
 /* NULL is allowed. Every slice must have been released. */
 void channel_close(channel *ch);
 
@@ -30,6 +32,8 @@ MUST_CHECK deputy_status channel_make_slice(channel *ch, invocation *inv, timeou
                                             channel_slice **out);
 /* False once the slice is lost or about to be, and for one that a forked child has inherited. */
 bool channel_holds(const channel *ch, const channel_slice *slice);
+/* Whether the latest worker that it lost was lost in a guest's call. */
+bool channel_was_ended_by_guest(const channel *ch);
 /* Frees the slice, now or when another thread's slow call ends. */
 void channel_release_slice(channel *ch, channel_slice *slice);
 

@@ -6,6 +6,7 @@
 
 typedef struct waiter {
     struct waiter *next;
+    bool yields;
 } waiter;
 
 void fifo_lock_init(fifo_lock *lock)
@@ -47,8 +48,11 @@ static deputy_status wait_in_line(fifo_lock *lock, const waiter *self, fifo_lock
 
 deputy_status fifo_lock_take(fifo_lock *lock, fifo_lock_request wanted)
 {
-    waiter self = {0};
-    *link_to(lock, NULL) = &self;
+    waiter **link = &lock->waiters;
+    while (*link && (wanted.yields || !(*link)->yields))
+        link = &(*link)->next;
+    waiter self = {*link, wanted.yields};
+    *link = &self;
     deputy_status status = wait_in_line(lock, &self, wanted);
     *link_to(lock, &self) = self.next;
     if (status == DEPUTY_OK) {

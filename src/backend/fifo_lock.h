@@ -18,6 +18,7 @@ typedef struct fifo_lock {
 typedef struct fifo_lock_request {
     int64_t slow_after_ns;        /* When this holder counts as slow: at 0, or NEVER. */
     bool impatient;               /* Gets DEPUTY_BUSY rather than wait for a slow holder. */
+    bool yields;                  /* Those that do not go first, whenever they come. */
     const atomic_bool *cancelled; /* It may be NULL. */
 } fifo_lock_request;
 

@@ -41,6 +41,8 @@ typedef struct invocation {
     size_t result_bytes;
     int64_t engine_ns;
     bool follows_caller; /* The worker starts this run on its caller's core. */
+    bool is_guest;       /* It tunes in a worker that also serves, and so gives way. */
+    bool is_patient;     /* This run waits even for a slow call. */
 } invocation;
 
 /* Every call of a table's functions goes through this. */

@@ -252,6 +252,22 @@ deputy_status registry_find(const char *name, pool *p, backend_kind *out)
     return out->problem ? fail(DEPUTY_UNAVAILABLE, "%s", out->problem) : DEPUTY_OK;
 }
 
+const char *registry_read_exclusive(const char *name, pool *p, bool *out)
+{
+    search s;
+    char path[PATH_MAX];
+    backend_kind kind = {.name = name, .path = path};
+    *out = false;
+    if (start_search(p, &s) != DEPUTY_OK ||
+        (!locate(&s, name, true, path) && find_by_alias(name, p, &kind) != DEPUTY_OK))
+        return name;
+    bool is_manifest = strcmp(strrchr(kind.path, '.'), ".json") == 0;
+    json_t *manifest = is_manifest ? json_load_file(kind.path, 0, NULL) : NULL;
+    *out = json_is_true(json_object_get(manifest, "exclusive"));
+    json_decref(manifest);
+    return kind.name;
+}
+
 /* ---- Defaults -------------------------------------------------------------------------------- */
 
 /* "openvino-gpu", for a kind's second and later arguments. */

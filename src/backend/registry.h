@@ -21,6 +21,9 @@ typedef struct backend_kind {
 /* By its name or an alias. Fails, DEPUTY_UNAVAILABLE, unless it can be loaded. Strings last as long
  * as `p`, and tables for good. */
 MUST_CHECK deputy_status registry_find(const char *name, pool *p, backend_kind *out);
+/* Whether the kind's manifest says that only one process can open its device. Gives the name that
+ * an alias stands for, or else `name`. Only for an alias does it load any plug-in. */
+const char *registry_read_exclusive(const char *name, pool *p, bool *out);
 /* Every kind, by falling priority and then by name. */
 MUST_CHECK deputy_status registry_kinds(pool *p, backend_kind **out, size_t *out_count);
 /* One spec for each of a kind's default arguments, at least one and at most `room`. */

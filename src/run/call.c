@@ -382,6 +382,8 @@ static deputy_status run_plan(executor *e, compiled *standby, deputy_call *call,
         (status != DEPUTY_BUSY && !has_bad_index && !has_misfit && answered == DEPUTY_OK))
         *out = (outcome){
             .fault = FAULT_FAILED, .slice = m.slice, .status = status, .alone_ns = out->alone_ns};
+    out->is_bystander = m.slice != NO_SLICE && backend_was_reset_by_tuning(
+                                                   e->runner->steps[m.slice].slice.backend, status);
     if (has_misfit && answered == DEPUTY_OK && misfits_are_common(e))
         out->varying = e->has_misfitted;
     out->fell_back = answered == DEPUTY_OK;

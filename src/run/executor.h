@@ -24,6 +24,7 @@ typedef struct outcome {
     fault_kind fault;
     int slice;            /* The one at fault, or NO_SLICE if that is not known. */
     deputy_status status; /* For FAULT_FAILED. */
+    bool is_bystander;    /* It failed only because a tuning ended a worker that they share. */
     double slowdown;      /* For FAULT_SLOW. */
     bool compared;        /* The inputs were checked, and are worth keeping while on probation. */
     bool planned;         /* The plan's answer was given. */

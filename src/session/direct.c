@@ -16,6 +16,7 @@
 /* Generous, since giving up gains nothing when nothing else can answer. */
 #define COMPILE_TIMEOUT (600 * SECOND)
 #define RUN_TIMEOUT (30 * SECOND)
+#define MOST_LOSSES 32 /* In one call, to faults that are not the op's own. */
 
 struct direct {
     session *session;
@@ -55,7 +56,9 @@ const char *direct_target(const direct *d)
 static deputy_status compile(direct *d)
 {
     journal_count(session_journal(d->session), COUNTER_COMPILES, 1);
-    return backend_compile(d->backend, &d->request, slow_timeout(d), &d->compiled);
+    TRY(backend_compile(d->backend, &d->request, slow_timeout(d), &d->compiled));
+    compiled_make_patient(d->compiled);
+    return DEPUTY_OK;
 }
 
 static deputy_status try_backend(direct *d, const backend_spec *spec)
@@ -67,7 +70,8 @@ static deputy_status try_backend(direct *d, const backend_spec *spec)
                                        .onnxruntime_library = o->onnxruntime_library,
                                        .host_api = session_host_of(d->session)->api,
                                        .isolated = o->isolation == ISOLATION_PROCESS,
-                                       .serving = true};
+                                       .serving = true,
+                                       .shared = true};
     TRY(backend_open(&settings, slow_timeout(d), &d->backend));
     const deputy_capabilities *offers = backend_capabilities(d->backend);
     if (!(offers->features & DEPUTY_RUNS) || !(offers->formats & settings.formats))
@@ -192,23 +196,41 @@ deputy_status direct_shapes(const direct *d, deputy_call *call)
     return DEPUTY_OK;
 }
 
+static void drop_slice(direct *d)
+{
+    compiled_release(d->compiled);
+    d->compiled = NULL;
+}
+
+/* The worker is shared, so another model's fault, or a tuning's, may have taken the slice. */
+static deputy_status run_or_reload(direct *d, deputy_call *own)
+{
+    for (int losses = 0;; losses++) {
+        if (d->compiled && compiled_is_lost(d->compiled))
+            drop_slice(d);
+        if (!d->compiled)
+            TRY(compile(d));
+        deputy_status status = compiled_run(d->compiled, own, timeout_in_force(d, true), NULL);
+        if (!backend_was_reset_by_tuning(d->backend, status) || losses == MOST_LOSSES)
+            return status;
+    }
+}
+
 static deputy_status attempt(direct *d, const deputy_call *call)
 {
     const deputy_graph *view = direct_graph(d);
-    if (!d->compiled)
-        TRY(compile(d));
     for (uint32_t i = 0; i < view->input_count; i++)
         if (call->inputs[i].data)
             memcpy(d->buffers[i].data, call->inputs[i].data, d->buffers[i].bytes);
     deputy_call own = {.inputs = d->buffers, .outputs = d->buffers + view->input_count};
-    timeout limit = timeout_in_force(d, true);
-    deputy_status status = compiled_run(d->compiled, &own, limit, NULL);
-    if (status != DEPUTY_OK) {
+    deputy_status status = run_or_reload(d, &own);
+    if (status != DEPUTY_OK && d->compiled) {
         journal_event(session_journal(d->session), DEPUTY_LOG_WARNING, "no_fallback", d->target,
                       "%s failed: %s", view->nodes[0].op, status_message());
-        compiled_release(d->compiled);
-        d->compiled = NULL;
-        backend_restart(d->backend);
+        bool has_new_worker = compiled_is_lost(d->compiled);
+        drop_slice(d);
+        if (!has_new_worker)
+            backend_restart(d->backend);
     }
     return status;
 }

@@ -71,12 +71,16 @@ static deputy_status before_measuring(void *user)
     return wait_for_turn(turn);
 }
 
-/* Keeps the targets for the report, and warns of named backends that cannot be used. */
-static void note_targets(slot_table *t, const target_table *found)
+/* Keeps the targets for the report, and warns of named backends that cannot be used. One that has
+ * opened before is tried again later, since another program may have its device for now. */
+static void note_targets(slot_table *t, tuned_plan *tuned)
 {
+    const target_table *found = &tuned->table;
     slot_table_lock(t);
     for (uint32_t b = 1; b < found->backend_count; b++) {
         const backend_facts *facts = &found->backends[b];
+        t->have_opened |= facts->status == DEPUTY_OK ? 1U << b : 0;
+        tuned->to_retry |= facts->status == DEPUTY_UNAVAILABLE ? t->have_opened & 1U << b : 0;
         bool is_news = facts->status != DEPUTY_OK && t->targets.backends[b].status == DEPUTY_OK;
         if (is_news && (t->options->backends_named || facts->status == DEPUTY_CRASHED))
             journal_event(t->journal, DEPUTY_LOG_WARNING, "unusable", facts->spec->name,
@@ -166,7 +170,7 @@ static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan *
         j->record->range ? tune_range(j, &request, out) : tuner_run(&j->env, &request, out);
     free(request.steering.avoided);
     TRY(status);
-    note_targets(j->table, &(*out)->table);
+    note_targets(j->table, *out);
     if (plan_is_standby((*out)->plan))
         verdicts_note_drivers(j->session->verdicts, &turn->workers);
     return DEPUTY_OK;

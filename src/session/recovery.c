@@ -157,6 +157,10 @@ void recovery_after_fault_locked(slot_table *t, slot_record *record, const outco
     }
     if (t->options->isolation == ISOLATION_PROCESS && backend_lost_worker(what->status))
         journal_count(t->journal, COUNTER_WORKER_RESTARTS, 1);
+    if (what->is_bystander) {
+        slot_table_step_locked(t, record, SLOT_UNFIT);
+        return;
+    }
     bool is_known =
         what->slice != NO_SLICE && record->tuned->plan->slices[what->slice].target != CPU;
     uint32_t suspects = is_known ? 1U << b : loaded_plan_backends(record->tuned);

@@ -40,6 +40,7 @@ typedef struct slot_table {
     int regions_made;
     conditions conditions;
     target_table targets; /* These are as the latest job found them. */
+    uint32_t have_opened; /* A bit for each backend that some tuning could open. */
     allowance allowance;
     bool tuner_has_workers;
     int waiters;
