@@ -1,6 +1,8 @@
 """Fixtures that every test may use, and the last line of a run."""
 
+import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -111,6 +113,22 @@ def cli(build_folder):
         return done
 
     return run
+
+
+@pytest.fixture
+def install_preset(build_folder, tmp_path, monkeypatch):
+    """Installs a shipped preset as `board`, with the test vendor's library and these changes."""
+    monkeypatch.setenv("DEPUTY_BACKEND_PATH", str(tmp_path))
+    shutil.copy(build_folder / "lib" / "libtflite_vendor.so", tmp_path / "libvendor.so.3")
+
+    def install(shipped, compiler=None, **changes):
+        manifest = json.loads((CHECKOUT / "data" / "presets" / f"{shipped}.json").read_text())
+        library = f"{tmp_path}/libvendor.so.*"
+        manifest.update(arguments=["libabsent.so", library], detect=[library], **changes)
+        manifest.get("compiler", {}).update(compiler or {})
+        (tmp_path / "board.json").write_text(json.dumps(manifest))
+
+    return install
 
 
 def pytest_unconfigure(config):

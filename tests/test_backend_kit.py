@@ -99,22 +99,6 @@ def test_the_working_directory_is_never_searched(cli, skeleton):
     assert "skeleton" not in listing(cli, cwd=skeleton, env={"DEPUTY_BACKEND_PATH": ".::"})
 
 
-@pytest.fixture
-def install_preset(build_folder, tmp_path, monkeypatch):
-    """Installs a shipped preset as `board`, with the test vendor's library and these changes."""
-    monkeypatch.setenv("DEPUTY_BACKEND_PATH", str(tmp_path))
-    shutil.copy(build_folder / "lib" / "libtflite_vendor.so", tmp_path / "libvendor.so.3")
-
-    def install(shipped, compiler=None, **changes):
-        manifest = json.loads((CHECKOUT / "data" / "presets" / f"{shipped}.json").read_text())
-        library = f"{tmp_path}/libvendor.so.*"
-        manifest.update(arguments=["libabsent.so", library], detect=[library], **changes)
-        manifest.get("compiler", {}).update(compiler or {})
-        (tmp_path / "board.json").write_text(json.dumps(manifest))
-
-    return install
-
-
 def test_a_preset_is_found_when_its_library_is_installed(install_preset, tmp_path):
     install_preset("vx", priority=1000, keys=["log", "fault"], options={"fault": "error"})
     log = tmp_path / "runs"

@@ -2,6 +2,10 @@
  * instance of its own, since many delegates keep one model's state in theirs. */
 #include "litert/slice.h"
 
+#include <private/macros.h>
+#include <private/placeholders.h>
+#include <private/warm_up.h>
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,11 +19,19 @@ typedef struct vendor {
     char name[128]; /* The library's file name. */
     size_t option_count;
     char **keys, **values;
+    /* A library may close its device with its last delegate, and lose it or reset it to reopen. */
+    struct instance *first;
 } vendor;
+
+/* A delegate, and the options that it was made with, which it may go on reading. */
+typedef struct instance {
+    TfLiteDelegate *delegate;
+    char *values[];
+} instance;
 
 typedef struct compiled_slice {
     const vendor *vendor;
-    TfLiteDelegate *delegate;
+    instance *instance;
     void *slice;
 } compiled_slice;
 
@@ -31,11 +43,42 @@ static void note_complaint(const char *message)
     snprintf(complaint, sizeof complaint, ": %s", message ? message : "");
 }
 
-static deputy_status create_delegate(const vendor *v, deputy_status failure, TfLiteDelegate **out)
+static void destroy_instance(const vendor *v, instance *in)
 {
+    if (in && in->delegate)
+        v->destroy(in->delegate);
+    for (size_t i = 0; in && i < v->option_count; i++)
+        free(in->values[i]);
+    free(in);
+}
+
+/* The caller destroys the instance even if this fails. */
+static deputy_status create_instance(const vendor *v, const deputy_slice *slice,
+                                     deputy_status failure, instance **out)
+{
+    instance *in = *out = calloc(1, sizeof *in + (v->option_count + 1) * sizeof *in->values);
+    bool is_filled = in != NULL;
+    for (size_t i = 0; is_filled && i < v->option_count; i++)
+        is_filled = (in->values[i] = placeholders_fill(v->core, v->values[i], slice)) != NULL;
+    if (!is_filled) {
+        v->core->fail(DEPUTY_NO_MEMORY, "out of memory");
+        return DEPUTY_NO_MEMORY;
+    }
     snprintf(complaint, sizeof complaint, "; check its options, and that the device is attached");
-    *out = v->create(v->keys, v->values, v->option_count, note_complaint);
-    return *out ? DEPUTY_OK : v->core->fail(failure, "%s made no delegate%s", v->name, complaint);
+    in->delegate = v->create(v->keys, in->values, v->option_count, note_complaint);
+    return in->delegate ? DEPUTY_OK
+                        : v->core->fail(failure, "%s made no delegate%s", v->name, complaint);
+}
+
+/* These keys are a convention among delegates, none of which looks at the weights before it takes
+ * a model from its cache. So they get the slice's key even without a preset that says so. */
+static char *copy_value(const deputy_option *option)
+{
+    bool names_cache =
+        strcmp(option->key, "cache_file_path") == 0 || strcmp(option->key, "model_token") == 0;
+    const char *suffix = names_cache ? placeholders_key_suffix(option->value) : "";
+    char *copy = NULL;
+    return asprintf(&copy, "%s%s", option->value, suffix) < 0 ? NULL : copy;
 }
 
 static deputy_status copy_options(vendor *v, const deputy_open_arguments *arguments)
@@ -45,7 +88,7 @@ static deputy_status copy_options(vendor *v, const deputy_open_arguments *argume
     bool copied = v->keys && v->values;
     for (; copied && v->option_count < arguments->option_count; v->option_count++) {
         v->keys[v->option_count] = strdup(arguments->options[v->option_count].key);
-        v->values[v->option_count] = strdup(arguments->options[v->option_count].value);
+        v->values[v->option_count] = copy_value(&arguments->options[v->option_count]);
         copied = v->keys[v->option_count] && v->values[v->option_count];
     }
     return copied ? DEPUTY_OK : v->core->fail(DEPUTY_NO_MEMORY, "out of memory");
@@ -72,16 +115,13 @@ static deputy_status load_vendor(vendor *v, const char *path)
                              path);
     if (dlsym(handle, "deputy_delegate_session"))
         return v->core->fail(DEPUTY_INVALID, "%s is Deputy itself; name a vendor's delegate", path);
-    TfLiteDelegate *trial = NULL;
-    status = create_delegate(v, DEPUTY_UNAVAILABLE, &trial);
-    if (trial)
-        v->destroy(trial);
-    return status;
+    return create_instance(v, &(deputy_slice){0}, DEPUTY_UNAVAILABLE, &v->first);
 }
 
 static void delegate_close(void *backend)
 {
     vendor *v = backend;
+    destroy_instance(v, v->first);
     litert_close(v->library);
     for (size_t i = 0; i < v->option_count; i++) {
         free(v->keys[i]);
@@ -134,12 +174,14 @@ static deputy_status delegate_capabilities(void *backend, deputy_capabilities *o
 static deputy_status delegate_accept(void *backend, const deputy_slice *slice, deputy_verdict *out)
 {
     const vendor *v = backend;
-    litert_settings settings = {.threads = slice->threads, .kernels = LITERT_BUILTIN};
-    deputy_status status = create_delegate(v, DEPUTY_FAILED, &settings.delegate);
-    if (status != DEPUTY_OK)
-        return status;
-    status = litert_accept(v->library, slice->graph, &settings, v->name, out);
-    v->destroy(settings.delegate);
+    instance *in = NULL;
+    deputy_status status = create_instance(v, slice, DEPUTY_FAILED, &in);
+    if (status == DEPUTY_OK) {
+        const litert_settings settings = {
+            .threads = slice->threads, .kernels = LITERT_BUILTIN, .delegate = in->delegate};
+        status = litert_accept(v->library, slice->graph, &settings, v->name, out);
+    }
+    destroy_instance(v, in);
     return status;
 }
 
@@ -147,9 +189,20 @@ static void delegate_release(void *compiled)
 {
     compiled_slice *c = compiled;
     litert_slice_release(c->slice);
-    if (c->delegate)
-        c->vendor->destroy(c->delegate);
+    destroy_instance(c->vendor, c->instance);
     free(c);
+}
+
+static deputy_status prepare_slice(compiled_slice *c, const deputy_slice *slice, const void *blob,
+                                   size_t bytes)
+{
+    const vendor *v = c->vendor;
+    TRY(create_instance(v, slice, DEPUTY_FAILED, &c->instance));
+    const litert_settings settings = {
+        .threads = slice->threads, .kernels = LITERT_BUILTIN, .delegate = c->instance->delegate};
+    TRY(blob ? litert_compile_file(v->library, slice->graph, blob, bytes, &settings, &c->slice)
+             : litert_compile(v->library, slice->graph, &settings, &c->slice));
+    return warm_up_result(v->core, slice->graph, litert_slice_warm_up(c->slice));
 }
 
 /* A blob is a .tflite file that a vendor's compiler has made of the slice. This backend saves none:
@@ -162,20 +215,12 @@ static deputy_status delegate_load(void *backend, const deputy_slice *slice, con
     if (!c)
         return v->core->fail(DEPUTY_NO_MEMORY, "out of memory");
     c->vendor = v;
-    deputy_status status = create_delegate(v, DEPUTY_FAILED, &c->delegate);
-    const litert_settings settings = {
-        .threads = slice->threads, .kernels = LITERT_BUILTIN, .delegate = c->delegate};
+    deputy_status status = prepare_slice(c, slice, blob, bytes);
     if (status == DEPUTY_OK)
-        status =
-            blob ? litert_compile_file(v->library, slice->graph, blob, bytes, &settings, &c->slice)
-                 : litert_compile(v->library, slice->graph, &settings, &c->slice);
-    if (status != DEPUTY_OK) {
+        *out_compiled = c;
+    else
         delegate_release(c);
-        return status;
-    }
-    litert_slice_warm_up(c->slice);
-    *out_compiled = c;
-    return DEPUTY_OK;
+    return status;
 }
 
 static deputy_status delegate_compile(void *backend, const deputy_slice *slice, void **out_compiled)

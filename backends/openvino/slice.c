@@ -15,6 +15,7 @@ typedef struct port {
     bool open;          /* OpenVINO learns the shape only as it runs. */
     ov_tensor_t *bound;
     const void *address;
+    uint64_t memory; /* Its id, or 0 for plain memory. */
 } port;
 
 typedef struct compiled {
@@ -225,7 +226,11 @@ static deputy_status bind(compiled *c, uint32_t index, const deputy_buffer *buff
         return ov->core->fail(DEPUTY_INVALID, "\"%s\" needs %zu bytes, and its buffer has %zu",
                               p->tensor->name, bytes, buffer->bytes);
     void *address = buffer->data ? buffer->data : p; /* Even an empty tensor needs one. */
-    if (address == p->address)
+    /* New memory may lie where freed memory did, and a device that imported the old pages keeps
+     * them. Plain memory has no id, so only a CPU, which goes by the address, stays bound to it. */
+    deputy_shared shared = {0};
+    bool is_known = ov->core->find_shared(buffer, &shared) || strcmp(c->device->name, "CPU") == 0;
+    if (is_known && address == p->address && shared.id == p->memory)
         return DEPUTY_OK;
 
     if (p->bound)
@@ -242,6 +247,7 @@ static deputy_status bind(compiled *c, uint32_t index, const deputy_buffer *buff
         result = ov->infer_request_set_output_tensor_by_index(c->request, index - inputs, p->bound);
     TRY(library_check(ov, result, DEPUTY_FAILED, "bind a buffer"));
     p->address = address;
+    p->memory = shared.id;
     return DEPUTY_OK;
 }
 

@@ -2,6 +2,7 @@
 #include "preset.h"
 
 #include <private/braces.h>
+#include <private/placeholders.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,9 @@
 
 typedef struct preset {
     json_t *manifest;
+    json_t *given;   /* The user's options, as the vendor spells them. */
     json_t *options; /* The manifest's in their order, and then the user's others. */
+    const char *device_kind;
     const deputy_backend_table *table;
     void *inner;
     compiler compiler;
@@ -51,20 +54,65 @@ static const char *vendors_spelling(const preset *p, const char *name, const cha
     return key;
 }
 
-static deputy_status merge_options(preset *p, const deputy_open_arguments *arguments,
-                                   const char **out_compiler)
+static deputy_status read_given(preset *p, const deputy_open_arguments *arguments,
+                                const char **out_compiler)
 {
-    const json_t *defaults = json_object_get(p->manifest, "options");
-    p->options = json_is_object(defaults) ? json_deep_copy(defaults) : json_object();
+    p->given = json_object();
     for (uint32_t i = 0; i < arguments->option_count; i++) {
         const deputy_option *option = &arguments->options[i];
         if (strcmp(option->key, "compiler") == 0)
             *out_compiler = option->value;
-        else if (json_object_set_new(p->options, vendors_spelling(p, arguments->name, option->key),
+        else if (json_object_set_new(p->given, vendors_spelling(p, arguments->name, option->key),
                                      json_string_nocheck(option->value)) != 0)
             return core->fail(DEPUTY_NO_MEMORY, "out of memory");
     }
     return DEPUTY_OK;
+}
+
+/* `more` may be missing from the manifest. */
+static bool add_options(preset *p, json_t *more)
+{
+    return !json_is_object(more) || json_object_update(p->options, more) == 0;
+}
+
+static bool add_slice_keys(preset *p)
+{
+    const json_t *keyed = json_object_get(p->manifest, "keyed");
+    bool added = true;
+    for (void *at = json_object_iter(p->options); at; at = json_object_iter_next(p->options, at)) {
+        const char *key = json_object_iter_key(at), *value = preset_text_at(p->options, key);
+        if (preset_list_holds(keyed, key))
+            added &=
+                json_object_iter_set_new(
+                    p->options, at, json_pack("s+", value, placeholders_key_suffix(value))) == 0;
+    }
+    return added;
+}
+
+/* `variant` is one of the manifest's, or NULL. */
+static deputy_status merge_options(preset *p, const json_t *variant)
+{
+    json_decref(p->options);
+    p->options = json_object();
+    bool merged = p->options && add_options(p, json_object_get(p->manifest, "options")) &&
+                  add_options(p, json_object_get(variant, "options"));
+    const json_t *implied = json_object_get(p->manifest, "implies");
+    for (void *at = json_object_iter(p->given); at; at = json_object_iter_next(p->given, at))
+        merged = merged && add_options(p, json_object_get(implied, json_object_iter_key(at)));
+    return merged && add_options(p, p->given) && add_slice_keys(p)
+               ? DEPUTY_OK
+               : core->fail(DEPUTY_NO_MEMORY, "out of memory");
+}
+
+static bool user_allows(const preset *p, const json_t *variant)
+{
+    json_t *wanted = json_object_get(variant, "options");
+    for (void *at = json_object_iter(wanted); at; at = json_object_iter_next(wanted, at)) {
+        const json_t *given = json_object_get(p->given, json_object_iter_key(at));
+        if (given && !json_equal(given, json_object_iter_value(at)))
+            return false;
+    }
+    return true;
 }
 
 /* Tries the user's argument, or else each of the manifest's. A failure other than absence, such as
@@ -95,11 +143,11 @@ static deputy_status open_first(preset *p, deputy_open_arguments inner)
     return core->fail(DEPUTY_UNAVAILABLE, "%s%s%s", problem, fix[0] ? "; " : "", fix);
 }
 
-static deputy_status open_inner(preset *p, const deputy_open_arguments *arguments)
+static deputy_status open_variant(preset *p, const deputy_open_arguments *arguments,
+                                  const json_t *variant)
 {
-    const char *program = NULL;
-    TRY(merge_options(p, arguments, &program));
-    TRY(core->find_backend(preset_text_at(p->manifest, "over"), &p->table));
+    TRY(merge_options(p, variant));
+    p->device_kind = preset_text_at(variant ? variant : p->manifest, "device_kind");
     deputy_option *list = calloc(json_object_size(p->options) + 1, sizeof *list);
     if (!list)
         return core->fail(DEPUTY_NO_MEMORY, "out of memory");
@@ -113,7 +161,22 @@ static deputy_status open_inner(preset *p, const deputy_open_arguments *argument
     }
     deputy_status status = open_first(p, inner);
     free(list);
-    TRY(status);
+    return status;
+}
+
+static deputy_status open_inner(preset *p, const deputy_open_arguments *arguments)
+{
+    const char *program = NULL;
+    TRY(read_given(p, arguments, &program));
+    TRY(core->find_backend(preset_text_at(p->manifest, "over"), &p->table));
+    const json_t *variants = json_object_get(p->manifest, "try_first");
+    bool is_open = false;
+    for (size_t i = 0; i < json_array_size(variants) && !is_open; i++) {
+        const json_t *variant = json_array_get(variants, i);
+        is_open = user_allows(p, variant) && open_variant(p, arguments, variant) == DEPUTY_OK;
+    }
+    if (!is_open)
+        TRY(open_variant(p, arguments, NULL));
     json_t *about = json_object_get(p->manifest, "compiler");
     if (about && program && json_object_set_new(about, "program", json_string_nocheck(program))) {
         p->table->close(p->inner);
@@ -126,6 +189,7 @@ static deputy_status open_inner(preset *p, const deputy_open_arguments *argument
 static void free_preset(preset *p)
 {
     json_decref(p->options);
+    json_decref(p->given);
     json_decref(p->manifest);
     free(p);
 }
@@ -167,7 +231,7 @@ static deputy_status capabilities(void *backend, deputy_capabilities *out)
         memcpy(own, out->version, sizeof own);
         snprintf(out->version, sizeof out->version, "%s; %s", p->compiler.version, own);
     }
-    const char *kind = preset_text_at(p->manifest, "device_kind");
+    const char *kind = p->device_kind;
     out->device_kind = strcmp(kind, "cpu") == 0   ? DEPUTY_DEVICE_CPU
                        : strcmp(kind, "gpu") == 0 ? DEPUTY_DEVICE_GPU
                                                   : DEPUTY_DEVICE_NPU;

@@ -2,6 +2,9 @@
 #include "onnxruntime/provider.h"
 #include "vulkan/vulkan.h"
 
+#include <private/placeholders.h>
+#include <private/warm_up.h>
+
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,12 +48,36 @@ static deputy_status choose(ort_provider *p, const char *argument)
     return DEPUTY_OK;
 }
 
+/* Makes session options from the provider's, with their placeholders filled in. */
+static deputy_status options_for(const ort_provider *p, const deputy_slice *slice, bool lenient,
+                                 OrtSessionOptions **out)
+{
+    const ort_engine *e = &p->engine;
+    const char *const *keys = NULL, *const *values = NULL;
+    size_t count = 0;
+    e->api->GetKeyValuePairs(p->options, &keys, &values, &count);
+    ort_provider own = *p;
+    e->api->CreateKeyValuePairs(&own.options);
+    bool is_filled = true;
+    for (size_t i = 0; is_filled && i < count; i++) {
+        char *value = placeholders_fill(e->core, values[i], slice);
+        is_filled = value != NULL;
+        if (value)
+            ort_provider_set(&own, keys[i], value);
+        free(value);
+    }
+    deputy_status status =
+        is_filled ? ort_provider_options(&own, slice->threads, lenient, out) : ORT_NO_MEMORY(e);
+    e->api->ReleaseKeyValuePairs(own.options);
+    return status;
+}
+
 /* `lenient` lets the CPU take what the provider will not, and records who took what. */
 static deputy_status create(const ort_provider *p, const deputy_slice *slice, bool lenient,
                             ort_slice **out)
 {
     OrtSessionOptions *options = NULL;
-    deputy_status status = ort_provider_options(p, slice->threads, lenient, &options);
+    deputy_status status = options_for(p, slice, lenient, &options);
     if (status == DEPUTY_OK && lenient)
         status = ORT_CALL(&p->engine, AddSessionConfigEntry, options,
                           "session.record_ep_graph_assignment_info", "1");
@@ -218,11 +245,33 @@ static deputy_status provider_accept(void *backend, const deputy_slice *slice, d
     return status;
 }
 
+/* Inputs without data are zeros to ort_shapes. With open shapes, no size is the one to try. */
+static deputy_status warm_up(const ort_provider *p, const deputy_graph *graph, ort_slice *compiled)
+{
+    deputy_buffer *ports = calloc(graph->input_count + graph->output_count + 1, sizeof *ports);
+    if (!ports)
+        return ORT_NO_MEMORY(&p->engine);
+    bool is_fixed = true;
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        const deputy_tensor *input = &graph->tensors[graph->inputs[i]];
+        ports[i].shape = input->shape;
+        is_fixed &= p->engine.core->bytes_of(input->type, &input->shape) > 0;
+    }
+    deputy_call call = {.inputs = ports, .outputs = ports + graph->input_count};
+    deputy_status status = is_fixed ? ort_shapes(compiled, &call) : DEPUTY_OK;
+    free(ports);
+    return warm_up_result(p->engine.core, graph, status);
+}
+
 static deputy_status provider_compile(void *backend, const deputy_slice *slice, void **out_compiled)
 {
     ort_slice *compiled = NULL;
-    deputy_status status = create(backend, slice, false, &compiled);
-    *out_compiled = compiled;
+    TRY(create(backend, slice, false, &compiled));
+    deputy_status status = warm_up(backend, slice->graph, compiled);
+    if (status == DEPUTY_OK)
+        *out_compiled = compiled;
+    else
+        ort_release(compiled);
     return status;
 }
 

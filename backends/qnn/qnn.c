@@ -3,6 +3,7 @@
 #include "onnxruntime/precompiled.h"
 #include "validation.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@
 /* Without a chip the emulator computes in float32, as no device does. */
 #define DEFAULT_EMULATED_SOC "SM8650"
 #define PROVIDER_LIBRARY "libonnxruntime_providers_qnn.so"
+#define SKELETON_PATH "ADSP_LIBRARY_PATH"
+#define RPC_LIBRARY "libcdsprpc.so"
 #define PERFORMANCE_MODES                                                                          \
     "default, burst, sustained_high_performance, high_performance, balanced, low_balanced, "       \
     "high_power_saver, power_saver, low_power_saver, extreme_power_saver, "
@@ -68,14 +71,31 @@ static void name_this_chip(char *out, int size)
         fclose(file);
 }
 
+/* The DSP's half of QNN must match the other, which it lies beside. The provider says where that is
+ * only if the variable is not set, and a board's image sets it to a QNN of its own. */
+static deputy_status put_own_skeletons_first(const ort_provider *p)
+{
+    const char *before = getenv(SKELETON_PATH), *backend_path = ort_provider_get(p, "backend_path");
+    const char *beside = backend_path ? backend_path : p->library, *end = strrchr(beside, '/');
+    if (!before || !end)
+        return DEPUTY_OK;
+    char *list = NULL;
+    if (asprintf(&list, "%.*s;%s", (int)(end - beside), beside, before) < 0)
+        return ORT_NO_MEMORY(&p->engine);
+    int result = setenv(SKELETON_PATH, list, 1);
+    free(list);
+    return result == 0 ? DEPUTY_OK : ORT_NO_MEMORY(&p->engine);
+}
+
 static deputy_status configure(backend *b, const char *soc)
 {
     ort_provider *p = &b->provider;
     TRY(set_performance_mode(p));
     p->alias = "QNNExecutionProvider"; /* Under any other it does not know its own contexts. */
-    TRY(ort_provider_choose_library(
-        p, ort_provider_get(p, "library"), "onnxruntime_qnn/" PROVIDER_LIBRARY, PROVIDER_LIBRARY,
-        "pip install 'npu-deputy[qnn]', or set the backend's option library"));
+    TRY(ort_provider_choose_library(p, ort_provider_get(p, "library"),
+                                    "onnxruntime_qnn/" PROVIDER_LIBRARY, PROVIDER_LIBRARY,
+                                    "pip install 'npu-deputy[qnn]', which on Arm needs glibc 2.34, "
+                                    "or set the backend's option library"));
     p->engine.api->RemoveKeyValuePair(p->options, "library");
 
     if (soc[0])
@@ -94,6 +114,24 @@ static deputy_status configure(backend *b, const char *soc)
     return DEPUTY_OK;
 }
 
+static bool loads(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    if (handle)
+        dlclose(handle);
+    return handle != NULL;
+}
+
+/* QNN reaches the DSP through a library that it knows only by its unversioned name. */
+static const char *advice_on_starting(void)
+{
+    if (loads(RPC_LIBRARY))
+        return "";
+    if (loads(RPC_LIBRARY ".1"))
+        return "; it needs " RPC_LIBRARY ", so link that name to " RPC_LIBRARY ".1";
+    return EMULATED ? "" : "; it needs " RPC_LIBRARY ", from Qualcomm's FastRPC";
+}
+
 /* With no device, or for a chip that it does not know, QNN logs an error and takes nothing. */
 static deputy_status check_it_starts(backend *b)
 {
@@ -103,8 +141,8 @@ static deputy_status check_it_starts(backend *b)
     if (found.unknown_chip[0])
         return b->provider.engine.core->fail(DEPUTY_INVALID, "%s", found.unknown_chip);
     if (!found.judged)
-        return b->provider.engine.core->fail(DEPUTY_UNAVAILABLE, "QNN does not start for %s: %s",
-                                             b->soc, found.error);
+        return b->provider.engine.core->fail(DEPUTY_UNAVAILABLE, "QNN does not start for %s: %s%s",
+                                             b->soc, found.error, advice_on_starting());
     snprintf(b->version, sizeof b->version, "%s", found.version);
     return DEPUTY_OK;
 }
@@ -124,6 +162,8 @@ static deputy_status qnn_open(const deputy_open_arguments *arguments, void **out
     deputy_status status = ort_provider_open(arguments, &b->provider);
     if (status == DEPUTY_OK)
         status = configure(b, arguments->argument);
+    if (status == DEPUTY_OK && arguments->in_worker) /* The application's variables are its own. */
+        status = put_own_skeletons_first(&b->provider);
     if (status == DEPUTY_OK)
         status = check_it_starts(b);
     if (status == DEPUTY_OK)

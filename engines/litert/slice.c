@@ -467,23 +467,27 @@ deputy_status litert_slice_run(void *compiled, deputy_call *call)
     return status == DEPUTY_OK ? status : fall_back(slice, status, call);
 }
 
-void litert_slice_warm_up(void *compiled)
+deputy_status litert_slice_warm_up(void *compiled)
 {
     litert_slice *slice = compiled;
     if (!slice->model)
-        return;
+        return DEPUTY_OK;
     uint32_t count = slice->model->input_count + slice->model->output_count;
     deputy_buffer *buffers = calloc(count + 1, sizeof *buffers);
-    if (!buffers)
-        return;
-    for (uint32_t p = 0; p < count; p++) {
+    bool has_memory = buffers != NULL;
+    for (uint32_t p = 0; has_memory && p < count; p++) {
         const TfLiteTensor *port = litert_port(slice->model, p);
         buffers[p] =
             (deputy_buffer){calloc(port->bytes + 1, 1), port->bytes, litert_shape(port->dims)};
+        has_memory = buffers[p].data != NULL;
     }
-    litert_run(slice->model,
-               &(deputy_call){.inputs = buffers, .outputs = buffers + slice->model->input_count});
-    for (uint32_t p = 0; p < count; p++)
+    deputy_status status = DEPUTY_OK;
+    if (has_memory)
+        status = litert_run(
+            slice->model,
+            &(deputy_call){.inputs = buffers, .outputs = buffers + slice->model->input_count});
+    for (uint32_t p = 0; buffers && p < count; p++)
         free(buffers[p].data);
     free(buffers);
+    return status;
 }

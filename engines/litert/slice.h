@@ -27,8 +27,8 @@ deputy_status litert_compile_file(litert *library, const deputy_graph *graph, co
 void litert_slice_release(void *compiled); /* NULL is allowed. */
 
 /* Many delegates do their real compiling in the first run, which would miss a run's deadline. This
- * makes that run, on zeros, and ignores its result: zeros may be invalid for the model. */
-void litert_slice_warm_up(void *compiled);
+ * makes that run, on zeros, which may be invalid for the model. */
+deputy_status litert_slice_warm_up(void *compiled);
 
 /* These and litert_slice_release go straight into a backend's table. Both follow the shapes of the
  * call's inputs. */

@@ -91,6 +91,9 @@ deputy_status ort_check(const ort_engine *e, OrtStatus *status)
     copy_cause(cause, sizeof cause, e->api->GetErrorMessage(status));
     if (strstr(cause, ORT_TERMINATED))
         code = DEPUTY_CANCELLED;
+    /* QNN's words for a restart of the DSP, which voids every context in the process. */
+    if (strstr(cause, "NPU crashed") || strstr(cause, "SSR recovery"))
+        code = DEPUTY_RESET;
     e->core->fail(code, "%s", cause);
     e->api->ReleaseStatus(status);
     return code;

@@ -120,6 +120,7 @@ deputy_status ort_provider_choose_library(ort_provider *p, const char *named, co
         return core->fail(DEPUTY_UNAVAILABLE,
                           "%s is not a plugin execution provider: it lacks CreateEpFactories",
                           named ? named : soname);
+    p->library = library.dli_fname;
     snprintf(p->build, sizeof p->build, "%lld bytes", (long long)file.st_size);
 
     wanted w = {p->alias, library.dli_fname, SIZE_MAX};

@@ -10,6 +10,7 @@ typedef struct ort_provider {
     OrtKeyValuePairs *options;
     const OrtEpDevice *device; /* NULL for a provider that is built into ONNX Runtime. */
     const char *alias;         /* Set it for a plug-in that must be registered by one name. */
+    const char *library;       /* The path of a plug-in that was chosen by its library. */
     char name[64];             /* As ONNX Runtime spells it. */
     char build[40];            /* Tells one build of a plug-in's library from another. */
 } ort_provider;

@@ -198,8 +198,9 @@ typedef struct deputy_cost {
 
 #define DEPUTY_BUFFER_PADDING 64 /* Readable bytes past the end of a buffer that Deputy made. */
 
-/* One run. In a worker the buffers are shared memory, aligned and padded. Their addresses repeat
- * from run to run, so a binding is worth keeping until an address changes. */
+/* One run. In a worker the buffers are shared memory, aligned and padded. They repeat from run to
+ * run, so a binding is worth keeping until the `id` or the `offset` that `find_shared` gives has
+ * changed. An address does not identify memory: new memory often lies where freed memory did. */
 typedef struct deputy_call {
     const deputy_buffer *inputs; /* In the order of the graph's inputs. Never write to them. */
     /* Under DEPUTY_MODE_FINDS_SHAPES an output may have data and an open rank, and its `bytes` is
@@ -251,6 +252,8 @@ typedef struct deputy_location {
     uint64_t offset;
 } deputy_location;
 
+#define DEPUTY_KEY_SIZE 33 /* 32 hexadecimal digits and a NUL. */
+
 typedef struct deputy_builder deputy_builder;
 
 struct deputy_backend_table;
@@ -264,10 +267,12 @@ typedef struct deputy_core {
 
     /* Any graph as a model in its own format, 64-byte aligned. The caller frees it with free().
      * The model's nodes, inputs and outputs are in the graph's order. In ONNX, node i is named
-     * "n<i>"; in both formats tensor i is named "t<i>". */
+     * "n<i>"; in both formats tensor i is named "t<i>". An ONNX graph is named "slice_" and its
+     * `graph_key`, with which a TFLite model's description ends too. */
     deputy_status (*write_model)(const deputy_graph *graph, void **out_model, size_t *out_bytes);
     /* The process's private folder, for engines that want paths. Deputy removes it, even after a
-     * crash. Other instances may share it, so choose names with mkstemp or mkdtemp. */
+     * crash. A worker runs in it. Other instances may share it, so choose names with mkstemp or
+     * mkdtemp. */
     deputy_status (*scratch_folder)(const char **out_path);
     /* Nodes [first, first + count) as a graph of their own, with the constants that they need. */
     deputy_status (*open_part)(const deputy_graph *graph, uint32_t first, uint32_t count,
@@ -333,6 +338,9 @@ typedef struct deputy_core {
      * for a worker, and no such mapping may be removed until `work` returns. */
     deputy_status (*stream_weights)(const deputy_graph *graph, deputy_status (*work)(void *user),
                                     void *user);
+
+    /* A name for all that the graph computes, weights included, for a vendor's own cache. */
+    void (*graph_key)(const deputy_graph *graph, char out[DEPUTY_KEY_SIZE]);
 } deputy_core;
 
 typedef struct deputy_option {

@@ -41,6 +41,11 @@ static deputy_status write_light_model(const deputy_graph *view, const deputy_lo
     return format_of(view->format)->write_light(view, locations, out_model, out_bytes);
 }
 
+static void graph_key(const deputy_graph *view, char out[DEPUTY_KEY_SIZE])
+{
+    hash_format(graph_hash(view), out);
+}
+
 static deputy_status find_backend(const char *name, const deputy_backend_table **out_table)
 {
     pool p = {0};
@@ -113,4 +118,5 @@ const deputy_core core_services = {
     .locate_weights = graph_locate_weights,
     .stream_weights = streaming_run,
     .find_host_run = find_host_run,
+    .graph_key = graph_key,
 };

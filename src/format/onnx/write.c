@@ -43,6 +43,7 @@ typedef struct writer {
     char **names; /* For each tensor. */
     Onnx__ModelProto model;
     Onnx__GraphProto graph;
+    char key[HASH_TEXT_SIZE]; /* For the graph's name, or "". */
 } writer;
 
 /* The list that protobuf-c wants: pointers to `count` fresh messages. NULL if out of memory. */
@@ -398,7 +399,7 @@ static deputy_status build_model(writer *w)
     w->model.graph = &w->graph;
     w->model.opset_import =
         NEW_MESSAGES(&w->pool, operator_set_id_proto, node_count + ONNX_DOMAIN_COUNT);
-    w->graph.name = "slice";
+    w->graph.name = w->key[0] ? pool_format(&w->pool, "slice_%s", w->key) : "slice";
     w->graph.node = NEW_MESSAGES(&w->pool, node_proto, node_count);
     TRY(write_tensors(w));
     for (; w->graph.n_node < node_count; w->graph.n_node++)
@@ -449,9 +450,12 @@ deputy_status onnx_body_attribute(pool *p, const deputy_graph *body, const int32
     return status;
 }
 
+/* A provider may keep what it compiles under the graph's name, and never look at the weights. */
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
-    return write_graph((writer){.view = view}, out_model, out_bytes);
+    writer w = {.view = view};
+    hash_format(graph_hash(view), w.key);
+    return write_graph(w, out_model, out_bytes);
 }
 
 static deputy_status write_light_model(const deputy_graph *view, const deputy_location *locations,

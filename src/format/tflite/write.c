@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define DESCRIPTION "Deputy slice "
 #define SCHEMA_VERSION 3
 #define CUSTOM_CODE 32
 #define LAST_SHORT_CODE 127 /* Stands for every code that the old one-byte field cannot hold. */
@@ -315,7 +316,10 @@ static void write_model(writer *w)
     flatbuffer *b = &w->b;
     flat_table model = flat_add_table(b, flat_begin(b, "TFL3"), MODEL_SLOTS);
     flat_set(b, model, MODEL_VERSION, SCHEMA_VERSION);
-    flat_add_text(b, flat_field(b, model, MODEL_DESCRIPTION), "Deputy slice");
+    char description[sizeof DESCRIPTION + HASH_TEXT_SIZE] = DESCRIPTION;
+    if (!w->locations) /* A light model's weights are not to be read. */
+        hash_format(graph_hash(w->view), description + strlen(DESCRIPTION));
+    flat_add_text(b, flat_field(b, model, MODEL_DESCRIPTION), description);
     size_t codes = begin_tables(b, model, MODEL_CODES, w->code_count);
     for (uint32_t c = 0; c < w->code_count; c++)
         write_code(b, flat_item(codes, c), &w->codes[c]);
