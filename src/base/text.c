@@ -55,6 +55,32 @@ void text_escape(char *out, size_t size, const char *text)
     escape(out, size, text, false);
 }
 
+/* The ten bits of a half whose second byte starts as `mark` does, or -1 if `s` has no such half. */
+static int read_surrogate(const unsigned char *s, unsigned mark)
+{
+    bool is_half = s[0] == 0xed && (s[1] & 0xf0U) == mark && (s[2] & 0xc0) == 0x80;
+    return is_half ? (s[1] & 0x0f) << 6 | (s[2] & 0x3f) : -1;
+}
+
+void text_join_surrogates(char *text)
+{
+    unsigned char *to = (unsigned char *)text;
+    for (const unsigned char *from = to; *from;) {
+        int high = read_surrogate(from, 0xa0);
+        int low = high < 0 ? -1 : read_surrogate(from + 3, 0xb0);
+        if (low < 0) {
+            *to++ = *from++;
+            continue;
+        }
+        int code = 0x10000 + (high << 10 | low);
+        *to++ = (unsigned char)(0xf0 | code >> 18);
+        for (int shift = 12; shift >= 0; shift -= 6)
+            *to++ = (unsigned char)(0x80 | (code >> shift & 0x3f));
+        from += 6;
+    }
+    *to = '\0';
+}
+
 char *text_format(char *out, size_t size, const char *format, ...)
 {
     va_list arguments;

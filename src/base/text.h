@@ -11,6 +11,10 @@
 /* Copies `text`, cut to fit, with control characters and invalid UTF-8 spelled as \xNN. */
 void text_escape(char *out, size_t size, const char *text);
 
+/* Java hands C a character beyond U+FFFF as two halves of three bytes each. This makes UTF-8 of
+ * them, in place, and leaves all else as it is. */
+void text_join_surrogates(char *text);
+
 /* snprintf for text that may be cut to fit. Returns `out`. */
 char *text_format(char *out, size_t size, const char *format, ...) DEPUTY_PRINTF(3, 4);
 

@@ -159,10 +159,22 @@ static deputy_status set_default(deputy_options *given, const char *key, const c
     return given_get(given, key) ? DEPUTY_OK : given_set(given, key, value, false);
 }
 
+/* The host's Java API passes text on as the JVM spells it, which would name the wrong file. */
+static deputy_status take_option(deputy_options *given, const char *key, const char *value)
+{
+    char *text = strdup(value);
+    if (!text)
+        return fail_memory();
+    text_join_surrogates(text);
+    deputy_status status = given_set(given, key, text, false);
+    free(text);
+    return status;
+}
+
 static deputy_status take_entry(deputy_options *given, const char *key, const char *value)
 {
     if (strncmp(key, OPTION_PREFIX, strlen(OPTION_PREFIX)) == 0)
-        return given_set(given, key + strlen(OPTION_PREFIX), value, false);
+        return take_option(given, key + strlen(OPTION_PREFIX), value);
     char ours[256];
     return find_rule(key)->is_inherited
                ? set_default(given, text_format(ours, sizeof ours, "cpu.%s", key), value)
