@@ -53,7 +53,7 @@ file(GLOB_RECURSE more_parts CONFIGURE_DEPENDS src/*/build.cmake backends/*/buil
      bindings/java/build.cmake)
 if(DEPUTY_ANDROID) # These need Python, a terminal, or a library that no phone has.
   list(FILTER more_parts EXCLUDE REGEX
-       "/(accelerator|cli|fuzz|ethos-u|executable|openvino|remote|rknn)/build.cmake$")
+       "/(accelerator|cli|fuzz|ethos-u|executable|hiai|openvino|remote|rknn)/build.cmake$")
 endif()
 foreach(part IN LISTS parts more_parts)
   include(${part})

@@ -32,14 +32,21 @@ fetch(zlib madler/zlib v1.3.1 LICENSE) # Only for its minizip.
 
 # The headers, under the names that distributions give them.
 set(headers ${PROJECT_BINARY_DIR}/generated/dependencies)
-file(COPY ${jansson_SOURCE_DIR}/src/jansson.h ${jansson_SOURCE_DIR}/android/jansson_config.h
-          ${xxhash_SOURCE_DIR}/xxhash.h DESTINATION ${headers})
+file(COPY ${jansson_SOURCE_DIR}/src/jansson.h ${xxhash_SOURCE_DIR}/xxhash.h DESTINATION ${headers})
 file(COPY ${protobuf_c_SOURCE_DIR}/protobuf-c/protobuf-c.h DESTINATION ${headers}/protobuf-c)
 file(COPY ${stb_SOURCE_DIR}/stb_image.h ${stb_SOURCE_DIR}/deprecated/stb_image_resize.h
      DESTINATION ${headers}/stb)
 set(minizip ${zlib_SOURCE_DIR}/contrib/minizip)
 file(COPY ${minizip}/unzip.h ${minizip}/ioapi.h DESTINATION ${headers}/minizip)
 include_directories(SYSTEM ${headers})
+
+# Jansson's own settings for Android count references without atomics, and threads share its values.
+set(json_inline inline)
+foreach(feature long_long localeconv atomic_builtins sync_builtins)
+  set(json_have_${feature} 1)
+endforeach()
+configure_file(${jansson_SOURCE_DIR}/src/jansson_config.h.in ${headers}/jansson_config.h @ONLY)
+file(CONFIGURE OUTPUT ${headers}/jansson_private_config.h CONTENT "")
 
 file(GLOB jansson_sources ${jansson_SOURCE_DIR}/src/*.c)
 add_library(built_jansson STATIC ${jansson_sources})

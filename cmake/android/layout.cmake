@@ -13,15 +13,15 @@ install(TARGETS ${targets} LIBRARY DESTINATION . COMPONENT android
                            RUNTIME DESTINATION . COMPONENT android)
 install(FILES LICENSE NOTICE DESTINATION licenses COMPONENT android-licenses)
 
-# Writes the source that src/os/android/built_in.h declares.
+# Writes the source that src/os/android/built_in.h declares, from all that deputy_add_data was given.
 function(build_in source)
-  set(data ${PROJECT_SOURCE_DIR}/data)
-  file(GLOB names CONFIGURE_DEPENDS RELATIVE ${data} ${data}/*/*.json)
+  get_property(names GLOBAL PROPERTY DEPUTY_DATA)
   set(rows "")
   foreach(name IN LISTS names)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${data}/${name})
-    file(SIZE ${data}/${name} size)
-    file(READ ${data}/${name} bytes HEX)
+    file(SIZE ${private_folder}/${name} size)
+    file(READ ${private_folder}/${name} bytes HEX)
+    # A manifest cannot lie beside its plug-in here, so it joins the presets.
+    string(REGEX REPLACE "^backends/" "presets/" name ${name})
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
     string(APPEND rows "    {\"${name}\", (const unsigned char[]){${bytes}}, ${size}},\n")
   endforeach()
