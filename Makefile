@@ -15,7 +15,7 @@ VENDOR_SETS ?= vendors webgpu armnn aarch64 teflon kserve applications rknn
 TEFLON_TARGETS := deputy_cli deputy-worker backend_cpu backend_delegate backend_preset rocket_drm
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
-        test-musl soak fuzz bench bench-applications bench-quantize \
+        java test-java test-android test-musl soak fuzz bench bench-applications bench-quantize \
         bench-targets bench-slices bench-faults bench-models bench-shapes lint format wheel clean
 
 all: .venv/ready build/build.ninja
@@ -65,6 +65,16 @@ test-aarch64: all .venv/ready-aarch64
 
 test-aarch64-all: all .venv/ready-aarch64
 	@tools/test_aarch64
+
+java: all .venv/ready-java
+	@cmake --build build --target deputy_jni
+
+test-java: java
+	@$(PYTHON) -m pytest tests/java/on_openjdk.py
+
+test-android: all .venv/ready-java .venv/ready-android
+	@cmake --build build --target android_stand_ins
+	@$(PYTHON) -m pytest tests/android/on_stand_ins.py tests/android/packaged.py
 
 test-musl: .venv/ready .venv/ready-musl
 	@tools/test_musl
