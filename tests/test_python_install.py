@@ -238,7 +238,10 @@ except ValueError as error:
 
 def test_the_hosts_print_nothing_that_they_would_not_alone(run):
     program = """
-import onnxruntime
+import ctypes, onnxruntime
+
+libc = ctypes.CDLL(None)
+libc.fputs(b"C has used the stream.\\n", ctypes.c_void_p.in_dll(libc, "stderr"))
 
 def settings():
     made = onnxruntime.SessionOptions()

@@ -11,8 +11,12 @@ bool greeting_hold(void)
 {
     flockfile(stderr);
     if (__fbufsize(stderr) <= 1 && !__flbf(stderr) &&
-        setvbuf(stderr, held, _IOFBF, sizeof held) == 0)
+        setvbuf(stderr, held, _IOFBF, sizeof held) == 0) {
+        /* A stream that has been written to would let its next piece of text through. Any seek
+         * makes it start afresh, and this one cannot move the file. */
+        (void)fseek(stderr, -1, SEEK_SET);
         return true;
+    }
     funlockfile(stderr);
     return false;
 }
