@@ -31,6 +31,8 @@ PYTHON = CHECKOUT / ".venv" / "applications" / "bin" / "python"
 FOLDER = WORK / "applications"
 MOST_ERROR = 0.01
 LEAST_SPEEDUP = 0.97  # Two processes that do the same differ by up to this much.
+FEWEST_REQUESTS = 4  # Before the timing, so that Deputy has seen which shapes vary.
+IDLE_SECONDS = 0.5
 LOADING_SECONDS = 3  # For a stored plan to be loaded and to pass its probation.
 PAUSE_SECONDS = 0.05  # For the other process's threads to stop spinning.
 
@@ -163,18 +165,24 @@ HEAD = (
 
 
 def is_tuned(name: str, label: str) -> bool:
-    """Deputy writes a model's report whenever it has nothing left to tune for it."""
-    return len(list((FOLDER / name).glob(f"{label}-*.json"))) == MODELS[name]
+    """Each model has a report, which is written when its tuning ends, and no more has begun."""
+    if len(list((FOLDER / name).glob(f"{label}-*.json"))) < MODELS[name]:
+        return False
+    before = usage.cpu_seconds()
+    time.sleep(IDLE_SECONDS)
+    return usage.cpu_seconds() - before < IDLE_SECONDS / 10
 
 
 def use(ours: Running, requests: Iterator[Any], until: Callable[[], bool]) -> list[tuple[Any, Any]]:
-    """Returns a few of the requests, with their answers."""
-    answered = []
-    while not until():
+    """Keeps it busy half of the time. Returns a few of the requests, with their answers."""
+    answered: list[tuple[Any, Any]] = []
+    while len(answered) < FEWEST_REQUESTS or not until():
         request = next(requests)
-        answered.append((request, ours.ask(request)[1]))
+        ms, answer = ours.ask(request)
+        answered.append((request, answer))
         ours.memory_mb()
-    return answered[:: len(answered) // 8 + 1]
+        time.sleep(ms / 1000)
+    return answered[:: len(answered) // 4 + 1]
 
 
 def take_turns(
@@ -206,7 +214,7 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
         if label == "first":
             end = start + settings.tune_seconds
             used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
-            state = "tuned" if is_tuned(name, label) else "still tuning"
+            state = "tuned" if time.perf_counter() < end else "still tuning"
             tuning = f", {state} after {time.perf_counter() - start:.0f} s"
         else:
             used = use(ours, requests, lambda: time.perf_counter() > start + LOADING_SECONDS)
@@ -251,8 +259,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--applications", nargs="+", choices=REQUESTS, default=list(REQUESTS), help="to run")
-    add("--tune-seconds", type=float, default=60, help="the longest to wait for the plans")
-    add("--seconds", type=float, default=12, help="of timing, for each start")
+    add("--tune-seconds", type=float, default=110, help="the longest to wait for the plans")
+    add("--seconds", type=float, default=10, help="of timing, for each start")
     add("--prepare", action="store_true", help="only download, which needs no quiet machine")
     add("--again", action="store_true", help="measure even what this build has results for")
     add("--publish", action="store_true", help="put the table into docs/performance.md")
