@@ -149,8 +149,9 @@ static void print_lines(json_t *lines, bool has_succeeded)
                 terminal_escaped(text, sizeof text, reply_text(line, "text")));
     }
     if (json_object_size(lines) == 0 && has_succeeded)
-        dprintf(STDERR_FILENO, "deputy: no model was seen. Deputy reaches a Python through "
-                               "PYTHONPATH, so not one that is started with -E, -I or -S.\n");
+        dprintf(STDERR_FILENO,
+                "deputy: no model was seen. Deputy reaches the models that Python code loads, "
+                "unless Python is started with -E, -I or -S.\n");
 }
 
 static deputy_status exec(command_line *call)

@@ -12,6 +12,7 @@ import venv
 import pytest
 
 import programs
+from hosts import CHECKOUT
 
 CPU = ("--policy", "cpu")
 SIM = ("--backends", "sim:ideal", "--policy", "coverage", "--planning", "wait")
@@ -111,6 +112,20 @@ def test_another_environment_needs_no_deputy_and_gets_none_of_its_packages(
     done = run(program, *SIM, python=folder / "other/bin/python")
     assert done.stdout == "None\n"
     assert "nodes run on sim" in lines(done)["net.onnx"]
+
+
+@pytest.mark.vendors
+def test_tensorflows_own_interpreter(run):
+    python = CHECKOUT / ".venv" / "rknn" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("needs the TensorFlow that Rockchip's toolkit brings: run tools/setup rknn")
+    program = """
+import tensorflow
+interpreter = tensorflow.lite.Interpreter("net.tflite")
+interpreter.allocate_tensors()
+interpreter.invoke()
+"""
+    assert "nodes run on sim" in lines(run(program, *SIM, python=python))["net.tflite"]
 
 
 @pytest.mark.parametrize("own", ["print('mine')", "raise RuntimeError('mine')", None])
