@@ -99,27 +99,17 @@ int64_t edges_node_ns(const graph *slice, const deputy_node *node)
 static deputy_status cut_inner(edges *e)
 {
     const graph *g = e->slice;
-    int32_t *nodes = POOL_NEW(&e->pool, int32_t, g->view.node_count);
-    int32_t *outputs = POOL_NEW(&e->pool, int32_t, g->view.tensor_count);
-    bool *leaves = POOL_NEW(&e->pool, bool, g->view.tensor_count);
+    const char **refusals = POOL_NEW(&e->pool, const char *, g->view.node_count);
     if (e->pool.failed)
         return fail_memory();
-    graph_part part = {.nodes = nodes, .outputs = outputs};
-    for (uint32_t i = 0; i < g->view.output_count; i++)
-        leaves[g->outputs[i]] = true;
-    for (int32_t n = 0; n < (int32_t)g->view.node_count; n++) {
-        if (!is_at_edge(&g->nodes[n])) {
-            nodes[part.node_count++] = n;
+    for (uint32_t n = 0; n < g->view.node_count; n++) {
+        if (!is_at_edge(&g->nodes[n]))
             continue;
-        }
         int32_t producer = g->producer[g->nodes[n].inputs[0]];
         e->is_early[n] = producer == NO_NODE || e->is_early[producer];
-        leaves[g->nodes[n].inputs[0]] = true;
+        refusals[n] = "Deputy runs it";
     }
-    for (int32_t t = 0; t < (int32_t)g->view.tensor_count; t++)
-        if (leaves[t] && g->producer[t] != NO_NODE && !is_at_edge(&g->nodes[g->producer[t]]))
-            outputs[part.output_count++] = t;
-    return part.node_count ? graph_extract(e->slice, &part, &e->inner) : DEPUTY_OK;
+    return graph_extract_unrefused(e->slice, refusals, &e->inner);
 }
 
 static void make_room(edges *e, int32_t t)

@@ -189,6 +189,34 @@ deputy_status graph_extract_range(graph *parent, uint32_t first, uint32_t count,
     return status;
 }
 
+deputy_status graph_extract_unrefused(graph *parent, const char *const *refusals, graph **out)
+{
+    *out = NULL;
+    const deputy_graph *view = &parent->view;
+    set nodes = {0};
+    set outputs = {0};
+    add_tensors(&outputs, view->outputs, view->output_count);
+    for (uint32_t n = 0; n < view->node_count; n++) {
+        if (refusals[n])
+            add_tensors(&outputs, view->nodes[n].inputs, view->nodes[n].input_count);
+        else
+            set_add(&nodes, (int32_t)n);
+    }
+    set_settle(&outputs);
+    graph_part part = {.nodes = nodes.items, .node_count = nodes.count, .outputs = outputs.items};
+    for (size_t i = 0; i < outputs.count; i++) {
+        int32_t from = parent->producer[outputs.items[i]];
+        if (from != NO_NODE && !refusals[from])
+            outputs.items[part.output_count++] = outputs.items[i];
+    }
+    deputy_status status = nodes.failed || outputs.failed ? fail_memory() : DEPUTY_OK;
+    if (status == DEPUTY_OK && part.output_count)
+        status = graph_extract(parent, &part, out);
+    free(nodes.items);
+    free(outputs.items);
+    return status;
+}
+
 deputy_status graph_copy(graph *parent, size_t extra_outputs, graph **out)
 {
     const deputy_graph *view = &parent->view;

@@ -88,6 +88,11 @@ MUST_CHECK deputy_status graph_extract(graph *parent, const graph_part *part, gr
 MUST_CHECK deputy_status graph_extract_range(graph *parent, uint32_t first, uint32_t count,
                                              graph **out);
 
+/* The nodes whose refusal is NULL. Their outputs are what the graph gives, or a refused node reads.
+ * It gives NULL if there are no such tensors. */
+MUST_CHECK deputy_status graph_extract_unrefused(graph *parent, const char *const *refusals,
+                                                 graph **out);
+
 /* An unfinished copy with the same positions, and room for `extra_outputs` more outputs. */
 MUST_CHECK deputy_status graph_copy(graph *parent, size_t extra_outputs, graph **out);
 

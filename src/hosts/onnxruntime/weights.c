@@ -101,32 +101,6 @@ static deputy_status read_values(supply *s)
 
 /* ---- Which of them the host would use ------------------------------------------------------- */
 
-/* Gives all the nodes that Deputy can write out, as one graph. */
-static deputy_status extract_writable(supply *s, graph **out)
-{
-    graph *g = s->model->graph;
-    const char **refusals = s->model->refusals;
-    int32_t *nodes = POOL_NEW(&s->pool, int32_t, g->view.node_count);
-    int32_t *outputs = POOL_NEW(&s->pool, int32_t, g->view.tensor_count);
-    bool *leaves = POOL_NEW(&s->pool, bool, g->view.tensor_count);
-    if (s->pool.failed)
-        return fail_memory();
-    graph_part part = {.nodes = nodes, .outputs = outputs};
-    for (uint32_t n = 0; n < g->view.node_count; n++) {
-        if (!refusals[n])
-            nodes[part.node_count++] = (int32_t)n;
-        for (uint32_t i = 0; refusals[n] && i < g->nodes[n].input_count; i++)
-            if (g->nodes[n].inputs[i] != DEPUTY_NO_TENSOR)
-                leaves[g->nodes[n].inputs[i]] = true;
-    }
-    for (uint32_t i = 0; i < g->view.output_count; i++)
-        leaves[g->outputs[i]] = true;
-    for (uint32_t t = 0; t < g->view.tensor_count; t++)
-        if (leaves[t] && g->producer[t] != NO_NODE && !refusals[g->producer[t]])
-            outputs[part.output_count++] = (int32_t)t;
-    return graph_extract(g, &part, out);
-}
-
 /* An optimiser that rewrites a weight, as the one for a Conv's layout does, reads the model's
  * value, and the host then never uses the application's. A session of the same nodes shows which
  * remain. */
@@ -134,7 +108,9 @@ static deputy_status find_used(supply *s, json_t *used)
 {
     graph *writable = NULL;
     OrtSession *rehearsal = NULL;
-    TRY(extract_writable(s, &writable));
+    TRY(graph_extract_unrefused(s->model->graph, s->model->refusals, &writable));
+    if (!writable)
+        return DEPUTY_OK;
     deputy_status status = open_probe(s, &writable->view, true, used, &rehearsal);
     s->engine->api->ReleaseSession(rehearsal);
     graph_release(writable);

@@ -117,40 +117,19 @@ static deputy_status translate_all(graph *from, const char **refusals, graph_bui
     return status;
 }
 
-static deputy_status extract_unrefused(graph *g, const char *const *refusals, pool *p, graph **out)
+deputy_status translate_find_refusals(graph *g, const char **out)
 {
-    int32_t *nodes = POOL_NEW(p, int32_t, g->view.node_count);
-    int32_t *outputs = POOL_NEW(p, int32_t, g->view.tensor_count);
-    bool *leaves = POOL_NEW(p, bool, g->view.tensor_count);
-    if (p->failed)
-        return fail_memory();
-    graph_part part = {.nodes = nodes, .outputs = outputs};
-    for (uint32_t i = 0; i < g->view.output_count; i++)
-        leaves[g->outputs[i]] = true;
-    for (int32_t n = 0; n < (int32_t)g->view.node_count; n++) {
-        if (!refusals[n])
-            nodes[part.node_count++] = n;
-        for (uint32_t i = 0; refusals[n] && i < g->nodes[n].input_count; i++)
-            if (g->nodes[n].inputs[i] != DEPUTY_NO_TENSOR)
-                leaves[g->nodes[n].inputs[i]] = true;
-    }
-    for (int32_t t = 0; t < (int32_t)g->view.tensor_count; t++)
-        if (leaves[t] && g->producer[t] != NO_NODE && !refusals[g->producer[t]])
-            outputs[part.output_count++] = t;
-    return part.output_count ? graph_extract(g, &part, out) : DEPUTY_OK;
+    graph_builder unused = {0};
+    deputy_status status = translate_all(g, out, &unused);
+    graph_builder_discard(&unused);
+    return status;
 }
 
 deputy_status translate_find_part(graph *g, const char **out_refusals, graph **out)
 {
     *out = NULL;
-    graph_builder unused = {0};
-    deputy_status status = translate_all(g, out_refusals, &unused);
-    graph_builder_discard(&unused);
-    pool scratch = {0};
-    if (status == DEPUTY_OK)
-        status = extract_unrefused(g, out_refusals, &scratch, out);
-    pool_free(&scratch);
-    return status;
+    TRY(translate_find_refusals(g, out_refusals));
+    return graph_extract_unrefused(g, out_refusals, out);
 }
 
 static deputy_status translate(graph *from, void *context, graph_builder *out)

@@ -12,9 +12,9 @@ extern const rewrite_pass translate_pass;
 /* Applies that pass, and then those that give the result its format's usual form. */
 MUST_CHECK deputy_status translate_variant(variant *v);
 
-/* Gives the nodes that have a translation as a graph, which the caller releases, or NULL if there
- * are none. `out_refusals` gets, for each node, a static text that says why it has none, or NULL.
- */
+/* `out` gets, for each node, a static text that says why it has no translation, or NULL. */
+MUST_CHECK deputy_status translate_find_refusals(graph *g, const char **out);
+/* Also gives the nodes that have one as a graph, which the caller releases, or NULL for none. */
 MUST_CHECK deputy_status translate_find_part(graph *g, const char **out_refusals, graph **out);
 
 #endif
