@@ -95,70 +95,6 @@ deputy_shape translate_shape(const rewriter *r, int32_t old, axis_order order)
     return shape;
 }
 
-/* ---- Rearranging ---------------------------------------------------------------------------- */
-
-static int32_t as_float_constant(rewriter *r, int32_t t)
-{
-    deputy_tensor wide = {.type = DEPUTY_FLOAT32, .shape = emit_shape(r, t)};
-    return rule_constant(r, wide, rule_values(r, t));
-}
-
-int32_t translate_reshape(rewriter *r, int32_t t, deputy_shape shape)
-{
-    if (shape_equal(&rule_tensor(r, t)->shape, &shape) || !rule_tensor(r, t)->data)
-        return emit_reshape(r, t, shape);
-    deputy_tensor constant =
-        *rule_tensor(r, rule_tensor(r, t)->quantization.count > 1 ? as_float_constant(r, t) : t);
-    constant.shape = shape;
-    return rule_add_tensor(r, constant);
-}
-
-static int32_t rearrange_constant(rewriter *r, const form *from, const int64_t *steps,
-                                  axis_order to, deputy_shape shape)
-{
-    deputy_tensor constant = *rule_tensor(r, from->tensor);
-    void *data = malloc(constant.bytes + 1);
-    r->scratch.failed |= !data;
-    if (data)
-        tensor_transpose(&constant, constant.data, steps, data);
-    if (constant.quantization.count > 1)
-        constant.quantization.axis =
-            translate_position(to, from->order.axes[constant.quantization.axis]);
-    constant.shape = shape;
-    constant.data = data;
-    int32_t t = rule_add_tensor(r, constant);
-    free(data);
-    return t;
-}
-
-/* Axes of length 1 are never moved, so a reshape often does. */
-static int32_t rearrange(rewriter *r, int32_t old, const form *from, axis_order to)
-{
-    if (same_order(from->order, to))
-        return from->tensor;
-    deputy_shape had = emit_shape(r, from->tensor), wanted = translate_shape(r, old, to);
-    int64_t steps[DEPUTY_MAX_RANK] = {0};
-    int32_t count = 0, spare = 0, last = -1, spares = had.rank;
-    bool moves = false;
-    for (int32_t i = 0; i < to.rank; i++)
-        spares -= wanted.dims[i] != 1;
-    for (int32_t i = 0; count < had.rank; i++) {
-        if (i < to.rank && wanted.dims[i] != 1) {
-            int32_t position = translate_position(from->order, to.axes[i]);
-            moves |= position < last;
-            steps[count++] = last = position;
-        } else if (spares > 0) {
-            while (had.dims[spare] != 1)
-                spare++;
-            steps[count++] = spare++;
-            spares--;
-        }
-    }
-    if (rule_tensor(r, from->tensor)->data)
-        return rearrange_constant(r, from, steps, to, wanted);
-    return emit_reshape(r, moves ? emit_transpose(r, from->tensor, steps) : from->tensor, wanted);
-}
-
 /* ---- Conversions ---------------------------------------------------------------------------- */
 
 int32_t translate_cast(rewriter *r, int32_t t, deputy_type type)
@@ -254,6 +190,85 @@ static int32_t activate(rewriter *r, int32_t t)
         translate_refuse(r, "its fused activation has no translation");
         return t;
     }
+}
+
+/* ---- Rearranging ---------------------------------------------------------------------------- */
+
+static int32_t as_float_constant(rewriter *r, int32_t t)
+{
+    deputy_tensor wide = {.type = DEPUTY_FLOAT32, .shape = emit_shape(r, t)};
+    return rule_constant(r, wide, rule_values(r, t));
+}
+
+/* `steps` is NULL for a reshape alone. In ONNX, a device knows the scale of the integers that an op
+ * moves only from conversions around that op. */
+static int32_t emit_move(rewriter *r, int32_t t, const int64_t *steps, deputy_shape shape)
+{
+    deputy_tensor was = *rule_tensor(r, t);
+    if (!steps && shape_equal(&was.shape, &shape))
+        return t;
+    bool converts = emit_is_onnx(r) && was.quantization.count == 1;
+    t = converts ? dequantize(r, t) : t;
+    t = steps ? emit_transpose(r, t, steps) : emit_reshape(r, t, shape);
+    deputy_tensor like = {
+        .type = was.type, .shape = emit_shape(r, t), .quantization = was.quantization};
+    return emit_move(r, converts ? quantize(r, t, like) : t, NULL, shape);
+}
+
+int32_t translate_reshape(rewriter *r, int32_t t, deputy_shape shape)
+{
+    if (shape_equal(&rule_tensor(r, t)->shape, &shape) || !rule_tensor(r, t)->data)
+        return emit_move(r, t, NULL, shape);
+    deputy_tensor constant =
+        *rule_tensor(r, rule_tensor(r, t)->quantization.count > 1 ? as_float_constant(r, t) : t);
+    constant.shape = shape;
+    return rule_add_tensor(r, constant);
+}
+
+static int32_t rearrange_constant(rewriter *r, const form *from, const int64_t *steps,
+                                  axis_order to, deputy_shape shape)
+{
+    deputy_tensor constant = *rule_tensor(r, from->tensor);
+    void *data = malloc(constant.bytes + 1);
+    r->scratch.failed |= !data;
+    if (data)
+        tensor_transpose(&constant, constant.data, steps, data);
+    if (constant.quantization.count > 1)
+        constant.quantization.axis =
+            translate_position(to, from->order.axes[constant.quantization.axis]);
+    constant.shape = shape;
+    constant.data = data;
+    int32_t t = rule_add_tensor(r, constant);
+    free(data);
+    return t;
+}
+
+/* Axes of length 1 are never moved, so a reshape often does. */
+static int32_t rearrange(rewriter *r, int32_t old, const form *from, axis_order to)
+{
+    if (same_order(from->order, to))
+        return from->tensor;
+    deputy_shape had = emit_shape(r, from->tensor), wanted = translate_shape(r, old, to);
+    int64_t steps[DEPUTY_MAX_RANK] = {0};
+    int32_t count = 0, spare = 0, last = -1, spares = had.rank;
+    bool moves = false;
+    for (int32_t i = 0; i < to.rank; i++)
+        spares -= wanted.dims[i] != 1;
+    for (int32_t i = 0; count < had.rank; i++) {
+        if (i < to.rank && wanted.dims[i] != 1) {
+            int32_t position = translate_position(from->order, to.axes[i]);
+            moves |= position < last;
+            steps[count++] = last = position;
+        } else if (spares > 0) {
+            while (had.dims[spare] != 1)
+                spare++;
+            steps[count++] = spare++;
+            spares--;
+        }
+    }
+    if (rule_tensor(r, from->tensor)->data)
+        return rearrange_constant(r, from, steps, to, wanted);
+    return emit_move(r, from->tensor, moves ? steps : NULL, wanted);
 }
 
 /* ---- Taking --------------------------------------------------------------------------------- */

@@ -77,14 +77,12 @@ static bool gather(rewriter *r)
     return translate_give_stored(r, r->y, y, translate_plain(translate_rank(r, r->y)));
 }
 
-static bool repeat(rewriter *r, bool broadcasts)
+/* `x` has the rank of `shape`, or is one value. */
+static int32_t emit_repeated(rewriter *r, int32_t x, deputy_shape shape, bool broadcasts)
 {
-    int32_t rank = translate_rank(r, r->y);
-    axis_order order = translate_order(r, rank);
-    int32_t x = translate_take_broadcast(r, r->x, order, rank);
-    deputy_shape shape = translate_shape(r, r->y, order), list = shape;
+    deputy_shape list = shape;
     if (tensor_value_count(rule_tensor(r, x)) == shape_elements(&shape))
-        return translate_give(r, r->y, x, order);
+        return x;
     for (int32_t i = 0; i < shape.rank && !broadcasts; i++)
         list.dims[i] /= emit_shape(r, x).dims[i];
     const char *op = emit_is_onnx(r) ? broadcasts ? "Expand" : "Tile"
@@ -92,9 +90,23 @@ static bool repeat(rewriter *r, bool broadcasts)
                                      : "TILE";
     deputy_node like = {.op = op, .name = r->node->name, .index = r->node->index};
     like.version = broadcasts && !emit_is_onnx(r) ? FIRST_BROADCAST_VERSION : r->opset;
-    int32_t y = rule_op_like(r, &like, TENSORS(x, rule_indices(r, SHAPE(list.rank), list.dims)),
-                             rule_like(r, x, shape), NO_ATTRIBUTES);
-    return translate_give(r, r->y, y, order);
+    return rule_op_like(r, &like, TENSORS(x, rule_indices(r, SHAPE(list.rank), list.dims)),
+                        rule_like(r, x, shape), NO_ATTRIBUTES);
+}
+
+static bool repeat(rewriter *r, bool broadcasts)
+{
+    int32_t rank = translate_rank(r, r->y);
+    axis_order order = translate_order(r, rank);
+    int32_t x = translate_take_broadcast(r, r->x, order, rank);
+    return translate_give(r, r->y, emit_repeated(r, x, translate_shape(r, r->y, order), broadcasts),
+                          order);
+}
+
+static bool fill(rewriter *r, int32_t value)
+{
+    axis_order order = translate_plain(translate_rank(r, r->y));
+    return translate_give(r, r->y, emit_repeated(r, value, emit_shape(r, r->y), true), order);
 }
 
 static bool shuffle_pixels(rewriter *r)
@@ -137,6 +149,10 @@ bool translate_move(rewriter *r)
         return gather(r);
     if (translate_is(r, NULL, "Dropout") && rule_input(r->node, 2) == DEPUTY_NO_TENSOR)
         return reshape(r);
+    if (translate_is(r, "FILL", NULL))
+        return fill(r, take_plain(r, rule_input(r->node, 1)));
+    if (translate_is(r, "ZEROS_LIKE", NULL))
+        return fill(r, rule_scalar(r, rule_tensor(r, take_plain(r, r->x))->type, 0));
     bool broadcasts = translate_is(r, "BROADCAST_TO", "Expand");
     return (broadcasts || translate_is(r, "TILE", "Tile")) && repeat(r, broadcasts);
 }

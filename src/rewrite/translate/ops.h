@@ -5,8 +5,9 @@
 
 #include "rewrite/translate/forms.h"
 
-rewrite_rule translate_elementwise, translate_move, translate_norm, translate_product,
-    translate_reduction, translate_resize, translate_slice, translate_spectrum, translate_window;
+rewrite_rule translate_detection, translate_elementwise, translate_move, translate_norm,
+    translate_product, translate_reduction, translate_resize, translate_slice, translate_spectrum,
+    translate_window;
 
 /* The node being shown is always of the other format than the one being emitted. */
 static inline bool translate_is(const rewriter *r, const char *tflite, const char *onnx)

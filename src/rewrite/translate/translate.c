@@ -9,6 +9,7 @@
 #include "rewrite/translate/scales.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define ONNX_OPSET 18 /* It has every op that is needed, and vendors' toolchains read it. */
 
@@ -16,6 +17,7 @@ typedef struct translator {
     translation shared; /* First, since it is what the ops take as their context. */
     const graph *source;
     const char **refusals; /* For each node. */
+    bool is_for_file;
 } translator;
 
 static bool is_complex(const rewriter *r, int32_t t)
@@ -46,7 +48,10 @@ static bool translate_op(rewriter *r)
     static rewrite_rule *const families[] = {
         translate_window,    translate_product, translate_resize, translate_norm,
         translate_reduction, translate_slice,   translate_move,   translate_elementwise};
-    const translation *t = r->context;
+    const translator *whole = r->context;
+    const translation *t = &whole->shared;
+    if (whole->is_for_file && strcmp(r->node->op, "TFLite_Detection_PostProcess") == 0)
+        return emit_is_onnx(r) && translate_detection(r);
     if (is_complex(r, r->x) || is_complex(r, r->y))
         return translate_spectrum(r);
     for (size_t i = 0; i < COUNT_OF(families) && !t->refusal && r->x != DEPUTY_NO_TENSOR; i++)
@@ -64,7 +69,11 @@ static bool translate_node(rewriter *r)
     r->x = rule_input(node, r->info.data);
     r->opset = emit_is_onnx(r) ? ONNX_OPSET : 1;
     t->shared.first_new = rule_like(r, DEPUTY_NO_TENSOR, SCALAR);
-    t->shared.refusal = *refusal ? *refusal : refuse_tensors(r, node->inputs, node->input_count);
+    t->shared.refusal = *refusal;
+    if (node->flags & NODE_VARIES)
+        translate_refuse(r, "its branches or its shapes depend on the inputs' values");
+    if (!t->shared.refusal)
+        t->shared.refusal = refuse_tensors(r, node->inputs, node->input_count);
     if (!t->shared.refusal)
         t->shared.refusal = refuse_tensors(r, node->outputs, node->output_count);
     if (!t->shared.refusal && !translate_op(r))
@@ -93,7 +102,8 @@ static void mark_windows(const graph *g, bool *feeds_a_window)
     }
 }
 
-static deputy_status translate_all(graph *from, const char **refusals, graph_builder *out)
+static deputy_status translate_all(graph *from, bool is_for_file, const char **refusals,
+                                   graph_builder *out)
 {
     graph *copy = NULL;
     TRY(graph_copy(from, 0, &copy));
@@ -101,7 +111,8 @@ static deputy_status translate_all(graph *from, const char **refusals, graph_bui
     translator t = {{.forms = POOL_NEW(&scratch, struct form *, from->view.tensor_count),
                      .feeds_a_window = POOL_NEW(&scratch, bool, from->view.tensor_count)},
                     from,
-                    refusals};
+                    refusals,
+                    is_for_file};
     for (uint32_t n = 0; n < from->view.node_count; n++)
         refusals[n] = NULL;
     if (from->view.format == DEPUTY_ONNX)
@@ -120,7 +131,7 @@ static deputy_status translate_all(graph *from, const char **refusals, graph_bui
 deputy_status translate_find_refusals(graph *g, const char **out)
 {
     graph_builder unused = {0};
-    deputy_status status = translate_all(g, out, &unused);
+    deputy_status status = translate_all(g, false, out, &unused);
     graph_builder_discard(&unused);
     return status;
 }
@@ -134,9 +145,10 @@ deputy_status translate_find_part(graph *g, const char **out_refusals, graph **o
 
 static deputy_status translate(graph *from, void *context, graph_builder *out)
 {
-    (void)context;
+    bool is_for_file = context && *(const bool *)context;
     const char **refusals = calloc(from->view.node_count + 1, sizeof *refusals);
-    deputy_status status = refusals ? translate_all(from, refusals, out) : fail_memory();
+    deputy_status status =
+        refusals ? translate_all(from, is_for_file, refusals, out) : fail_memory();
     for (uint32_t n = 0; status == DEPUTY_OK && n < from->view.node_count; n++)
         if (refusals[n])
             status = fail(DEPUTY_UNSUPPORTED, "%s \"%s\" cannot be translated to %s: %s",
@@ -150,13 +162,23 @@ static deputy_status translate(graph *from, void *context, graph_builder *out)
     return status;
 }
 
-const rewrite_pass translate_pass = {"translation", 1, false, translate};
+const rewrite_pass translate_pass = {"translation", 2, false, translate};
 
-deputy_status translate_variant(variant *v)
+static deputy_status translate_and_tidy(variant *v, bool is_for_file)
 {
-    TRY(variant_apply(v, &translate_pass, NULL));
+    TRY(variant_apply(v, &translate_pass, &is_for_file));
     if (v->graph->view.format != DEPUTY_TFLITE)
         return DEPUTY_OK;
     TRY(variant_apply(v, &folded_epilogues_pass, NULL));
     return variant_apply(v, &integer_ops_pass, NULL);
+}
+
+deputy_status translate_variant(variant *v)
+{
+    return translate_and_tidy(v, false);
+}
+
+deputy_status translate_for_file(variant *v)
+{
+    return translate_and_tidy(v, true);
 }

@@ -11,6 +11,8 @@ extern const rewrite_pass translate_pass;
 
 /* Applies that pass, and then those that give the result its format's usual form. */
 MUST_CHECK deputy_status translate_variant(variant *v);
+/* Also takes the ops that become tensors with open shapes, which no device could have. */
+MUST_CHECK deputy_status translate_for_file(variant *v);
 
 /* `out` gets, for each node, a static text that says why it has no translation, or NULL. */
 MUST_CHECK deputy_status translate_find_refusals(graph *g, const char **out);
