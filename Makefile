@@ -16,7 +16,8 @@ TEFLON_TARGETS := deputy_cli deputy-worker backend_cpu backend_delegate backend_
 
 .PHONY: all demo test test-slow test-vendors test-sanitized test-aarch64 test-aarch64-all \
         java test-java test-android test-musl soak fuzz bench bench-applications bench-quantize \
-        bench-targets bench-slices bench-faults bench-models bench-shapes lint format wheel clean
+        bench-export bench-targets bench-slices bench-faults bench-models bench-shapes \
+        lint format wheel clean
 
 all: .venv/ready build/build.ninja
 	@cmake --build build
@@ -100,6 +101,9 @@ bench-targets: all
 
 bench-slices: all
 	@$(PYTHON) -m bench.slices $(ARGS)
+
+bench-export: all
+	@$(PYTHON) -m bench.export $(ARGS)
 
 bench-faults: all
 	@$(PYTHON) -m bench.faults $(ARGS)

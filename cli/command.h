@@ -33,8 +33,8 @@ typedef struct command {
 } command;
 
 extern const command backends_command, bench_command, cache_command, check_command, conform_command,
-    diff_command, doctor_command, exec_command, generate_command, inspect_command, plan_command,
-    profile_command, report_command, run_command;
+    diff_command, doctor_command, exec_command, export_command, generate_command, inspect_command,
+    plan_command, profile_command, report_command, run_command;
 
 static inline bool command_takes_program(const command *c)
 {

@@ -13,9 +13,10 @@
 enum { EXIT_WORK_FAILED = 1, EXIT_WRONG_USAGE = 2 };
 
 static const command *const commands[] = {
-    &backends_command, &inspect_command, &run_command,     &exec_command,   &plan_command,
-    &check_command,    &bench_command,   &report_command,  &diff_command,   &cache_command,
-    &generate_command, &conform_command, &profile_command, &doctor_command, NULL,
+    &backends_command, &inspect_command, &run_command,    &exec_command,
+    &plan_command,     &check_command,   &bench_command,  &export_command,
+    &report_command,   &diff_command,    &cache_command,  &generate_command,
+    &conform_command,  &profile_command, &doctor_command, NULL,
 };
 
 static deputy_status find_command(const char *name, const command **out)

@@ -110,6 +110,8 @@ uint32_t litert_input_count(const litert_model *model);
 uint32_t litert_output_count(const litert_model *model);
 const TfLiteTensor *litert_input(const litert_model *model, uint32_t input);
 const TfLiteTensor *litert_output(const litert_model *model, uint32_t output);
+/* The index in its subgraph of a port's tensor. The outputs follow the inputs. */
+int litert_port_index(const litert_model *model, uint32_t port);
 
 /* Whether the model has variables, resources or unknown custom ops, which may carry over from call
  * to call. */

@@ -23,6 +23,11 @@ uint32_t litert_output_count(const litert_model *model)
     return model->probe.results ? model->probe.result_count : model->output_count;
 }
 
+int litert_port_index(const litert_model *model, uint32_t port)
+{
+    return model->ports[port];
+}
+
 TfLiteTensor *litert_port(const litert_model *model, uint32_t port)
 {
     return &model->probe.context->tensors[model->ports[port]];

@@ -275,6 +275,17 @@ DEPUTY_EXPORT void deputy_memory_free(deputy_memory *memory);
  * that have been idle longest are unloaded, and their next run loads them again. */
 DEPUTY_EXPORT deputy_status deputy_set_memory_budget(size_t bytes);
 
+/* ---- Exporting ------------------------------------------------------------------------------ */
+
+/* Writes the model at `path` as a plain file, in the format of the suffix of `output`: .tflite or
+ * .onnx. It is quantised, and fitted to a backend, if the options say so. `inputs` are as for
+ * deputy_model_run, and fix the shapes. The new model is first run in its host and compared with
+ * the old one, on the options' samples or on made-up inputs, and after any failure `output` is as
+ * it was. `out_summary` gets JSON that says what was done, and how far off the answers are. */
+DEPUTY_EXPORT deputy_status deputy_export(const char *path, const deputy_options *options,
+                                          const deputy_buffer *inputs, size_t input_count,
+                                          const char *output, char **out_summary);
+
 /* ---- Stored reports, backends and the cache ------------------------------------------------- */
 
 DEPUTY_EXPORT deputy_status deputy_report_render(const char *json, deputy_form form, char **out);

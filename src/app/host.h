@@ -26,6 +26,18 @@ typedef struct model_ports {
     bool stateful;                 /* A run may depend on the runs before it. */
 } model_ports;
 
+/* Where a TFLite model's ports are, since their names need not tell. Each array has an item for
+ * each port. */
+typedef struct port_places {
+    int subgraph;
+    int32_t *tensors;
+    const char *
+        *names; /* As in the file. libLiteRt.so gives those tensors their aliases instead. */
+    uint32_t signature_count; /* In the whole model. */
+    const char *signature;    /* The one that runs that subgraph, or NULL. */
+    const char **aliases;     /* What it calls the ports. */
+} port_places;
+
 /* An instance makes one call at a time, so calls overlap on several instances. */
 typedef struct host {
     /* Opens the host's library, and fills in what a session wants to know about it. */
@@ -37,6 +49,8 @@ typedef struct host {
     void (*unload)(void *instance);
     /* The ports come from `p`, and may borrow from the instance. */
     deputy_status (*describe)(void *instance, pool *p, model_ports *out);
+    /* Likewise. It is NULL for a host whose ports are found by their names. */
+    deputy_status (*locate)(const model_source *source, void *instance, pool *p, port_places *out);
     /* Sets whichever outputs' shapes it can tell from the inputs' shapes. It may be NULL. */
     deputy_status (*shapes)(void *instance, const deputy_buffer *inputs, deputy_buffer *outputs);
     /* Gets every output from the call's `allocate`. */

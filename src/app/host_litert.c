@@ -3,6 +3,7 @@
 #include "app/ports.h"
 
 #include "backend/services.h"
+#include "files/model_file.h"
 #include "hosts/litert/delegate.h"
 #include "litert/litert.h"
 #include "os/shared_memory.h"
@@ -167,6 +168,47 @@ static deputy_status describe(void *loaded, pool *p, model_ports *out)
     return DEPUTY_OK;
 }
 
+/* It gives false if the signature lacks one of the ports. */
+static bool find_aliases(const litert_signature *s, uint32_t input_count, uint32_t count,
+                         port_places *places)
+{
+    if (s->input_count != input_count || s->input_count + s->output_count != count)
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t at = i < input_count ? 0 : input_count;
+        while (at < count && s->ports[at].tensor != places->tensors[i])
+            at++;
+        if (at == count)
+            return false;
+        places->aliases[i] = s->ports[s->ports[i].tensor == places->tensors[i] ? i : at].name;
+    }
+    return true;
+}
+
+static deputy_status locate(const model_source *source, void *loaded, pool *p, port_places *out)
+{
+    const litert_model *model = ((instance *)loaded)->model;
+    const litert_signature *chosen = litert_chosen_signature(model);
+    uint32_t count = litert_input_count(model) + litert_output_count(model);
+    *out = (port_places){.subgraph = chosen ? chosen->subgraph : 0,
+                         .tensors = POOL_NEW(p, int32_t, count),
+                         .names = POOL_NEW(p, const char *, count),
+                         .aliases = POOL_NEW(p, const char *, count)};
+    if (p->failed)
+        return fail_memory();
+    for (uint32_t i = 0; i < count; i++) {
+        out->tensors[i] = litert_port_index(model, i);
+        out->names[i] = model_file_tensor_name(source->data, source->bytes, (uint32_t)out->subgraph,
+                                               (uint32_t)out->tensors[i]);
+    }
+    for (const litert_signature *s; (s = litert_signature_at(model, out->signature_count));
+         out->signature_count++)
+        if (!out->signature && (chosen ? s == chosen : s->subgraph == 0) &&
+            find_aliases(s, litert_input_count(model), count, out))
+            out->signature = s->name;
+    return DEPUTY_OK;
+}
+
 static deputy_status shapes(void *loaded, const deputy_buffer *inputs, deputy_buffer *outputs)
 {
     instance *in = loaded;
@@ -188,6 +230,7 @@ const host litert_host = {
     .load = load,
     .unload = unload,
     .describe = describe,
+    .locate = locate,
     .shapes = shapes,
     .run = run,
 };

@@ -1,6 +1,6 @@
 #include "app/ports.h"
 
-#include "graph/tensor.h"
+#include "graph/builder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,11 +62,7 @@ deputy_status ports_copy(pool *p, const model_ports *ports, model_ports *out)
         deputy_port *port = &out->inputs[i];
         *port = ports->inputs[i];
         port->name = pool_text(p, port->name);
-        deputy_quantization *q = &port->quantization;
-        if (q->count) {
-            q->scales = pool_copy(p, q->scales, q->count * sizeof *q->scales);
-            q->zero_points = pool_copy(p, q->zero_points, q->count * sizeof *q->zero_points);
-        }
+        port->quantization = graph_builder_copy_scales(p, port->quantization);
     }
     return p->failed ? fail_memory() : DEPUTY_OK;
 }

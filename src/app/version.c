@@ -113,7 +113,7 @@ static deputy_status run_locally(void *owner, deputy_call *call)
 
 static deputy_status open_host(version *v, const options *o, const version_origin *origin)
 {
-    session_host about = {.format = v->format};
+    session_host about = {.format = v->format, .reader = origin->reader};
     log_set_level(o->log_level);
     v->host = v->format == DEPUTY_TFLITE ? &litert_host : &onnxruntime_host;
     v->source.threads = o->threads;
@@ -136,7 +136,8 @@ static deputy_status load(version *v, const options *o, const version_origin *or
     TRY(status_context(load_first(v), "%s", name));
     v->width = v->ports.stateful ? 1 : o->in_flight;
     local_model local = {run_locally, v, v->format, &v->ports, v->source.session};
-    return local.session && !v->beside ? router_open(&local, &v->router) : DEPUTY_OK;
+    return local.session && !v->beside && !origin->reader ? router_open(&local, &v->router)
+                                                          : DEPUTY_OK;
 }
 
 deputy_status version_open(const version_origin *origin, const deputy_options *given, version **out)
@@ -198,6 +199,11 @@ journal *version_journal(const version *v)
 const model_ports *version_ports(const version *v)
 {
     return &v->ports;
+}
+
+deputy_status version_locate_ports(version *v, pool *p, port_places *out)
+{
+    return v->host->locate ? v->host->locate(&v->source, v->instances[0], p, out) : DEPUTY_OK;
 }
 
 const deputy_options *version_first_options(const version *v)

@@ -12,6 +12,7 @@ typedef struct version_origin {
     const void *data;
     size_t bytes;
     bool host_alone;
+    graph_reader *reader; /* As in session_host. */
     /* Or NULL. It takes the place of the rest, and lends its model and its session. */
     version *beside;
 } version_origin;
@@ -25,6 +26,8 @@ deputy_format version_format(const version *v);
 session *version_session(const version *v); /* Borrowed; NULL for the host alone. */
 journal *version_journal(const version *v); /* The same goes for its journal. */
 const model_ports *version_ports(const version *v);
+/* It leaves `out` as it is if the ports are found by their names. The texts are the version's. */
+MUST_CHECK deputy_status version_locate_ports(version *v, pool *p, port_places *out);
 /* The options that it was opened with, and a copy of them with every reconfiguration since. */
 const deputy_options *version_first_options(const version *v);
 MUST_CHECK deputy_status version_copy_options(const version *v, deputy_options **out);

@@ -23,7 +23,7 @@ static uint64_t number_at(outline *o, uint64_t at, size_t bytes)
 
 enum { MODEL_OPERATOR_CODES = 1, MODEL_SUBGRAPHS = 2, MODEL_BUFFERS = 4 };
 enum { SUBGRAPH_TENSORS = 0 };
-enum { TENSOR_SHAPE = 0 };
+enum { TENSOR_SHAPE = 0, TENSOR_NAME = 3 };
 enum { BUFFER_DATA = 0, BUFFER_OFFSET = 1, BUFFER_SIZE = 2 };
 
 static uint64_t follow(outline *o, uint64_t at)
@@ -78,6 +78,23 @@ static bool tflite_is_cut(outline *o)
             return true;
     }
     return o->cut;
+}
+
+static uint64_t table_in(outline *o, uint64_t table, unsigned field, uint32_t index)
+{
+    vector tables = vector_of(o, table, field, 4);
+    o->cut = o->cut || index >= tables.count;
+    return follow(o, tables.first + 4 * (uint64_t)index);
+}
+
+const char *model_file_tensor_name(const void *data, size_t bytes, uint32_t subgraph,
+                                   uint32_t tensor)
+{
+    outline o = {data, bytes, false};
+    uint64_t graph = table_in(&o, number_at(&o, 0, 4), MODEL_SUBGRAPHS, subgraph);
+    vector name = vector_of(&o, table_in(&o, graph, SUBGRAPH_TENSORS, tensor), TENSOR_NAME, 1);
+    bool is_ended = number_at(&o, name.first + name.count, 1) == 0;
+    return name.count && is_ended && !o.cut ? (const char *)data + name.first : "";
 }
 
 /* ---- ONNX, and other protocol buffers ---- */

@@ -9,4 +9,8 @@
 MUST_CHECK deputy_status model_file_recognize(const char *name, const void *data, size_t bytes,
                                               deputy_format *out);
 
+/* The name that a .tflite file gives a tensor, or "". It lies in the data. */
+const char *model_file_tensor_name(const void *data, size_t bytes, uint32_t subgraph,
+                                   uint32_t tensor);
+
 #endif

@@ -34,18 +34,23 @@ static const char *copy_text(pool *p, const char *text)
     return pool_text(p, text ? text : "");
 }
 
+deputy_quantization graph_builder_copy_scales(pool *p, deputy_quantization q)
+{
+    if (q.count) {
+        q.scales = pool_copy(p, q.scales, q.count * sizeof *q.scales);
+        q.zero_points = pool_copy(p, q.zero_points, q.count * sizeof *q.zero_points);
+    }
+    return q;
+}
+
 int32_t graph_builder_add_tensor(graph_builder *b, const deputy_tensor *tensor)
 {
     graph *g = b->graph;
     deputy_tensor own = *tensor;
-    deputy_quantization *q = &own.quantization;
     own.name = copy_text(&g->pool, own.name);
     if (own.data)
         own.data = pool_copy(&g->pool, own.data, own.bytes);
-    if (q->count) {
-        q->scales = pool_copy(&g->pool, q->scales, q->count * sizeof *q->scales);
-        q->zero_points = pool_copy(&g->pool, q->zero_points, q->count * sizeof *q->zero_points);
-    }
+    own.quantization = graph_builder_copy_scales(&g->pool, own.quantization);
     deputy_tensor *tensors =
         with_room(&g->pool, g->tensors, sizeof own, g->view.tensor_count + 1, &b->tensor_room);
     if (!tensors)

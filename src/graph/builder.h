@@ -43,6 +43,7 @@ void graph_builder_keep_node(graph_builder *b, const deputy_node *node, int32_t 
 
 /* The node with all that it points to in the pool, for one who is not yet ready to add it. */
 deputy_node graph_builder_copy_node(pool *p, const deputy_node *node);
+deputy_quantization graph_builder_copy_scales(pool *p, deputy_quantization q); /* Likewise. */
 
 /* Empties the builder even if it fails. The map belongs to the graph; `out_map` may be NULL. */
 MUST_CHECK deputy_status graph_builder_finish(graph_builder *b, graph **out, node_map *out_map);

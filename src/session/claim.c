@@ -119,6 +119,11 @@ static deputy_status set_up(claim *c, const claim_offer *offer)
     if (!c->copied)
         return fail_memory();
     TRY(listing_create(offer->subgraph, view, &c->listing));
+    graph_reader *reader = session_host_of(s)->reader;
+    if (reader) {
+        apply_refusals(c, offer, "the model is only being read");
+        return reader->take(reader, offer->subgraph, offer->graph, offer->refusals);
+    }
     if (offer->why_only_listed || catalog_is_in_a_region(c->parts->catalog, offer->subgraph)) {
         apply_refusals(c, offer,
                        offer->why_only_listed ? offer->why_only_listed

@@ -11,6 +11,15 @@
 #include <jansson.h>
 
 typedef struct session session;
+struct graph;
+
+/* Wants a model's graphs, and no plan for them. */
+typedef struct graph_reader {
+    /* Is shown each subgraph that the host offers, and perhaps again. `refusals` says for each node
+     * why it must stay with the host, or is NULL there, and lasts as long as the graph. */
+    deputy_status (*take)(struct graph_reader *self, int subgraph, struct graph *g,
+                          const char *const *refusals);
+} graph_reader;
 
 typedef struct session_host {
     deputy_format format;
@@ -19,6 +28,7 @@ typedef struct session_host {
     /* Several instances of one model, over the same model bytes, claim the same subgraphs and get
      * the same regions. That is how calls overlap in a host that is not re-entrant. */
     bool shares_regions;
+    graph_reader *reader; /* Unless it is NULL, the session claims nothing. It is borrowed. */
 } session_host;
 
 /* Checks the options, and with `strict` that each named backend can be used. `given` is copied. */

@@ -1,4 +1,6 @@
 /* A graph as a .tflite file. It is the first subgraph, and each of its loops adds two more. */
+#include "format/tflite/write.h"
+
 #include "base/text.h"
 #include "format/format.h"
 #include "format/tflite/flatbuffer.h"
@@ -18,7 +20,9 @@
 
 /* The slots of the schema's tables. */
 enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
-enum { MODEL_METADATA = 6, MODEL_SLOTS };
+enum { MODEL_METADATA = 6, MODEL_SIGNATURES, MODEL_SLOTS };
+enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_SLOTS };
+enum { ALIAS_NAME, ALIAS_TENSOR, ALIAS_SLOTS };
 enum { METADATA_NAME, METADATA_BUFFER, METADATA_SLOTS };
 enum { CODE_SHORT, CODE_CUSTOM, CODE_VERSION, CODE_BUILTIN, CODE_SLOTS };
 enum { GRAPH_TENSORS, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_OPERATORS, GRAPH_NAME, GRAPH_SLOTS };
@@ -47,6 +51,8 @@ typedef struct writer {
     uint32_t constant_count;
     const deputy_location *locations; /* Or NULL. */
     size_t hollow_end;                /* Of the buffers that have no values. */
+    bool keeps_names;
+    const tflite_signature *signature; /* Or NULL. */
     pool pool;
 } writer;
 
@@ -156,7 +162,8 @@ static void write_tensor(writer *w, flat_link from, const deputy_graph *view, ui
     if (rank && shape_is_open(shape))
         write_narrowed(b, flat_field(b, table, TENSOR_SIGNATURE), shape->dims, rank, -1);
     flat_add_text(b, flat_field(b, table, TENSOR_NAME),
-                  text_format(name, sizeof name, "t%u", position));
+                  w->keeps_names && !is_inner ? tensor->name
+                                              : text_format(name, sizeof name, "t%u", position));
     /* Even an empty one, as the converter writes it: some vendors' parsers count on that. */
     write_quantization(b, flat_field(b, table, TENSOR_QUANTIZATION), &tensor->quantization);
     if (!is_inner && w->blocks[position])
@@ -311,15 +318,41 @@ static void write_buffers(writer *w, flat_table model)
     }
 }
 
+static void write_aliases(flatbuffer *b, size_t list, const char *const *aliases,
+                          const int32_t *tensors, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        flat_table table = flat_add_table(b, flat_item(list, i), ALIAS_SLOTS);
+        flat_set(b, table, ALIAS_TENSOR, tensors[i]);
+        flat_add_text(b, flat_field(b, table, ALIAS_NAME), aliases[i]);
+    }
+}
+
+static void write_signature(writer *w, flat_table model)
+{
+    flatbuffer *b = &w->b;
+    const deputy_graph *view = w->view;
+    size_t list = begin_tables(b, model, MODEL_SIGNATURES, 1);
+    flat_table table = flat_add_table(b, flat_item(list, 0), SIGNATURE_SLOTS);
+    flat_add_text(b, flat_field(b, table, SIGNATURE_KEY), w->signature->name);
+    write_aliases(b, begin_tables(b, table, SIGNATURE_INPUTS, view->input_count),
+                  w->signature->aliases, view->inputs, view->input_count);
+    write_aliases(b, begin_tables(b, table, SIGNATURE_OUTPUTS, view->output_count),
+                  w->signature->aliases + view->input_count, view->outputs, view->output_count);
+}
+
 static void write_model(writer *w)
 {
     flatbuffer *b = &w->b;
     flat_table model = flat_add_table(b, flat_begin(b, "TFL3"), MODEL_SLOTS);
     flat_set(b, model, MODEL_VERSION, SCHEMA_VERSION);
     char description[sizeof DESCRIPTION + HASH_TEXT_SIZE] = DESCRIPTION;
-    if (!w->locations) /* A light model's weights are not to be read. */
+    if (!w->locations && !w->keeps_names) /* A light model's weights are not to be read. */
         hash_format(graph_hash(w->view), description + strlen(DESCRIPTION));
-    flat_add_text(b, flat_field(b, model, MODEL_DESCRIPTION), description);
+    flat_add_text(b, flat_field(b, model, MODEL_DESCRIPTION),
+                  w->keeps_names ? "Exported by Deputy" : description);
+    if (w->signature)
+        write_signature(w, model);
     size_t codes = begin_tables(b, model, MODEL_CODES, w->code_count);
     for (uint32_t c = 0; c < w->code_count; c++)
         write_code(b, flat_item(codes, c), &w->codes[c]);
@@ -392,15 +425,26 @@ static deputy_status measure_and_write(writer *w)
     return DEPUTY_OK;
 }
 
-static deputy_status write_light_tflite(const deputy_graph *view, const deputy_location *locations,
-                                        void **out_model, size_t *out_bytes)
+static deputy_status write_graph(writer w, void **out_model, size_t *out_bytes)
 {
-    writer w = {.view = view, .locations = locations};
     deputy_status status = measure_and_write(&w);
     pool_free(&w.pool);
     *out_model = w.b.data;
     *out_bytes = w.b.data ? w.b.size : 0;
     return status;
+}
+
+deputy_status tflite_write_with_names(const deputy_graph *view, const tflite_signature *signature,
+                                      void **out_model, size_t *out_bytes)
+{
+    return write_graph((writer){.view = view, .keeps_names = true, .signature = signature},
+                       out_model, out_bytes);
+}
+
+static deputy_status write_light_tflite(const deputy_graph *view, const deputy_location *locations,
+                                        void **out_model, size_t *out_bytes)
+{
+    return write_graph((writer){.view = view, .locations = locations}, out_model, out_bytes);
 }
 
 static deputy_status write_tflite(const deputy_graph *view, void **out_model, size_t *out_bytes)

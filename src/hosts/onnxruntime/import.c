@@ -96,6 +96,8 @@ static deputy_status borrow_constant(importer *im, const OrtValueInfo *value, de
     bool constant = false;
     const OrtValue *held = NULL;
     TRY(ORT_CALL(im->engine, ValueInfo_IsConstantInitializer, value, &constant));
+    if (!constant && im->from->is_only_read)
+        TRY(ORT_CALL(im->engine, ValueInfo_IsOptionalGraphInput, value, &constant));
     if (!constant)
         return DEPUTY_OK;
     TRY(ORT_CALL(im->engine, ValueInfo_GetInitializerValue, value, &held));

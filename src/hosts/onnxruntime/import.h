@@ -12,6 +12,7 @@ typedef struct import_source {
     const OrtGraph *graph; /* The main graph, or a body. */
     const bool *is_apart;  /* For each node: its bodies are planned apart. It may be NULL. */
     const kept_graph *earlier;
+    bool is_only_read; /* Deputy answers no call, so no call overrides an initializer. */
 } import_source;
 
 /* The arrays have an item for each node, and last as long as the graph. The host's nodes that they

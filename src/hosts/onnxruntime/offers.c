@@ -170,6 +170,8 @@ static deputy_status weigh_body(offer *f, const OrtNode *parent)
     f->is_loop = strcmp(op, "If") != 0;
     if (domain[0] && strcmp(domain, "ai.onnx") != 0)
         f->why_only_listed = "it is in the body of an op that manages that body's memory itself";
+    else if (f->source.is_only_read)
+        f->why_only_listed = "it is read as a part of its node";
     else if (!f->source.is_apart && !has_precompiled && !body_is_planned_apart(work))
         f->why_only_listed = "its body has too little work to be planned apart";
     if (!f->why_only_listed) {
@@ -204,6 +206,7 @@ deputy_status offers_take(offers *o, const OrtGraph *host_graph, OrtEpGraphSuppo
     o->is_at_body = parent != NULL;
     kernel_close_all(&o->proposed);
     offer f = {.all = o, .source = {o->engine, o->settings, host_graph, .earlier = o->kept}};
+    f.source.is_only_read = session_host_of(o->session)->reader != NULL;
     deputy_status status = answer(&f, parent, support);
     pool_free(&f.pool);
     if (!parent) {
