@@ -77,3 +77,15 @@ def test_a_provider_takes_tflite():
 def test_a_provider_is_asked_about_a_tflite_model():
     report = Trial(tflite_convnet(), backends="provider:Azure", policy="coverage").call().report
     assert "leaves it to the CPU" in json.dumps(report["nodes"][0]["reason"])
+
+
+@pytest.mark.slow
+def test_ethos_u_takes_onnx(cli, tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(
+        onnx_models.quantized_convnet().SerializeToString()
+    )
+    flags = ["--backends=ethos-u:u55-128", "--policy=coverage", "--json"]
+    nodes = json.loads(cli("plan", path, *flags).stdout)["nodes"]
+    layers = [node for node in nodes if node["op"] == "Conv"]
+    assert {node["target"] for node in layers} == {"ethos-u"}
+    assert all("translation" in node["rewrites"] for node in layers)
