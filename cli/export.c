@@ -2,7 +2,13 @@
 
 #include <stdio.h>
 
-#define MOST_REFUSALS_SHOWN 8
+#define MOST_SHOWN 8
+
+static void print_rest(size_t count)
+{
+    if (count > MOST_SHOWN)
+        printf("  and %zu more, which --json lists\n", count - MOST_SHOWN);
+}
 
 static void print_ports(const json_t *summary, const char *key, const char *word)
 {
@@ -26,6 +32,19 @@ static void print_rewrites(const json_t *rewrites)
         putchar('\n');
 }
 
+static void print_quantization(const json_t *quantization)
+{
+    const json_t *names = json_object_get(quantization, "float_layers");
+    size_t count = json_array_size(names);
+    double in_int8 = reply_number(quantization, "int8_layers");
+    printf("\n%.0f of %.0f layers are in int8, with ranges from %.0f samples%s\n", in_int8,
+           in_int8 + (double)count, reply_number(quantization, "calibration_samples"),
+           count ? ". These stay in float:" : ".");
+    for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
+        printf("  %s\n", SAFE(json_string_value(json_array_get(names, i))));
+    print_rest(count);
+}
+
 static void print_backend(const json_t *backend)
 {
     const json_t *refused = json_object_get(backend, "refused");
@@ -33,13 +52,12 @@ static void print_backend(const json_t *backend)
     printf("\n%s takes %.0f of %.0f ops%s\n", SAFE(reply_text(backend, "name")),
            reply_number(backend, "taken"), reply_number(backend, "ops"),
            count ? ", and leaves these to the CPU:" : ".");
-    for (size_t i = 0; i < count && i < MOST_REFUSALS_SHOWN; i++) {
+    for (size_t i = 0; i < count && i < MOST_SHOWN; i++) {
         const json_t *node = json_array_get(refused, i);
         printf("  %s \"%s\": %s\n", SAFE(reply_text(node, "op")), SAFE(reply_text(node, "name")),
                SAFE(reply_text(node, "reason")));
     }
-    if (count > MOST_REFUSALS_SHOWN)
-        printf("  and %zu more, which --json lists\n", count - MOST_REFUSALS_SHOWN);
+    print_rest(count);
 }
 
 static void print_errors(const json_t *summary)
@@ -63,9 +81,16 @@ static void print_summary(const char *output, const json_t *summary)
     print_ports(summary, "inputs", "input");
     print_ports(summary, "outputs", "output");
     print_rewrites(json_object_get(summary, "rewrites"));
+    if (json_is_object(json_object_get(summary, "quantization")))
+        print_quantization(json_object_get(summary, "quantization"));
     if (json_is_object(json_object_get(summary, "backend")))
         print_backend(json_object_get(summary, "backend"));
     print_errors(summary);
+    const json_t *truth = json_object_get(summary, "truth");
+    if (json_is_object(truth))
+        printf("\nOn %.0f labelled samples, its %s is %.4g%%, and the original's is %.4g%%.\n",
+               reply_number(truth, "samples"), reply_text(truth, "measure"),
+               100 * reply_number(truth, "exported"), 100 * reply_number(truth, "original"));
 }
 
 static deputy_status export_model(model *m, const char *output)
@@ -74,6 +99,7 @@ static deputy_status export_model(model *m, const char *output)
     if (m->least)
         return fail(DEPUTY_INVALID,
                     "an exported model has fixed shapes, so --shape takes no range");
+    TRY(model_check_variety(m));
     deputy_options *given = NULL;
     char *text = NULL;
     json_t *summary = NULL;
@@ -96,6 +122,7 @@ static deputy_status export(command_line *call)
     if (!output)
         return fail(DEPUTY_INVALID, "--output FILE is missing; see `deputy export --help`");
     TRY(terminal_check_writable(output));
+    TRY(labels_check(call));
     model m;
     deputy_status status = model_open(call, NULL, DEPUTY_HOST_ALONE, &m);
     if (status == DEPUTY_OK)
@@ -116,12 +143,14 @@ const command export_command = {
               SHAPE_FLAG,
               INPUT_FLAG,
               {.name = "samples"},
+              {.name = "quantize"},
               {.name = "backends"},
               {.name = "signature"},
               {.name = "max_error"},
               JSON_FLAG},
     .examples = {"model.tflite --output model.onnx",
-                 "model.onnx --output model.tflite --shape 1x3x320x320 --samples photos/"},
+                 "model.onnx --output model.tflite --shape 1x3x320x320 --samples photos/",
+                 "model.onnx --output model.tflite --quantize int8 --samples photos/"},
     .takes_options = true,
     .run = export,
 };

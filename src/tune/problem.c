@@ -86,9 +86,15 @@ static bool visit_unless_mask(void *user, const char *name, const deputy_buffer 
     return marking_is_mask(s->truth, name) || s->visit(s->user, name, inputs);
 }
 
+deputy_status problem_read_folder(const options *o, const deputy_tensor *inputs, uint32_t count,
+                                  sample_visitor *visit, void *user)
+{
+    return samples_read(o->samples, inputs, count, (pixel_scale){o->mean, o->std},
+                        visit_unless_mask, &(sieve){o->truth, visit, user});
+}
+
 deputy_status problem_read_samples(const tuning_problem *p, sample_visitor *visit, void *user)
 {
-    const options *o = p->options;
     const graph *g = p->gs->graph;
     deputy_tensor *inputs = calloc(g->view.input_count + 1, sizeof *inputs);
     if (!inputs)
@@ -99,8 +105,7 @@ deputy_status problem_read_samples(const tuning_problem *p, sample_visitor *visi
             inputs[i].shape = tensor_open_shape(&inputs[i]);
     }
     deputy_status status =
-        samples_read(o->samples, inputs, g->view.input_count, (pixel_scale){o->mean, o->std},
-                     visit_unless_mask, &(sieve){o->truth, visit, user});
+        problem_read_folder(p->options, inputs, g->view.input_count, visit, user);
     free(inputs);
     return status;
 }

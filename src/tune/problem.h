@@ -53,7 +53,10 @@ const char *problem_group_name(const tuning_problem *p, uint32_t g, char out[GRO
 bool problem_group_has_op(const tuning_problem *p, uint32_t g, const char *op);
 
 bool problem_takes_samples(const tuning_problem *p); /* Whether the `samples` folder is for it. */
-/* Visits that folder's samples, fitted to the region's inputs. */
+/* Visits the samples in the options' folder, and passes over the masks of their truth. */
+MUST_CHECK deputy_status problem_read_folder(const options *o, const deputy_tensor *inputs,
+                                             uint32_t count, sample_visitor *visit, void *user);
+/* The same, fitted to the region's inputs. */
 MUST_CHECK deputy_status problem_read_samples(const tuning_problem *p, sample_visitor *visit,
                                               void *user);
 

@@ -28,6 +28,16 @@ void draft_close(draft *d)
     *d = (draft){0};
 }
 
+deputy_status draft_unshare(draft *d)
+{
+    graph *copy = NULL;
+    TRY(graph_copy(d->graph, 0, &copy));
+    graph_release(d->graph);
+    d->graph = copy;
+    copy->declared = NULL;
+    return graph_finish(copy);
+}
+
 static void note_pass(draft *d, const char *name)
 {
     uint32_t i = 0;

@@ -17,6 +17,8 @@ typedef struct draft {
 draft draft_of(graph *g);
 draft draft_copy(const draft *d);
 void draft_close(draft *d);
+/* Gives the draft a graph of its own, whose names and numbers may be changed. */
+MUST_CHECK deputy_status draft_unshare(draft *d);
 
 /* Closes a variant of the draft's graph, and takes its result unless `status` is a failure. Gives
  * `status`. */

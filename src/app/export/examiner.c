@@ -1,8 +1,10 @@
 #include "app/export/examiner.h"
 
+#include "app/export/answers.h"
 #include "base/median.h"
 #include "base/text.h"
 #include "check/compare.h"
+#include "files/marking.h"
 #include "journal/log.h"
 #include "tune/synthetic.h"
 
@@ -11,30 +13,11 @@
 
 /* ---- Answers -------------------------------------------------------------------------------- */
 
-/* `engine` is a version, or else `kernels` answers. */
-static deputy_status find_answer(version *engine, compiled *kernels, const model_ports *ports,
-                                 const sample *inputs, sample **out)
-{
-    deputy_buffer *outputs = calloc(ports->output_count + 1, sizeof *outputs);
-    answer a;
-    deputy_status status =
-        outputs ? answer_open(&a, ports, inputs->buffers, outputs) : fail_memory();
-    if (status == DEPUTY_OK)
-        status = answer_close(&a, engine ? version_run_locally(engine, &a.call)
-                                         : compiled_run(kernels, &a.call, NO_LIMIT, NULL));
-    if (status == DEPUTY_OK && !(*out = sample_create(outputs, (uint32_t)ports->output_count)))
-        status = fail_memory();
-    for (size_t i = 0; outputs && i < ports->output_count; i++)
-        free(outputs[i].data);
-    free(outputs);
-    return status;
-}
-
 /* Takes the inputs over, which may be NULL for want of memory. */
 static deputy_status keep(examiner *e, sample *inputs)
 {
     deputy_status status =
-        inputs ? find_answer(e->of->model, NULL, e->of->ports, inputs, &e->answers[e->count])
+        inputs ? answers_find(e->of->model, NULL, e->of->ports, inputs, &e->answers[e->count])
                : fail_memory();
     if (status == DEPUTY_OK)
         e->inputs[e->count++] = inputs;
@@ -43,23 +26,45 @@ static deputy_status keep(examiner *e, sample *inputs)
     return status;
 }
 
-deputy_status examiner_add(examiner *e, const deputy_buffer *inputs)
+static deputy_status add_real(examiner *e, const deputy_buffer *inputs)
 {
     uint32_t count = e->of->first->count;
     hash digest = sample_digest(inputs, count);
     for (uint32_t i = 0; i < e->count; i++)
         if (hash_equal(e->inputs[i]->digest, digest))
             return DEPUTY_OK;
-    if (e->count == MAX_SAMPLES)
+    if (likeness_is_constant(inputs, count) || calibration_has_sample(e->calibration, digest))
         return DEPUTY_OK;
     TRY(keep(e, sample_create(inputs, count)));
     e->inputs[e->real_count++]->digest = digest;
     return DEPUTY_OK;
 }
 
+typedef struct reading {
+    examiner *examiner;
+    deputy_status status;
+} reading;
+
+static bool read_sample(void *user, const char *name, const deputy_buffer *inputs)
+{
+    reading *r = user;
+    r->status = status_context(add_real(r->examiner, inputs), "sample %s", name);
+    return r->status == DEPUTY_OK && r->examiner->count < MAX_SAMPLES;
+}
+
+deputy_status examiner_open(const original *of, const calibration *c, examiner *out)
+{
+    *out = (examiner){.of = of, .calibration = c};
+    TRY(add_real(out, of->first->buffers));
+    reading r = {out, DEPUTY_OK};
+    TRY(original_read_samples(of, read_sample, &r));
+    return r.status;
+}
+
+/* Ranges that suit real inputs need not suit made-up ones, which then show nothing. */
 static deputy_status make_up_inputs(examiner *e, uint32_t count)
 {
-    while (e->count < count) {
+    while (e->count < count && !e->calibration) {
         const sample *like = e->real_count ? e->inputs[e->count % e->real_count] : e->of->first;
         TRY(status_context(keep(e, synthetic_sample(e->of->graph, like, e->count + 1)),
                            "the model fails on a made-up input, so give more `samples`"));
@@ -86,8 +91,8 @@ static deputy_status find_other_answers(examiner *e)
     for (uint32_t i = 0; e->other_kernels && i < e->count; i++) {
         deputy_status status = e->other_answers[i]
                                    ? DEPUTY_OK
-                                   : find_answer(NULL, e->other_kernels, e->of->ports, e->inputs[i],
-                                                 &e->other_answers[i]);
+                                   : answers_find(NULL, e->other_kernels, e->of->ports,
+                                                  e->inputs[i], &e->other_answers[i]);
         if (status == DEPUTY_NO_MEMORY)
             return status;
         if (status != DEPUTY_OK)
@@ -104,6 +109,7 @@ void examiner_close(examiner *e)
         sample_release(e->other_answers[i]);
     }
     compiled_release(e->other_kernels);
+    *e = (examiner){0};
 }
 
 /* ---- Verdicts ------------------------------------------------------------------------------- */
@@ -149,6 +155,11 @@ static void complain(verdict *v, uint32_t k, double least_agreement)
         text_format(v->complaint, sizeof v->complaint,
                     "%s keeps its top class in %.3g%% of rows, and must in %.3g%%", part,
                     100 * difference_top1(&tally->sum), 100 * least_agreement);
+    else if (difference_clear_agreement(&tally->sum, 0) < t->least_agreement)
+        text_format(
+            v->complaint, sizeof v->complaint,
+            "%s keeps its top class, near ties aside, in %.3g%% of rows, and must in %.3g%%", part,
+            100 * difference_clear_agreement(&tally->sum, 0), 100 * t->least_agreement);
     else if (difference_cosine(&tally->sum) < t->terms.min_cosine)
         text_format(v->complaint, sizeof v->complaint, "%s has a cosine of %.5g, and must have %g",
                     part, difference_cosine(&tally->sum), t->terms.min_cosine);
@@ -160,10 +171,29 @@ static void complain(verdict *v, uint32_t k, double least_agreement)
     else if (error > t->pooled)
         text_format(v->complaint, sizeof v->complaint, "%s is off by %.3g%%, and may be by %.3g%%",
                     part, 100 * error, 100 * t->pooled);
-    else
+    else if (tally->worst > t->single)
         text_format(v->complaint, sizeof v->complaint,
                     "%s is off by %.3g%% on one input, and may be by %.3g%%", part,
                     100 * tally->worst, 100 * t->single);
+    else
+        text_format(v->complaint, sizeof v->complaint,
+                    "%s is off by up to %.3g%%, and %u inputs do not prove it within %.3g%%", part,
+                    100 * tally->worst, tally->count, 100 * t->pooled);
+}
+
+/* A file has no probation in which to gather evidence. So where calibration has left few inputs,
+ * each one must be within the budget by itself. */
+static acceptance test_part(const examiner *e, const error_tally *tally, const tolerance *t)
+{
+    if (difference_top1(&tally->sum) < e->of->env.options->min_top1_agreement)
+        return REFUSED;
+    if (!e->calibration || tally->count >= LEAST_EVIDENCE)
+        return acceptance_test(tally, t, t->pooled);
+    bool is_within = tally->count && tally->worst <= t->pooled &&
+                     acceptance_bounds(tally, t).upper <= t->pooled &&
+                     !(difference_cosine(&tally->sum) < t->terms.min_cosine) &&
+                     difference_clear_agreement(&tally->sum, 0) >= t->least_agreement;
+    return is_within ? ACCEPTED : UNKNOWN;
 }
 
 static void conclude(const examiner *e, sample *const *got, verdict *v)
@@ -175,9 +205,7 @@ static void conclude(const examiner *e, sample *const *got, verdict *v)
         gather_evidence(e, v->criteria, k);
         v->tallies[k] = tally_part(e, v->criteria, k, got);
         const tolerance *t = &v->criteria->tolerances[k];
-        acceptance found = difference_top1(&v->tallies[k].sum) < least_agreement
-                               ? REFUSED
-                               : acceptance_test(&v->tallies[k], t, t->pooled);
+        acceptance found = test_part(e, &v->tallies[k], t);
         log_line(DEPUTY_LOG_DEBUG,
                  "on %u inputs, \"%s\" is off by %.3g, and its noise floor is %.3g", e->count,
                  v->criteria->list.parts[k].name, acceptance_bounds(&v->tallies[k], t).estimate,
@@ -197,16 +225,32 @@ static deputy_status examine(examiner *e, version *written, sample **got, verdic
         for (uint32_t i = 0; i < e->count; i++)
             if (!got[i])
                 TRY(status_context(
-                    find_answer(written, NULL, version_ports(written), e->inputs[i], &got[i]),
+                    answers_find(written, NULL, version_ports(written), e->inputs[i], &got[i]),
                     "the new model fails in its host"));
         conclude(e, got, v);
         if (v->result == ACCEPTED)
             return DEPUTY_OK;
         TRY(find_other_answers(e));
         conclude(e, got, v);
-        if (v->result != UNKNOWN || count == MAX_SAMPLES)
+        if (v->result != UNKNOWN || count == MAX_SAMPLES || e->calibration)
             return DEPUTY_OK;
     }
+}
+
+static deputy_status hold_to_labels(const original *of, version *written, verdict *v)
+{
+    double limit = of->env.options->max_accuracy_drop;
+    const grades *g = &v->grades;
+    if (isnan(limit) || v->result != ACCEPTED)
+        return DEPUTY_OK;
+    TRY(grades_find(of, written, &v->grades));
+    if (marking_drop(g->original, g->written) > limit) {
+        v->result = REFUSED;
+        text_format(v->complaint, sizeof v->complaint,
+                    "its %s falls from %.4g%% to %.4g%%, where max_accuracy_drop is %g", g->measure,
+                    100 * g->original, 100 * g->written, limit);
+    }
+    return DEPUTY_OK;
 }
 
 static deputy_status compare_ports(const model_ports *old, const model_ports *new)
@@ -233,16 +277,28 @@ static deputy_status load_alone(const original *of, const void *model, size_t by
     return compare_ports(of->ports, version_ports(*out));
 }
 
-static deputy_status make_criteria(const original *of, verdict *v)
+static deputy_status make_criteria(const examiner *e, verdict *v)
 {
+    const original *of = e->of;
     const options *o = of->env.options;
+    arithmetic *of_nodes = calloc(of->graph->view.node_count + 1, sizeof *of_nodes);
+    if (!of_nodes)
+        return fail_memory();
+    for (uint32_t n = 0; n < of->graph->view.node_count; n++)
+        of_nodes[n] = e->calibration ? ARITHMETIC_CALIBRATED : ARITHMETIC_FLOAT32;
     criteria_request request = {
         .graph = of->graph,
         .tensors = of->graph->outputs,
         .tensor_count = of->graph->view.output_count,
-        .terms = {.max_error = o->max_error, .min_cosine = o->min_cosine, .share = 1},
+        .of_targets = of_nodes,
+        .terms = {.max_error = o->max_error,
+                  .min_cosine = o->min_cosine,
+                  .has_own_agreement = !isnan(o->min_top1_agreement),
+                  .share = 1},
     };
-    TRY(criteria_create(&request, &v->criteria));
+    deputy_status status = criteria_create(&request, &v->criteria);
+    free(of_nodes);
+    TRY(status);
     v->tallies = POOL_NEW(&v->criteria->pool, error_tally, v->criteria->list.count);
     return v->tallies ? DEPUTY_OK : fail_memory();
 }
@@ -250,7 +306,7 @@ static deputy_status make_criteria(const original *of, verdict *v)
 deputy_status examiner_judge(examiner *e, const void *model, size_t bytes, verdict *out)
 {
     *out = (verdict){.result = UNKNOWN};
-    TRY(make_criteria(e->of, out));
+    TRY(make_criteria(e, out));
     version *written = NULL;
     sample *got[MAX_SAMPLES] = {0};
     deputy_status status = load_alone(e->of, model, bytes, &written);
@@ -258,9 +314,12 @@ deputy_status examiner_judge(examiner *e, const void *model, size_t bytes, verdi
         status = examine(e, written, got, out);
     for (uint32_t i = 0; i < MAX_SAMPLES; i++)
         sample_release(got[i]);
-    version_release(written);
     /* The caller has made no mistake if a host turns down what Deputy has written. */
-    return status == DEPUTY_INVALID ? DEPUTY_FAILED : status;
+    status = status == DEPUTY_INVALID ? DEPUTY_FAILED : status;
+    if (status == DEPUTY_OK)
+        status = hold_to_labels(e->of, written, out);
+    version_release(written);
+    return status;
 }
 
 void verdict_close(verdict *v)

@@ -1,9 +1,8 @@
 /* deputy_export: the order of its steps, and what it tells of them. */
 #include "app/arguments.h"
+#include "app/export/calibrator.h"
 #include "app/export/examiner.h"
-#include "app/export/fitter.h"
 #include "base/text.h"
-#include "files/samples.h"
 #include "format/format.h"
 #include "os/file.h"
 #include "rewrite/tflite/signs.h"
@@ -35,7 +34,8 @@ typedef struct exporter {
     original original;
     examiner examiner;
     fitter fitter;
-    attempt attempt; /* The latest. */
+    calibrator *calibrator; /* NULL unless some layer is quantised. */
+    attempt attempt;        /* The latest. */
 } exporter;
 
 /* ---- Arguments ------------------------------------------------------------------------------ */
@@ -57,41 +57,6 @@ static deputy_status check_is_another_file(const char *path, const char *output)
         model.st_ino == old.st_ino)
         return fail(DEPUTY_INVALID, "%s is the model itself; write to another file", output);
     return DEPUTY_OK;
-}
-
-/* ---- Samples -------------------------------------------------------------------------------- */
-
-typedef struct reading {
-    examiner *examiner;
-    deputy_status status;
-} reading;
-
-static bool read_sample(void *user, const char *name, const deputy_buffer *inputs)
-{
-    reading *r = user;
-    r->status = status_context(examiner_add(r->examiner, inputs), "sample %s", name);
-    return r->status == DEPUTY_OK && r->examiner->count < MAX_SAMPLES;
-}
-
-static deputy_status read_samples(exporter *x)
-{
-    original *of = &x->original;
-    const options *o = of->env.options;
-    uint32_t count = of->first->count;
-    if (!likeness_is_constant(of->first->buffers, count))
-        TRY(examiner_add(&x->examiner, of->first->buffers));
-    if (!o->samples)
-        return DEPUTY_OK;
-    deputy_tensor *inputs = POOL_NEW(&of->pool, deputy_tensor, count);
-    if (!inputs)
-        return fail_memory();
-    for (uint32_t i = 0; i < count; i++) {
-        inputs[i] = of->graph->tensors[of->graph->inputs[i]];
-        inputs[i].name = of->ports->inputs[i].name;
-    }
-    reading r = {&x->examiner, DEPUTY_OK};
-    TRY(samples_read(o->samples, inputs, count, (pixel_scale){o->mean, o->std}, read_sample, &r));
-    return r.status;
 }
 
 /* ---- Attempts ------------------------------------------------------------------------------- */
@@ -154,20 +119,75 @@ static deputy_status try_draft(exporter *x, const draft *from)
     return DEPUTY_OK;
 }
 
-static deputy_status make_model(exporter *x)
+static deputy_status require_acceptance(const exporter *x)
 {
-    draft d = draft_of(x->original.graph);
-    deputy_status status = x->original.env.options->rewrites ? draft_standardise(&d) : DEPUTY_OK;
-    if (status == DEPUTY_OK)
-        status = try_draft(x, &d);
-    draft_close(&d);
-    TRY(status);
     const verdict *v = &x->attempt.verdict;
     if (v->result == ACCEPTED)
         return DEPUTY_OK;
     return fail(DEPUTY_FAILED, "the new model's answers are too far from the old one's: %s%s",
                 v->complaint,
-                x->examiner.real_count ? "" : "; the inputs were made up, so try real `samples`");
+                x->calibrator ? "; no choice of layers to keep in float was found to mend that"
+                : x->examiner.real_count ? ""
+                                         : "; the inputs were made up, so try real `samples`");
+}
+
+/* ---- Quantisation --------------------------------------------------------------------------- */
+
+/* The budget for int8 is wide enough to hide a wrong translation. */
+static deputy_status check_floats(exporter *x, const draft *d)
+{
+    attempt *a = &x->attempt;
+    if (graph_is_quantized(&d->graph->view))
+        return DEPUTY_OK;
+    TRY(draft_write(d, &x->original, &a->model, &a->bytes));
+    TRY(examiner_judge(&x->examiner, a->model, a->bytes, &a->verdict));
+    return status_context(require_acceptance(x), "still in float");
+}
+
+static deputy_status try_calibrated(exporter *x)
+{
+    examiner_close(&x->examiner);
+    TRY(examiner_open(&x->original, x->calibrator->table->calibration, &x->examiner));
+    for (bool goes_on = true; goes_on;) {
+        draft d;
+        deputy_status status = calibrator_quantize(x->calibrator, &d);
+        if (status == DEPUTY_OK)
+            status = try_draft(x, &d);
+        draft_close(&d);
+        if (status != DEPUTY_OK || x->attempt.verdict.result == ACCEPTED)
+            return status;
+        TRY(calibrator_keep_floats(x->calibrator, x->attempt.verdict.complaint, &goes_on));
+    }
+    return DEPUTY_OK;
+}
+
+/* What is in int8 already is exported as if the option were off. */
+static deputy_status try_in_int8(exporter *x, const draft *from)
+{
+    draft d = draft_copy(from);
+    deputy_status status = translate(x, PLAIN, &d);
+    if (status == DEPUTY_OK)
+        status = check_floats(x, &d);
+    if (status == DEPUTY_OK)
+        status = calibrator_create(&x->fitter, &d, &x->calibrator);
+    draft_close(&d);
+    TRY(status);
+    if (x->calibrator && calibrator_count_layers(x->calibrator, NULL))
+        return try_calibrated(x);
+    if (!x->calibrator && graph_is_quantized(&from->graph->view))
+        return try_draft(x, from);
+    return fail(DEPUTY_UNSUPPORTED, "it has no convolution or dense layer that could be in int8");
+}
+
+static deputy_status make_model(exporter *x)
+{
+    const options *o = x->original.env.options;
+    draft d = draft_of(x->original.graph);
+    deputy_status status = o->rewrites ? draft_standardise(&d) : DEPUTY_OK;
+    if (status == DEPUTY_OK)
+        status = o->quantize ? try_in_int8(x, &d) : try_draft(x, &d);
+    draft_close(&d);
+    return status == DEPUTY_OK ? require_acceptance(x) : status;
 }
 
 /* ---- The summary ---------------------------------------------------------------------------- */
@@ -209,6 +229,23 @@ static json_t *backend_json(const exporter *x)
                      f->group_count, "taken", f->taken_count, "refused", f->refused);
 }
 
+static json_t *quantization_json(const calibrator *c)
+{
+    if (!c)
+        return json_null();
+    json_t *float_names = json_array();
+    uint32_t count = calibrator_count_layers(c, float_names);
+    return json_pack("{si si so}", "calibration_samples", c->table->calibration->sample_count,
+                     "int8_layers", count, "float_layers", float_names);
+}
+
+static json_t *truth_json(const grades *g)
+{
+    return g->measure ? json_pack("{ss si sf sf}", "measure", g->measure, "samples", g->samples,
+                                  "original", g->original, "exported", g->written)
+                      : json_null();
+}
+
 static deputy_status summarize(const exporter *x, char **out)
 {
     const attempt *a = &x->attempt;
@@ -218,12 +255,14 @@ static deputy_status summarize(const exporter *x, char **out)
     for (uint32_t i = 0; i < a->draft.pass_count; i++)
         json_array_append_new(rewrites, json_string(a->draft.passes[i]));
     json_t *summary = json_pack(
-        "{si ss sI si so so so so si si so}", "schema", 1, "format", format_of(x->format)->name,
-        "bytes", (json_int_t)a->bytes, "nodes", a->draft.graph->view.node_count, "inputs",
-        ports_json(of, 0, g->inputs, g->input_count), "outputs",
-        ports_json(of, g->input_count, g->outputs, g->output_count), "rewrites", rewrites,
-        "backend", backend_json(x), "real_samples", x->examiner.real_count, "synthetic_samples",
-        a->verdict.sample_count - x->examiner.real_count, "parts", parts_json(&a->verdict));
+        "{si ss sI si so so so so so so si si so}", "schema", 1, "format",
+        format_of(x->format)->name, "bytes", (json_int_t)a->bytes, "nodes",
+        a->draft.graph->view.node_count, "inputs", ports_json(of, 0, g->inputs, g->input_count),
+        "outputs", ports_json(of, g->input_count, g->outputs, g->output_count), "rewrites",
+        rewrites, "backend", backend_json(x), "quantization", quantization_json(x->calibrator),
+        "truth", truth_json(&a->verdict.grades), "real_samples", x->examiner.real_count,
+        "synthetic_samples", a->verdict.sample_count - x->examiner.real_count, "parts",
+        parts_json(&a->verdict));
     *out = summary ? json_dumps(summary, JSON_INDENT(1)) : NULL;
     json_decref(summary);
     return *out ? DEPUTY_OK : fail_memory();
@@ -236,9 +275,8 @@ static deputy_status prepare(exporter *x)
     const original *of = &x->original;
     if (!of->env.options->rewrites && x->format != of->graph->view.format)
         return fail(DEPUTY_INVALID, "rewrites=off forbids translating it");
-    TRY(fitter_open(of, x->format, graph_is_quantized(&of->graph->view), &x->fitter));
-    x->examiner.of = of;
-    return read_samples(x);
+    TRY(fitter_open(of, x->format, &x->fitter));
+    return examiner_open(of, NULL, &x->examiner);
 }
 
 /* A backend that only estimates can still say what it takes. */
@@ -281,6 +319,7 @@ deputy_status deputy_export(const char *path, const deputy_options *given,
     text_format(cause, sizeof cause, "%s", status_message());
     close_attempt(&x.attempt);
     examiner_close(&x.examiner);
+    calibrator_destroy(x.calibrator);
     fitter_close(&x.fitter);
     original_close(&x.original);
     return status == DEPUTY_OK ? status : fail(status, "nothing was exported: %s", cause);

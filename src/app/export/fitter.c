@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "format/op_info.h"
+#include "run/int8_offer.h"
 #include "run/recipes.h"
 #include "session/resources.h"
 #include "tune/gaps.h"
@@ -27,11 +28,34 @@ static deputy_status choose_target(fitter *f, deputy_format format)
     return DEPUTY_OK;
 }
 
-deputy_status fitter_open(const original *of, deputy_format format, bool is_quantized, fitter *out)
+/* A backend may have a mode of its own for int8. */
+static deputy_status choose_scheme(fitter *f)
+{
+    const target_table *table = f->table;
+    int8_offer offer;
+    for (int t = f->target; t < (int)table->count; t++) {
+        if (int8_offer_read(table, t, &offer)) {
+            f->target = t;
+            f->scheme = offer.scheme;
+            return DEPUTY_OK;
+        }
+    }
+    return fail(DEPUTY_INVALID, "%s has no use for int8, so leave out quantize=int8",
+                table->targets[f->target].name);
+}
+
+/* Every op is in integers, as microcontrollers need, and as any NPU's compiler takes them. */
+static quantize_scheme portable_scheme(deputy_format format)
+{
+    return (quantize_scheme){.is_unsigned = format == DEPUTY_ONNX,
+                             .dense_has_one_scale = format == DEPUTY_TFLITE};
+}
+
+deputy_status fitter_open(const original *of, deputy_format format, fitter *out)
 {
     const options *o = of->env.options;
-    *out = (fitter){.of = of};
-    if (!o->backends_named)
+    *out = (fitter){.of = of, .scheme = portable_scheme(format)};
+    if (!o->backends_named && !o->quantize)
         return DEPUTY_OK;
     if (o->backend_count > 1)
         return fail(DEPUTY_INVALID, "a file is fitted to one backend, and `backends` names %u",
@@ -39,12 +63,14 @@ deputy_status fitter_open(const original *of, deputy_format format, bool is_quan
     if (!(out->table = malloc(sizeof *out->table)))
         return fail_memory();
     TRY(resources_create(of->env.journal, format, NULL, &out->resources));
+    TRY(resources_open_cpu(out->resources, o));
     TRY(resources_open(out->resources, o));
     out->env = resources_environment(out->resources, o, 1, NULL);
     out->backends = resources_backends(out->resources, o, FOR_TUNING);
-    TRY(target_table_open(out->table, &out->backends, out->backends.count, &out->env, format,
-                          is_quantized));
-    return choose_target(out, format);
+    TRY(target_table_open(out->table, &out->backends, o->backends_named ? out->backends.count : 1,
+                          &out->env, format, o->quantize || graph_is_quantized(&of->graph->view)));
+    TRY(choose_target(out, format));
+    return o->backends_named && o->quantize ? choose_scheme(out) : DEPUTY_OK;
 }
 
 void fitter_close(fitter *f)
@@ -57,14 +83,10 @@ void fitter_close(fitter *f)
 /* A target knows its choices of equivalents by the nodes' numbers, which rewritten nodes share. */
 static deputy_status number_nodes(draft *d)
 {
-    graph *copy = NULL;
-    TRY(graph_copy(d->graph, 0, &copy));
-    graph_release(d->graph);
-    d->graph = copy;
-    copy->declared = NULL;
-    for (uint32_t n = 0; n < copy->view.node_count; n++)
-        copy->nodes[n].index = (int32_t)n;
-    return graph_finish(copy);
+    TRY(draft_unshare(d));
+    for (uint32_t n = 0; n < d->graph->view.node_count; n++)
+        d->graph->nodes[n].index = (int32_t)n;
+    return DEPUTY_OK;
 }
 
 static bool computes(const grouping *gs, uint32_t g)
@@ -126,7 +148,8 @@ static deputy_status fit_groups(fitter *f, bool follows_recipe, target_table *ta
     if (follows_recipe) {
         TRY(recipes_add_targets(&f->env, table, gs));
         t = target_named(table, f->table->targets[t].name);
-        t += t + 1 < (int)table->count && table->targets[t + 1].is_rewritten;
+        t += t + 1 < (int)table->count && table->targets[t + 1].is_rewritten &&
+             !table->targets[t + 1].quantizer;
     }
     TRY(gaps_prepare(f->env.options, table, gs));
     tuning_problem problem = {.options = f->env.options,
@@ -143,7 +166,7 @@ static deputy_status fit_groups(fitter *f, bool follows_recipe, target_table *ta
 deputy_status fitter_fit(fitter *f, bool follows_recipe, draft *d, fit *out)
 {
     *out = (fit){0};
-    if (!f->resources)
+    if (!f->of->env.options->backends_named)
         return DEPUTY_OK;
     TRY(number_nodes(d));
     /* Recipes and equivalents are added to a copy, since they hold for this draft alone. */

@@ -7,11 +7,12 @@
 
 typedef struct fitter {
     const original *of;
-    struct resources *resources; /* NULL if no backend is named. */
+    struct resources *resources; /* NULL if no backend is named, and nothing is quantised. */
     environment env;
     backend_set backends;
     target_table *table;
-    int target; /* The backend's first, without a recipe. */
+    int target; /* The backend's first, or its first for int8. It is cpu if none is named. */
+    quantize_scheme scheme;
 } fitter;
 
 /* What the backend makes of a fitted model. */
@@ -21,8 +22,7 @@ typedef struct fit {
 } fit;
 
 /* Fails unless the backend can be used, and takes this format. Close it even then. */
-MUST_CHECK deputy_status fitter_open(const original *of, deputy_format format, bool is_quantized,
-                                     fitter *out);
+MUST_CHECK deputy_status fitter_open(const original *of, deputy_format format, fitter *out);
 void fitter_close(fitter *f);
 
 /* Gives the draft the equivalents that the backend takes in place of what it refuses. With

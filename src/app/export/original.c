@@ -4,6 +4,7 @@
 #include "hosts/litert/import.h"
 #include "run/region_shape.h"
 #include "session/resources.h"
+#include "tune/problem.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -206,4 +207,23 @@ void original_close(original *o)
     for (offered_graph *offer = o->offers; offer; offer = offer->next)
         graph_release(offer->graph);
     pool_free(&o->pool);
+}
+
+/* ---- Samples -------------------------------------------------------------------------------- */
+
+deputy_status original_read_samples(const original *o, sample_visitor *visit, void *user)
+{
+    if (!o->env.options->samples)
+        return DEPUTY_OK;
+    uint32_t count = o->first->count;
+    deputy_tensor *inputs = calloc(count + 1, sizeof *inputs);
+    if (!inputs)
+        return fail_memory();
+    for (uint32_t i = 0; i < count; i++) {
+        inputs[i] = o->graph->tensors[o->graph->inputs[i]];
+        inputs[i].name = o->ports->inputs[i].name;
+    }
+    deputy_status status = problem_read_folder(o->env.options, inputs, count, visit, user);
+    free(inputs);
+    return status;
 }

@@ -3,6 +3,7 @@
 #define DEPUTY_APP_EXPORT_ORIGINAL_H
 
 #include "app/version.h"
+#include "files/samples.h"
 #include "run/environment.h"
 #include "run/sample.h"
 
@@ -25,6 +26,10 @@ MUST_CHECK deputy_status original_open(const char *path, const deputy_options *g
                                        const deputy_buffer *inputs, size_t input_count,
                                        original *out);
 void original_close(original *o);
+
+/* Visits each input in the `samples` folder, if there is one. */
+MUST_CHECK deputy_status original_read_samples(const original *o, sample_visitor *visit,
+                                               void *user);
 
 /* What the file calls a port's tensor. The outputs follow the inputs. */
 static inline const char *original_port_name(const original *o, size_t port)
