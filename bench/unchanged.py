@@ -33,7 +33,6 @@ MOST_ERROR = 0.01
 LEAST_SPEEDUP = 0.97  # Two processes that do the same differ by up to this much.
 FEWEST_REQUESTS = 4  # Before the timing, so that Deputy has seen which shapes vary.
 IDLE_SECONDS = 0.5
-LOADING_SECONDS = 3  # For a stored plan to be loaded and to pass its probation.
 PAUSE_SECONDS = 0.05  # For the other process's threads to stop spinning.
 
 
@@ -165,8 +164,8 @@ HEAD = (
 
 
 def is_tuned(name: str, label: str) -> bool:
-    """Each model has a report, which is written when its tuning ends, and no more has begun."""
-    if len(list((FOLDER / name).glob(f"{label}-*.json"))) < MODELS[name]:
+    """Deputy is idle, and at the first start each model has the report that ends its tuning."""
+    if label == "first" and len(list((FOLDER / name).glob("first-*.json"))) < MODELS[name]:
         return False
     before = usage.cpu_seconds()
     time.sleep(IDLE_SECONDS)
@@ -210,14 +209,11 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
         contextlib.closing(Running(name, "alone", [], first)) as alone,
         contextlib.closing(Running(name, label, [*prefix, "--"], first)) as ours,
     ):
-        start, tuning = time.perf_counter(), ""
-        if label == "first":
-            end = start + settings.tune_seconds
-            used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
-            state = "tuned" if time.perf_counter() < end else "still tuning"
-            tuning = f", {state} after {time.perf_counter() - start:.0f} s"
-        else:
-            used = use(ours, requests, lambda: time.perf_counter() > start + LOADING_SECONDS)
+        start = time.perf_counter()
+        end = start + settings.tune_seconds * (1 if label == "first" else 0.2)
+        used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
+        state = "ready" if time.perf_counter() < end else "still tuning"
+        tuning = f", {state} after {time.perf_counter() - start:.0f} s"
         # The answers from before the timing must be right too.
         errors = [error(answer, alone.ask(request)[1]) for request, answer in used]
         alone_ms, ours_ms, worst = take_turns(alone, ours, requests, settings.seconds)
@@ -259,7 +255,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--applications", nargs="+", choices=REQUESTS, default=list(REQUESTS), help="to run")
-    add("--tune-seconds", type=float, default=110, help="the longest to wait for the plans")
+    add("--tune-seconds", type=float, default=100, help="the longest to wait for the plans")
     add("--seconds", type=float, default=10, help="of timing, for each start")
     add("--prepare", action="store_true", help="only download, which needs no quiet machine")
     add("--again", action="store_true", help="measure even what this build has results for")
