@@ -283,7 +283,7 @@ static void wrong_settings_are_named(void **state)
     backend *b = NULL;
     assert_fails(try_open("AUTO", NULL, &b), DEPUTY_INVALID, "no device \"AUTO\"");
     assert_fails(try_open("", &(deputy_option){"library", "/absent.so"}, &b), DEPUTY_UNAVAILABLE,
-                 "npu-deputy[openvino]");
+                 "openvino.library");
     backend_close(open_cpu(NULL));
     assert_fails(try_open("cpu", &(deputy_option){"colour", "red"}, &b), DEPUTY_INVALID, "COLOUR");
     assert_fails(try_open("", &(deputy_option){"num_streams", "x"}, &b), DEPUTY_INVALID,
