@@ -79,7 +79,7 @@ def _answer_to_noise(runtime: Any, graph: Fields, edges: Edges) -> NDArray[Any]:
     random = np.random.default_rng(0)
     inputs = []
     for port in _ports(graph, "inputs"):
-        noise = random.normal(size=port["shape"])
+        noise: Any = random.normal(size=port["shape"])
         if port["scales"]:
             limits = np.iinfo(port["type"])
             noise = random.integers(limits.min, limits.max, port["shape"])
@@ -88,7 +88,8 @@ def _answer_to_noise(runtime: Any, graph: Fields, edges: Edges) -> NDArray[Any]:
         inputs.append(noise.astype(port["type"]))
     outputs = [np.empty(port["shape"], port["type"]) for port in _ports(graph, "outputs")]
     infer(runtime, graph, edges, inputs, outputs)
-    return np.nan_to_num(np.concatenate([each.ravel() for each in outputs])).astype("float64")
+    answer: NDArray[Any] = np.nan_to_num(np.concatenate([each.ravel() for each in outputs]))
+    return answer.astype("float64")
 
 
 def learn(board: Any, build: Build, graph: Fields) -> Edges:
