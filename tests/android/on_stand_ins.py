@@ -113,7 +113,8 @@ def test_no_backend_is_missing_but_those_that_cannot_work_on_a_phone(phone):
     files = [*on_linux.glob("presets/*"), *on_linux.glob("backends/*")]
     kinds = {file.stem for file in files if file.suffix in (".so", ".json")}
     left_out = {"ethos-u", "executable", "hiai", "openvino", "remote", "rknn"}
-    assert {each["kind"] for each in listed} == kinds - left_out
+    found = {"preset", *(each["kind"] for each in listed)}  # That one only serves manifests.
+    assert found == kinds - left_out, found
 
 
 @in_application
@@ -471,7 +472,8 @@ def test_a_shrunk_java_application_still_works(phone):
     shutil.rmtree(classes / "dev")
     java_hosts.run(
         "proguard", "-injars", own, "-outjars", shrunk, "-libraryjars", host.classes,
-        "-libraryjars", phones.android_jar() / "android.jar", "-dontwarn", "-dontoptimize",
+        "-libraryjars", phones.android_jar() / "android.jar", "-dontoptimize",
+        "-dontwarn android.hardware.HardwareBuffer",
         "-keep public class dev.deputy.* { public *; }", f"@{phones.MODULE}/consumer-rules.pro",
     )  # fmt: skip
     assert "dev/deputy/Startup" not in java_hosts.run("jar", "tf", shrunk).stdout
