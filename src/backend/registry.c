@@ -4,6 +4,7 @@
 #include "base/words.h"
 #include "format/format.h"
 #include "os/paths.h"
+#include "os/platform.h"
 
 #include <private/braces.h>
 
@@ -213,6 +214,9 @@ static bool has_alias(const backend_kind *kind, const char *name)
 
 static deputy_status fail_unknown(const char *name, const backend_kind *kinds, size_t count)
 {
+    char own[PATH_MAX];
+    if (paths_installed("backends", own, sizeof own) != DEPUTY_OK)
+        return fail(DEPUTY_UNAVAILABLE, "there is no backend \"%s\": %s", name, platform.when_lost);
     nearest meant = {0};
     char known[MESSAGE_SIZE / 2] = "";
     for (size_t i = 0; i < count; i++) {
