@@ -2,12 +2,16 @@
 #include "litert/slice.h"
 #include "vulkan/vulkan.h"
 
+#include <private/macros.h>
+#include <private/warm_up.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { MODE_FLOAT32, MODE_FLOAT16 };
 
 typedef struct gpu {
+    const deputy_core *core;
     litert *library;
     gpu_device device;
 } gpu;
@@ -28,6 +32,7 @@ static deputy_status gpu_open(const deputy_open_arguments *arguments, void **out
     gpu *g = calloc(1, sizeof *g);
     if (!g)
         return core->fail(DEPUTY_NO_MEMORY, "out of memory");
+    g->core = core;
     deputy_status status = vulkan_find_device(core, &g->device);
     if (status == DEPUTY_OK)
         status = litert_open(core, arguments->litert_library, &g->library);
@@ -77,9 +82,13 @@ static deputy_status gpu_compile(void *backend, const deputy_slice *slice, void 
 {
     const gpu *g = backend;
     const litert_settings settings = settings_for(slice);
-    deputy_status status = litert_compile(g->library, slice->graph, &settings, out_compiled);
+    void *compiled = NULL;
+    TRY(litert_compile(g->library, slice->graph, &settings, &compiled));
+    deputy_status status = warm_up_result(g->core, slice->graph, litert_slice_warm_up(compiled));
     if (status == DEPUTY_OK)
-        litert_slice_warm_up(*out_compiled);
+        *out_compiled = compiled;
+    else
+        litert_slice_release(compiled);
     return status;
 }
 
