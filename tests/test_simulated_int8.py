@@ -16,12 +16,24 @@ from test_quantize import (
     serve,
     share_on,
     with_a_sensitive_layer,
+    write_samples,
 )
 from test_rknn import toolkit  # noqa: F401
 from trials import Trial, chain
 
 GENERIC = {"backends": "sim:generic", "policy": "coverage", "pin": ""}
 NO_FLOATS = "an int8 mode computes no floats"
+
+
+def with_a_sensitive_classifier():
+    """The third layer reads only the quiet features of a tensor that has a loud one."""
+    b = onnx_models.Builder()
+    x = b.op("Tanh", b.op("MatMul", b.input([1, 32]), b.weights(32, 32)))
+    loud, deaf = b.weights(32, 32), b.weights(32, 32)
+    loud[:, 0] *= 300
+    deaf[0] = 0
+    x = b.op("Tanh", b.op("MatMul", b.op("Relu", b.op("MatMul", x, loud)), deaf))
+    return b.finish(b.op("MatMul", x, b.weights(32, 10))).SerializeToString()
 
 
 def refusals(trial):
@@ -84,28 +96,49 @@ def test_without_the_quantiser_the_advice_names_the_int8_mode():
     assert "with quantize=int8 and real samples, sim/int8 could take" in advice["text"]
 
 
-@pytest.mark.vendors
-@pytest.mark.parametrize(
-    ("name", "side", "scale"),
-    [
-        ("onnx/mobilenet_v2_035_128_fp32.onnx", 128, lambda pixels: pixels / 127.5 - 1),
-        ("tflite/mlperf_resnet8_fp32.tflite", 32, lambda pixels: pixels),
-    ],
-    ids=["onnx", "tflite"],
-)
-def test_a_float_model_runs_in_int8_on_rockchips_simulator(
-    toolkit,  # noqa: F811
-    shared,
-    tmp_path,
-    name,
-    side,
-    scale,
-):
-    model, samples = shared / "models" / name, tmp_path / "samples"
-    unseen = photos(shared, samples, (side, side), scale, planar=model.suffix == ".onnx")
-    ours = hosts.load(model, {**toolkit, "quantize": "int8", "samples": samples})
+def test_a_device_that_gets_nothing_in_int8_is_not_blamed_for_lacking_floats(tmp_path):
+    model = convnet("tflite")
+    options = {"quantize": "int8", "samples": write_samples(tmp_path / "samples", model)}
+    trial = Trial(model, backends="sim:ethos-u55", max_error=1e-5, **options).call()
+    assert set(trial.targets) == {"cpu"}
+    assert "must stay in float" in trial.report["backends"][1]["unused"]["text"]
+    assert "must stay in float" in trial.events("accepts_nothing")[0]["text"]
+
+
+def test_the_labels_bound_what_quantisation_may_cost(tmp_path):
+    """The labels are the float model's own answers, and the usual budget is out of the way."""
+    model = with_a_sensitive_classifier()
+    samples, truth = write_samples(tmp_path / "samples", model, 30), tmp_path / "truth.tsv"
+    alone = hosts.load(model)
+    tops = {file.stem: alone.run([np.load(file)])[0].argmax() for file in samples.iterdir()}
+    truth.write_text("".join(f"{name}\t{top}\n" for name, top in tops.items()))
+    options = {"backends": "sim:ethos-u55", "policy": "coverage", "quantize": "int8"}
+    options |= {"samples": samples, "truth": truth, "max_error": 5, "min_top1_agreement": 0}
+    loose, tight = (
+        Trial(model, tolerance=5, max_accuracy_drop=drop, **options).call() for drop in (1, 0.1)
+    )
+    assert loose.region["truth"]["plan"] < 0.9 <= tight.region["truth"]["plan"]
+    assert 0 < len(in_int8(tight.report)) < len(in_int8(loose.report))
+
+
+def run_on_rockchip(options, model, samples, unseen):
+    ours = hosts.load(model, {**options, "quantize": "int8", "samples": samples})
     assert 0.99 <= cosine_on(ours, hosts.load(model), unseen) < 1
     report = ours.report()
-    quantized = [node for node in report["nodes"] if "quantisation" in node["rewrites"]]
-    assert share_on(report, "rknn") == 1 and len(quantized) > 0.8 * len(report["nodes"])
+    assert share_on(report, "rknn") == 1 and len(in_int8(report)) > 0.8 * len(report["nodes"])
     assert report["counters"]["planned_runs"] >= len(unseen) - 1
+
+
+@pytest.mark.vendors
+def test_a_float_tflite_model_runs_in_int8_on_rockchips_simulator(toolkit, shared, tmp_path):  # noqa: F811
+    samples = tmp_path / "samples"
+    unseen = photos(shared, samples, (32, 32), lambda pixels: pixels)
+    run_on_rockchip(toolkit, shared / "models/tflite/mlperf_resnet8_fp32.tflite", samples, unseen)
+
+
+@pytest.mark.vendors
+def test_a_float_onnx_model_runs_in_int8_on_rockchips_simulator(toolkit, shared, tmp_path):  # noqa: F811
+    """One of the six judging photos changes class there, so the default budget leads to fp16."""
+    samples, model = tmp_path / "samples", shared / "models/onnx/mobilenet_v2_035_128_fp32.onnx"
+    unseen = photos(shared, samples, (128, 128), lambda pixels: pixels / 127.5 - 1, planar=True)
+    run_on_rockchip({**toolkit, "min_top1_agreement": 0.8}, model, samples, unseen)

@@ -113,7 +113,7 @@ static const char *find_remedy(const options *o, const option_summary *refusal,
                "with --retune";
     if (!o->rewrites)
         return "--rewrites on offers it the model in other forms";
-    if (wants_integers(refusal, b))
+    if (!o->quantize && wants_integers(refusal, b))
         return "--quantize int8 with --samples DIR makes int8 of a float model";
     return "`deputy inspect` lists the ops that it takes, and `deputy backends` the others that "
            "are here";

@@ -188,7 +188,9 @@ static void notice_idle_backend(const choices *ch, int b, plan_summary *s)
              ch->problem->table->targets[n].backend == b && g < ch->problem->gs->count; g++) {
             if (findings_allow(ch->findings, g, n))
                 return;
-            first_refusal = first_refusal ? first_refusal : findings_cell(ch->findings, g, n)->text;
+            /* Whoever asks for int8 knows that the device has no floats. */
+            if (!first_refusal || (g == 0 && ch->problem->table->targets[n].quantizer))
+                first_refusal = findings_cell(ch->findings, g, n)->text;
         }
     }
     if (first_refusal)
