@@ -173,6 +173,24 @@ def test_padding_with_anything_but_zeros_is_not_folded(how):
     assert not passes.apply(b.finish(y), "padding_folded_pass").has_changed
 
 
+@pytest.mark.parametrize("kind", ["float32", "int8", "onnx"])
+@pytest.mark.parametrize(
+    ("size", "stride", "side", "changes"),
+    [(1, 2, 8, True), (2, 2, 8, True), (2, 2, 7, False), (3, 2, 8, False), (1, 1, 8, False)],
+)
+def test_same_that_pads_nothing_becomes_valid(kind, size, stride, side, changes):
+    if kind == "onnx":
+        b = onnx_models.Builder()
+        x, weights = b.input([1, 3, side, side]), b.weights(4, 3, size, size)
+        model = b.finish(b.op("Conv", x, weights, strides=[stride] * 2, auto_pad="SAME_UPPER"))
+    else:
+        m = Builder(kind)
+        model = m.finish(m.conv(m.input((1, side, side, 3)), 4, size, stride))
+    if changes:
+        model = check(model, "same_as_valid_pass", steps=0).after
+    assert not passes.apply(model, "same_as_valid_pass").has_changed
+
+
 def test_cpu_serves_an_onnx_model_with_its_recipe():
     b = onnx_models.Builder()
     y = spelt_gelu(Dice(0), b, b.conv(b.input([1, 3, 8, 8]), 3, 4), is_rough=True)

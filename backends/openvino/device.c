@@ -14,7 +14,9 @@
 #define THREADS "INFERENCE_NUM_THREADS"
 #define PASSES                                                                                     \
     "\"padding folded into convolutions\", \"one-hot product as a table\", \"HardSwish fused\""
-#define UNSIGNED_PASS "\"uint8 activations\""
+#define UNSIGNED_PASS ", \"uint8 activations\""
+/* The NPU's compiler refuses SAME where a stride is longer than the kernel. */
+#define NPU_PASS ", \"SAME as VALID\""
 
 /* The lists end with an empty entry. */
 typedef struct family {
@@ -271,12 +273,15 @@ deputy_status device_capabilities(void *opened, deputy_capabilities *out)
     /* Unsigned activations are for the int8 kernels, and gain nothing on x86 without VNNI. */
     bool saturates = d->family->kind == DEPUTY_DEVICE_CPU && lacks_vnni();
     bool prefers_unsigned = d->family->kind == DEPUTY_DEVICE_CPU && !saturates;
+    const char *last_pass = d->family->kind == DEPUTY_DEVICE_NPU ? NPU_PASS
+                            : prefers_unsigned                   ? UNSIGNED_PASS
+                                                                 : "";
     snprintf(out->extension, sizeof out->extension,
              "{\"native_precision\": \"%s\", \"recipes\": [{\"mode\": \"\", \"passes\": [" PASSES
              "%s]}, "
              "{\"mode\": \"float\", \"passes\": [" PASSES "]}], "
              "\"int8\": {\"activations\": \"uint8\", \"float_results\": true%s}}",
-             d->precisions[MODE_NATIVE], prefers_unsigned ? ", " UNSIGNED_PASS : "",
+             d->precisions[MODE_NATIVE], last_pass,
              saturates ? ", \"weight_bits\": 7, \"gain\": 1.4" : "");
     return DEPUTY_OK;
 }

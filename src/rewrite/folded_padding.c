@@ -108,3 +108,24 @@ static bool show(rewriter *r)
 }
 
 RULE_PASS(padding_folded_pass, "padding folded into convolutions", 1, show);
+
+static bool has_strides(const deputy_window *w)
+{
+    for (int32_t i = 0; i < w->rank; i++)
+        if (w->axes[i].stride > 1)
+            return true;
+    return false;
+}
+
+static bool same_as_valid(rewriter *r)
+{
+    deputy_window w;
+    if ((r->info.kind != DEPUTY_OP_CONV && r->info.kind != DEPUTY_OP_DEPTHWISE_CONV) ||
+        r->info.window.padding == DEPUTY_PADDING_EXPLICIT || !window_read(r, &w) ||
+        !has_strides(&w) || window_is_padded(&w))
+        return false;
+    window_emit_valid(r);
+    return true;
+}
+
+RULE_PASS(same_as_valid_pass, "SAME as VALID", 1, same_as_valid);

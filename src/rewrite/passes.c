@@ -35,6 +35,7 @@ static const struct listed_pass {
     {&coarser_addend_pass, TFLITE},
     {&float_detour_pass, TFLITE},
     {&padding_folded_pass, TFLITE | ONNX},
+    {&same_as_valid_pass, TFLITE | ONNX},
     {&one_hot_table_pass, ONNX},
     {&gelu_fused_pass, ONNX},
     {&hard_swish_fused_pass, ONNX},

@@ -340,6 +340,15 @@ int32_t window_emit_conv(rewriter *r, int32_t x, deputy_window w, const window_f
                        activation);
 }
 
+void window_emit_valid(rewriter *r)
+{
+    deputy_node node =
+        rule_with_attributes(r, r->node,
+                             emit_is_onnx(r) ? ATTRIBUTES(TEXT_ATTRIBUTE("auto_pad", "VALID"))
+                                             : ATTRIBUTES(INT_ATTRIBUTE("padding", SCHEMA_VALID)));
+    rule_add_node(r, &node);
+}
+
 /* With a stride of 1, less padding than SAME's only leaves some results out. */
 static bool is_within(const deputy_window *w, const deputy_window *same)
 {

@@ -45,6 +45,8 @@ int32_t window_emit_padding(rewriter *r, int32_t x, deputy_window *w, double val
 /* The output has the type and quantisation of `like`. */
 int32_t window_emit_conv(rewriter *r, int32_t x, deputy_window w, const window_filter *filter,
                          deputy_activation activation, int32_t like);
+/* Emits the node as it is, but with VALID for its padding. */
+void window_emit_valid(rewriter *r);
 /* Padding takes no part in the result. It gives DEPUTY_NO_TENSOR for an average whose padding the
  * format cannot spell. */
 int32_t window_emit_pool(rewriter *r, deputy_op_kind kind, int32_t x, deputy_window w,
