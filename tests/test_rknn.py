@@ -196,7 +196,7 @@ def test_tflite_keeps_its_layout_and_its_order_of_inputs_and_outputs(toolkit, ki
 @pytest.mark.vendors
 @pytest.mark.parametrize("kind", ["onnx", "tflite"])
 def test_a_board_has_a_target_for_each_number_of_cores(
-    toolkit, pretend, tmp_path, monkeypatch, kind
+    toolkit, pretend, named_cache, tmp_path, monkeypatch, kind
 ):
     pretend("rknn-toolkit-lite2", "2.5.0")
     masks = tmp_path / "masks"
