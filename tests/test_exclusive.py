@@ -100,6 +100,19 @@ def test_the_user_can_forbid_the_suspicion_and_is_told_of_a_bad_value(device):
     serves(first)
 
 
+@pytest.mark.slow
+def test_the_doctor_finds_it_sound_and_skips_networks_that_it_refuses(device, cli, tmp_path):
+    options = device("pcie", exclusive="true")
+    flags = [
+        f"--{key}={value}" for key, value in options.items() if key.startswith(("npu", "back"))
+    ]
+    cli("doctor", "--threads", 1, *flags, cwd=tmp_path)
+    checks = json.loads((tmp_path / "deputy-doctor.json").read_text())["checks"]
+    outcomes = {each["check"]: each["outcome"] for each in checks if each["backend"] == "npu"}
+    assert outcomes["TFLite float32 model"] == outcomes["crash"] == "passed"
+    assert outcomes["TFLite int8 model"] == "skipped"
+
+
 def test_crashes_in_tuning_are_not_held_against_what_serves(device):
     options = device("pcie", exclusive="true", fault="crash", op="TANH")
     first = serves(Trial(model(), **options))

@@ -202,7 +202,8 @@ void diagnosis_of_session(const json_t *report, bool is_served, checkup_result *
         }
     }
     FOR_EACH (item, report, "events")
-        if (!is_served && !fault && !field_is(item, "level", "info"))
+        if (!is_served && !fault && !field_is(item, "level", "info") &&
+            !field_is(item, "kind", "accepts_nothing"))
             fault = field_text(item, "text");
     if (is_served && !fault)
         return;
