@@ -4,21 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
-bool cpu_lacks_vnni(void)
-{
-#ifdef __x86_64__
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    return !(__get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_AVX512VNNI) &&
-           !(__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & bit_AVXVNNI);
-#else
-    return false;
-#endif
-}
-
 /* An engine's instance, or one of its compiled slices. */
 typedef struct handle {
     const deputy_backend_table *engine;

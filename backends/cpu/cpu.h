@@ -13,7 +13,4 @@
 extern const deputy_backend_table cpu_tflite;
 extern const deputy_backend_table cpu_onnx;
 
-/* x86 without VNNI. There, sums of products of bytes saturate at 16 bits, or are slow. */
-bool cpu_lacks_vnni(void);
-
 #endif

@@ -2,6 +2,8 @@
 #include "cpu.h"
 #include "onnxruntime/slice.h"
 
+#include <private/processor.h>
+
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,7 +140,7 @@ static deputy_status onnx_capabilities(void *self, deputy_capabilities *out)
              "{\"recipes\": [{\"passes\": [\"one-hot product as a table\", \"GELU fused\", "
              "\"HardSwish split\", \"layer norm fused\"]}], "
              "\"int8\": {\"activations\": \"uint8\", \"dense\": \"dynamic\", %s}}",
-             cpu_lacks_vnni() ? "\"weight_bits\": 7, \"gain\": 1" : "\"gain\": 1.3");
+             processor_lacks_vnni() ? "\"weight_bits\": 7, \"gain\": 1" : "\"gain\": 1.3");
     snprintf(out->version, sizeof out->version, "ONNX Runtime %s",
              b->engine.base->GetVersionString());
     return DEPUTY_OK;

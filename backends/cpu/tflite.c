@@ -3,6 +3,7 @@
 #include "cpu.h"
 #include "litert/slice.h"
 
+#include <private/processor.h>
 #include <private/tflite_sparse.h>
 
 #include <dlfcn.h>
@@ -119,7 +120,7 @@ static deputy_status tflite_capabilities(void *backend, deputy_capabilities *out
         snprintf(out->modes[MODE_NOISE_FLOOR].name, sizeof out->modes->name, "xnnpack");
     else /* Without VNNI, XNNPACK widens bytes to multiply them, and float is often the faster. */
         snprintf(out->extension, sizeof out->extension, "%s",
-                 cpu_lacks_vnni() ? both_recipes : one_recipe);
+                 processor_lacks_vnni() ? both_recipes : one_recipe);
     snprintf(out->version, sizeof out->version, "%s%s%s%s", litert_version(e->library),
              e->is_builtin ? ", built-in kernels" : "", e->custom_ops ? ", custom ops " : "",
              e->stamp);

@@ -1,14 +1,12 @@
 #include "device.h"
 
+#include <private/processor.h>
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #define PRECISION "INFERENCE_PRECISION_HINT"
 #define THREADS "INFERENCE_NUM_THREADS"
@@ -227,24 +225,12 @@ static deputy_status describe_version(const device *d, deputy_capabilities *out)
     return DEPUTY_OK;
 }
 
-/* Without these instructions its int8 kernels can saturate, so the device's name tells. */
-static bool lacks_vnni(void)
-{
-#ifdef __x86_64__
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    bool has_512 = __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & 1U << 11;
-    return !has_512 && !(__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1U << 4);
-#else
-    return false;
-#endif
-}
-
 deputy_status device_capabilities(void *opened, deputy_capabilities *out)
 {
     const device *d = opened;
     TRY(read_property(d, MODE_NATIVE, "FULL_DEVICE_NAME", out->device, sizeof out->device));
     size_t length = strlen(out->device);
-    if (d->family->kind == DEPUTY_DEVICE_CPU && lacks_vnni())
+    if (d->family->kind == DEPUTY_DEVICE_CPU && processor_lacks_vnni())
         snprintf(out->device + length, sizeof out->device - length, " (no VNNI)");
     TRY(describe_version(d, out));
     char memory[32];
@@ -271,7 +257,7 @@ deputy_status device_capabilities(void *opened, deputy_capabilities *out)
             out->modes[MODE_FLOAT].flags |= DEPUTY_MODE_QUANTIZED_ONLY;
     }
     /* Unsigned activations are for the int8 kernels, and gain nothing on x86 without VNNI. */
-    bool saturates = d->family->kind == DEPUTY_DEVICE_CPU && lacks_vnni();
+    bool saturates = d->family->kind == DEPUTY_DEVICE_CPU && processor_lacks_vnni();
     bool prefers_unsigned = d->family->kind == DEPUTY_DEVICE_CPU && !saturates;
     const char *last_pass = d->family->kind == DEPUTY_DEVICE_NPU ? NPU_PASS
                             : prefers_unsigned                   ? UNSIGNED_PASS
@@ -311,16 +297,48 @@ static deputy_status check_precision(const device *d, int mode, ov_compiled_mode
     return status;
 }
 
+/* The constant that a node's weights are, or are converted from; else NULL. */
+static const deputy_tensor *stored_weights(const device *d, const deputy_graph *g,
+                                           const deputy_node *node)
+{
+    int32_t input = d->ov.core->describe(g, node).weights;
+    int32_t t = input == DEPUTY_NO_INPUT ? DEPUTY_NO_TENSOR : node->inputs[input];
+    while (t != DEPUTY_NO_TENSOR && !g->tensors[t].data && node-- > g->nodes)
+        if (node->input_count && node->output_count == 1 && node->outputs[0] == t)
+            t = node->inputs[0];
+    return t != DEPUTY_NO_TENSOR && g->tensors[t].data ? &g->tensors[t] : NULL;
+}
+
+/* The layers that a quantiser has left in float are those that cannot bear 8 bits, and bf16 has no
+ * more than that. */
+static bool needs_f32(const device *d, const deputy_slice *slice)
+{
+    const deputy_graph *g = slice->graph;
+    bool has_int8 = false, has_float = false;
+    if (strcmp(d->precisions[slice->mode], "bf16") != 0)
+        return false;
+    for (const deputy_node *node = g->nodes; node < g->nodes + g->node_count; node++) {
+        deputy_op_kind kind = d->ov.core->describe(g, node).kind;
+        const deputy_tensor *weights =
+            kind >= DEPUTY_OP_CONV && kind <= DEPUTY_OP_DENSE ? stored_weights(d, g, node) : NULL;
+        has_int8 |= weights && (weights->type == DEPUTY_INT8 || weights->type == DEPUTY_UINT8);
+        has_float |=
+            weights && (weights->type == DEPUTY_FLOAT32 || weights->type == DEPUTY_FLOAT16);
+    }
+    return has_int8 && has_float;
+}
+
 deputy_status device_compile(const device *d, const deputy_slice *slice, const ov_model_t *source,
                              bool profiled, ov_compiled_model_t **out)
 {
     const ov_core_t *core = d->cores[slice->mode];
-    ov_property_t more[2] = {{"PERF_COUNT", profiled ? "YES" : "NO"}};
+    ov_property_t more[3] = {{"PERF_COUNT", profiled ? "YES" : "NO"}, {PRECISION, "f32"}};
+    size_t count = needs_f32(d, slice) ? 2 : 1;
     TRY(set_threads(d, slice));
-    ov_status_e result = d->ov.core_compile_model_props(core, source, d->name, 1, more, out);
+    ov_status_e result = d->ov.core_compile_model_props(core, source, d->name, count, more, out);
     for (const ov_property_t *remedy = d->family->remedies; result != OK && remedy->key; remedy++) {
-        more[1] = *remedy;
-        result = d->ov.core_compile_model_props(core, source, d->name, 2, more, out);
+        more[count] = *remedy;
+        result = d->ov.core_compile_model_props(core, source, d->name, count + 1, more, out);
     }
     TRY(library_check(&d->ov, result, DEPUTY_FAILED, "compile it"));
     return check_precision(d, slice->mode, *out);
@@ -339,7 +357,8 @@ deputy_status device_import(const device *d, const deputy_slice *slice, const vo
 {
     int mode = slice->mode;
     TRY(set_threads(d, slice));
-    deputy_status status = import_blob(d, mode, blob, bytes, out);
+    deputy_status status =
+        needs_f32(d, slice) ? DEPUTY_FAILED : import_blob(d, mode, blob, bytes, out);
     if (status == DEPUTY_OK || strcmp(d->precisions[mode], "bf16") != 0)
         return status;
     /* A blob does not record that it compiled only in f32. */
