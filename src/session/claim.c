@@ -287,9 +287,13 @@ static deputy_status refuse_rejected(claim *c, backend *engine, graph *g, deputy
     return fail(status, "%s", search.reason);
 }
 
+/* An old ONNX file lists its weights among its inputs. */
 static bool takes_model_inputs(const claim *c, const graph *g)
 {
-    if (c->listing->subgraph != 0 || g->view.input_count != c->graph->view.input_count)
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < c->graph->view.input_count; i++)
+        count += !c->graph->tensors[c->graph->inputs[i]].data;
+    if (c->listing->subgraph != 0 || g->view.input_count != count)
         return false;
     for (uint32_t i = 0; i < g->view.input_count; i++)
         if (c->graph->producer[g->tensor_origin[g->inputs[i]]] != NO_NODE)
