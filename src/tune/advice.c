@@ -224,14 +224,23 @@ static bool is_float_layer(const tuning_problem *problem, uint32_t g)
     return quantizer_role(problem->gs->graph, group_node(problem->gs, g)) == INT8_WEIGHTED;
 }
 
+/* Whether a target that has only integers may take the group too, once it is quantised. */
+static bool could_follow(const choices *ch, uint32_t g, int n)
+{
+    const grouping *gs = ch->problem->gs;
+    return target_mode(ch->problem->table, n)->precision == DEPUTY_PRECISION_INT8 &&
+           quantizer_role(gs->graph, group_node(gs, g)) != INT8_NONE;
+}
+
 /* The model's time with its weighted layers in int8 on this target. A target that takes none of
  * them in float has no times, and its peak rate stands in. */
 static double time_in_int8(const choices *ch, int n, double gain, bool *out_takes_floats)
 {
     const tuning_problem *problem = ch->problem;
     double ns = 0, all_work = ch->work_before[problem->gs->count];
-    double tops = target_capabilities(problem->table, n)->tops;
-    *out_takes_floats = false;
+    const deputy_capabilities *about = target_capabilities(problem->table, n);
+    double launch_ns = fmax(ch->findings->columns[n].launch_ns, about->launch_us * 1000);
+    bool was_there = *out_takes_floats = false;
     for (uint32_t g = 0; g < problem->gs->count; g++)
         *out_takes_floats |= is_float_layer(problem, g) && findings_allow(ch->findings, g, n);
     for (uint32_t g = 0; g < problem->gs->count; g++) {
@@ -239,8 +248,12 @@ static double time_in_int8(const choices *ch, int n, double gain, bool *out_take
         double here = findings_cell(ch->findings, g, on)->figures.ns;
         if (isnan(here) && on == CPU)
             here = ch->findings->standby_ns * problem_nominal_ns(problem, g) / all_work;
-        if (is_float_layer(problem, g) && !*out_takes_floats && tops > 0)
-            ns += 2 * (double)problem->gs->groups[g].macs / (tops * 1000);
+        bool is_there =
+            on == n || is_float_layer(problem, g) || (was_there && could_follow(ch, g, n));
+        ns += is_there && !was_there ? launch_ns : 0;
+        was_there = is_there;
+        if (is_float_layer(problem, g) && !*out_takes_floats && about->tops > 0)
+            ns += 2 * (double)problem->gs->groups[g].macs / (about->tops * 1000);
         else
             ns += is_float_layer(problem, g) ? here / gain : here;
     }
@@ -264,7 +277,9 @@ static deputy_status advise_on_int8(const choices *ch, const plan *p, plan_summa
     for (int n = 0; macs > 0 && n < (int)problem->table->count; n++) {
         int8_offer offer;
         bool takes_floats = false;
-        if (problem->table->targets[n].is_rewritten || !int8_offer_read(problem->table, n, &offer))
+        if (problem->table->targets[n].is_rewritten ||
+            (n == CPU && target_cpu_pricer(problem->table) != CPU) ||
+            !int8_offer_read(problem->table, n, &offer))
             continue;
         advice_summary item = layers;
         item.target = pool_text(&s->pool, problem_target_name(problem, n));
