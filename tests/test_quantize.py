@@ -282,7 +282,64 @@ def test_the_bias_makes_up_for_the_rounding_of_the_weights(tmp_path):
 
 @pytest.mark.parametrize("opset", [8, 11])
 def test_an_old_opset_is_quantised_too(opset, tmp_path):
-    assert in_int8(serve(convnet("onnx", opset=opset), tmp_path).report)
+    report = serve(convnet("onnx", opset=opset), tmp_path).report
+    assert sum(name.startswith("Conv") for name in in_int8(report)) == 4
+
+
+def test_samples_reach_a_model_that_lists_its_weights_as_inputs(tmp_path):
+    model = onnx.load_from_string(convnet("onnx", opset=8))
+    model.ir_version = 3
+    for each in model.graph.initializer:
+        listed = onnx.helper.make_tensor_value_info(each.name, each.data_type, each.dims)
+        model.graph.input.append(listed)
+    samples = write_samples(tmp_path / "samples", model)
+    assert in_int8(Trial(model, tolerance=0.1, **ON_CPU, samples=samples).call().report)
+
+
+def in_old_spelling(opset):
+    """Every op that opset 13 spells in another way."""
+    b = onnx_models.Builder(opset)
+    x, scales = b.input([1, 4, 3, 5]), np.array([1, 1, 2, 3], "float32")
+    ones = np.ones(4, "float32")
+
+    def op(name, since, x, outputs=1, **moved):
+        if opset < since:
+            return b.op(name, x, outputs=outputs, **moved)
+        values = [np.array(v, "float32" if isinstance(v, float) else None) for v in moved.values()]
+        return b.op(name, x, *values, outputs=outputs)
+
+    x = b.op("BatchNormalization", x, *[ones] * 4, **({"spatial": 1} if opset < 9 else {}))
+    x = b.op("Dropout", x, outputs=2, **({"ratio": 0.3} if opset < 12 else {}))[0]
+    for mode in ("nearest", "linear"):
+        if opset < 9:
+            x = b.op("Upsample", x, scales=scales.tolist(), mode=mode)
+        else:
+            no_region = [np.zeros(0, "float32")] * (opset > 10)
+            x = b.op("Resize" if opset > 9 else "Upsample", x, *no_region, scales, mode=mode)
+    x = op("Pad", 11, op("Clip", 11, x, min=-0.5, max=0.25), pads=[0, 0, 1, 2] * 2, value=0.75)
+    x = op("Slice", 10, x, starts=[0, 2], ends=[7, -1], axes=[2, 3])
+    x, rest = b.op("Split", x, outputs=2, axis=1, split=[3, 1])
+    rest = b.op(
+        "Unsqueeze",
+        b.op("Squeeze", op("TopK", 10, rest, 2, k=3 if opset < 10 else [3])[0], axes=[1]),
+        axes=[0],
+    )
+    return b.finish(b.op("Softmax", b.op("ReduceSum", x, axes=[2, 3])), rest)
+
+
+@pytest.mark.parametrize("opset", range(7, 13))
+def test_an_old_opset_is_spelt_anew_exactly(opset):
+    done = passes.apply(in_old_spelling(opset), "opset_13_pass")
+    after = onnx.load_from_string(done.after)
+    onnx.checker.check_model(after)
+    assert [each.version for each in after.opset_import] == [13]
+    assert done.error() < 1e-6
+
+
+def test_an_opset_stays_if_one_op_would_change_its_meaning():
+    b = onnx_models.Builder(11)
+    model = b.finish(b.op("Softmax", b.op("Relu", b.input([1, 3, 4]))))
+    assert not passes.apply(model, "opset_13_pass").has_changed
 
 
 def test_one_calibration_serves_a_range_of_sizes(tmp_path):
@@ -359,13 +416,27 @@ def cosine_on(ours, alone, inputs):
 
 
 @pytest.mark.slow
-def test_one_command_takes_a_float_onnx_model_to_ethos_u(cli, shared):
+def test_one_command_takes_a_float_onnx_model_to_ethos_u(cli, shared, tmp_path):
     model = shared / "models/onnx/mobilenet_v2_035_128_fp32.onnx"
-    flags = ["--backends=ethos-u:u55-128", "--policy=coverage", "--json"]
-    samples = ["--samples", shared / "inputs/photos", "--mean=127.5", "--std=127.5"]
-    report = json.loads(cli("plan", model, *flags, *samples, "--quantize=int8").stdout)
+    unseen = photos(shared, tmp_path / "samples", (128, 128), lambda x: x / 127.5 - 1, planar=True)
+
+    def plan(*flags):
+        usual = ["--backends=ethos-u:u55-128", "--policy=coverage", "--json"]
+        return json.loads(cli("plan", model, *usual, *flags).stdout)
+
+    report = plan("--samples", tmp_path / "samples", "--quantize=int8")
     assert share_on(report, "ethos-u") >= 0.9
-    (advice,) = json.loads(cli("plan", model, *flags, *samples).stdout)["advice"]
+
+    # A new limit has the same ranges judged again, on the folder that is named now.
+    others = write_samples(tmp_path / "unseen", model, len(unseen), unseen.__getitem__)
+    again = plan("--samples", others, "--quantize=int8", "--min-cosine=0.99")
+    assert not {"calibrated", "inaccurate"} & {event["kind"] for event in again["events"]}
+    assert in_int8(again) == in_int8(report) and share_on(again, "ethos-u") >= 0.9
+    accuracy = again["regions"][0]["accuracy"]
+    assert accuracy["real_samples"] == len(unseen) and accuracy["judged_on"]
+    assert 0.99 <= accuracy["outputs"][0]["cosine"] < 1
+
+    (advice,) = plan("--samples", others)["advice"]
     assert "with quantize=int8 and real samples, ethos-u could take" in advice["text"]
 
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "format/tflite/ops.h"
+#include "rewrite/onnx/opset.h"
 #include "rewrite/open_shapes.h"
 #include "rewrite/quantize/filters.h"
 #include "rewrite/quantize/quantize.h"
@@ -138,6 +139,8 @@ static deputy_status unroll_pure_forms(variant *slice)
 deputy_status target_quantize(const target *t, variant *slice)
 {
     TRY(variant_follow(slice, &t->float_recipe, VARIANT_TO_ASK));
+    if (t->quantizer && !t->translates)
+        TRY(variant_apply(slice, &opset_13_pass, NULL));
     return t->quantizer ? quantize_variant(slice, t->quantizer) : DEPUTY_OK;
 }
 

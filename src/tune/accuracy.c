@@ -65,12 +65,14 @@ static void score_part(const accuracy *acc, uint32_t k, const error_tally *t, as
              out);
     if (part_is_discrete(p))
         return;
-    if (acc->wants_each_input_within && of->terms.arithmetic == ARITHMETIC_NARROW)
+    bool is_calibrated = of->terms.arithmetic == ARITHMETIC_CALIBRATED;
+    if (acc->is_for_speed &&
+        (is_calibrated || (acc->is_trimmed && of->terms.arithmetic == ARITHMETIC_NARROW)))
         consider(acc, k, error,
                  (figure){"an error on one input", t->worst, of->later, t->worst / of->later, true},
                  out);
     /* Ranges clip some inputs and not others, so a few samples can be far kinder than the next. */
-    if (of->terms.arithmetic == ARITHMETIC_CALIBRATED && t->count > 1)
+    if (is_calibrated && t->count > 1)
         consider(acc, k, error,
                  (figure){"an error, on inputs like these,", bounds.upper, of->pooled,
                           bounds.upper / of->pooled, false},

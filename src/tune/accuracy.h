@@ -19,9 +19,10 @@ typedef struct accuracy {
     bool is_only_measured; /* Its error is reported, and held to no budget. */
     bool is_accepted;      /* It has passed the acceptance test, on real inputs. */
 
-    /* The plan is being trimmed to its budget for the sake of speed. One that only just fits would
-     * be over on every other input, and each of those that is compared costs two runs. */
-    bool wants_each_input_within;
+    /* A plan that only just fits its budget would be over on many an input, and each of those that
+     * is compared costs two runs. So where speed is the aim, a plan that is trimmed to its budget,
+     * as a calibrated one always is, must be within it on every sample. */
+    bool is_for_speed, is_trimmed;
     double strictness; /* Above 1, labels have shown that budgets must shrink by this factor. */
     bool has_refused;  /* Some plan has failed, so the search has used the reference's samples. */
     bool hides_feeds;  /* The latest failure shows only in slices that have no extra outputs. */

@@ -76,7 +76,7 @@ static bool losses_explain(const blame *bl, const plan *p, const assessment *fai
 static deputy_status cut_losses(blame *bl, const plan *p, const assessment *failed)
 {
     double cut = pow(fmax(failed->score, LEAST_LOSS_CUT), ++bl->loss_cuts);
-    bl->accuracy->wants_each_input_within = bl->choices->steering->policy == POLICY_FASTEST;
+    bl->accuracy->is_trimmed = true;
     bool *leaves = calloc(p->group_count, sizeof *leaves);
     deputy_status status =
         leaves ? solve_within_loss(bl->choices, p, solve_loss(bl->choices, p) / cut, leaves)

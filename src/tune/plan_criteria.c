@@ -4,13 +4,14 @@
 
 #include <stdlib.h>
 
+/* A user who bears the loss of int8 bears as much from 16 bits, which may be the quicker. */
 static arithmetic arithmetic_on(const tuning_problem *problem, uint32_t g, int n)
 {
     if (target_form(&problem->table->targets[n], problem->gs, g))
         return ARITHMETIC_CALIBRATED;
-    return target_mode(problem->table, n)->precision == DEPUTY_PRECISION_FLOAT32
-               ? ARITHMETIC_FLOAT32
-               : ARITHMETIC_NARROW;
+    if (target_mode(problem->table, n)->precision == DEPUTY_PRECISION_FLOAT32)
+        return ARITHMETIC_FLOAT32;
+    return problem->table->calibration ? ARITHMETIC_CALIBRATED : ARITHMETIC_NARROW;
 }
 
 deputy_status plan_criteria(const tuning_problem *problem, const plan *p, const int32_t *tensors,

@@ -44,11 +44,11 @@ static int find_target(const tuning_problem *problem, const plan *p, uint32_t cl
 
 static deputy_status open_probe(const accuracy *acc, const plan *p, probe *out)
 {
-    *out = (probe){
-        {acc->problem, acc->trials, acc->findings, acc->reference, .strictness = acc->strictness},
-        p,
-        find_target(acc->problem, p, 0),
-        calloc(acc->problem->gs->graph->view.tensor_count, sizeof(uint32_t))};
+    *out = (probe){{acc->problem, acc->trials, acc->findings, acc->reference,
+                    .is_for_speed = acc->is_for_speed, .strictness = acc->strictness},
+                   p,
+                   find_target(acc->problem, p, 0),
+                   calloc(acc->problem->gs->graph->view.tensor_count, sizeof(uint32_t))};
     return out->stays_float ? DEPUTY_OK : fail_memory();
 }
 

@@ -156,7 +156,8 @@ static deputy_status attempt(steps *s)
     if (!result->summary)
         return fail_memory();
     reference ref = {.problem = s->problem, .trials = s->trials, .findings = &s->findings};
-    accuracy acc = {s->problem, s->trials, &s->findings, &ref, .criteria = NULL};
+    accuracy acc = {s->problem, s->trials, &s->findings, &ref,
+                    .is_for_speed = s->request->steering.policy == POLICY_FASTEST};
     search parts = {s->trials,
                     &s->choices,
                     &acc,
