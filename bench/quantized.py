@@ -103,7 +103,7 @@ def _cell(row: Row, engine: str) -> str:
     if "ms" not in result:
         return "fails" if result else ""
     figures = f"{summary.speed(row, engine, 'host'):.2f}, {result['cosine']:.4f}"
-    agreement = f", {result['agreement']:.0%}" * (result["agreement"] < 1)
+    agreement = f", {result['agreement']:.0%}" if result["agreement"] < 1 else ""
     return figures + agreement + ("" if result["right"] else " **over**")
 
 

@@ -133,6 +133,14 @@ def test_only_the_sensitive_layers_stay_in_float_and_the_slice_stays_whole(tmp_p
     assert len(trial.report["slices"]) == 1
 
 
+def test_openvino_keeps_the_sensitive_layers_in_float_too(tmp_path):
+    pytest.importorskip("openvino")
+    options = {"backends": "openvino", "pin": "op:*=openvino+int8", "tolerance": 0.14}
+    trial = serve(with_a_sensitive_layer(), tmp_path, **options)
+    assert in_int8(trial.report) and "deaf" not in in_int8(trial.report)
+    assert len(trial.report["slices"]) == 1
+
+
 def test_a_tighter_cosine_keeps_more_in_float(tmp_path):
     model = convnet("onnx")
     usual, tight = (
