@@ -36,7 +36,8 @@ def export(model: Model, file: Path, has_samples: bool) -> str | None:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if (done.returncode, file.exists()) not in {(0, True), (1, False)}:
         raise ValueError(f"exit status {done.returncode}: {done.stderr}")
-    return done.stderr.strip().rpartition("exported: ")[2] if done.returncode else None
+    reason = done.stderr.strip().rpartition("exported: ")[2].rpartition(f"{model.name}: ")[2]
+    return reason if done.returncode else None
 
 
 def ports(loaded: Any) -> list[tuple[str, tuple[float, int]]]:
