@@ -13,7 +13,6 @@ from tflite_models import Builder
 from trials import Trial
 from trials import chain as tflite_convnet
 
-install_preset = test_backend_kit.install_preset
 compiling_preset = test_backend_kit.compiling_preset
 log = test_neural.log
 
