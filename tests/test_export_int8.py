@@ -53,9 +53,16 @@ def test_a_sensitive_layer_stays_in_float(export, quantize, suffix):
     assert export.summary["quantization"]["int8_layers"] >= 3
 
 
-def test_a_pin_keeps_a_layer_in_float(export, quantize):
-    quantize(convnet("onnx"), "tflite", "--pin", "op:Gemm=cpu")
+@pytest.mark.parametrize(
+    ("written_as", "op", "suffix"),
+    [("onnx", "Gemm", "tflite"), ("tflite", "FULLY_CONNECTED", "onnx")],
+)
+def test_a_pin_keeps_a_layer_in_float(export, quantize, written_as, op, suffix):
+    model = convnet(written_as)
+    quantize(model, suffix, "--pin", f"op:{op}=cpu")
     assert export.summary["quantization"]["int8_layers"] == 4
+    (name,) = export.summary["quantization"]["float_layers"]
+    assert name == names(model)[-1].removesuffix(":0")
 
 
 @BOTH

@@ -53,18 +53,22 @@ static bool is_pinned_to_cpu(const options *o, const deputy_graph *view, const d
     return false;
 }
 
-/* Patterns speak of the original's nodes, whose numbers the nodes that replace them have. */
-static void keep_pinned_floats(const calibrator *c, const graph *model)
+/* A node has the number of the user's node that it stands for. */
+static const deputy_node *origin_of(const calibrator *c, const deputy_node *node)
+{
+    const deputy_node *old = c->model->nodes, *last = old + c->model->view.node_count - 1;
+    while (old < last && old->index != node->index)
+        old++;
+    return old;
+}
+
+static void keep_pinned_floats(const calibrator *c)
 {
     const graph *g = c->gs->graph;
-    for (const deputy_node *old = model->nodes; old < model->nodes + model->view.node_count;
-         old++) {
-        if (!is_pinned_to_cpu(c->problem.options, &model->view, old))
-            continue;
-        for (const deputy_node *node = g->nodes; node < g->nodes + g->view.node_count; node++)
-            if (node->index == old->index && node_output(&g->view, node, 0))
-                c->table->calibration->stays_float[node->outputs[0]] = UINT32_MAX;
-    }
+    for (const deputy_node *node = g->nodes; node < g->nodes + g->view.node_count; node++)
+        if (node_output(&g->view, node, 0) &&
+            is_pinned_to_cpu(c->problem.options, &c->model->view, origin_of(c, node)))
+            c->table->calibration->stays_float[node->outputs[0]] = UINT32_MAX;
 }
 
 static deputy_status calibrate(calibrator *c, fitter *f)
@@ -90,7 +94,7 @@ static deputy_status calibrate(calibrator *c, fitter *f)
                     "quantize=int8 needs `samples`: a folder with at least %d real inputs that "
                     "differ from each other and are not blank",
                     LEAST_UNLIKE_SAMPLES);
-    keep_pinned_floats(c, f->of->graph);
+    keep_pinned_floats(c);
     return DEPUTY_OK;
 }
 
@@ -100,6 +104,7 @@ deputy_status calibrator_create(fitter *f, const draft *floats, calibrator **out
     if (!c)
         return fail_memory();
     sample_set_init(&c->calls);
+    c->model = f->of->graph;
     c->floats = draft_copy(floats);
     TRY(number_tensors(&c->floats, f->of));
     TRY(grouping_create(c->floats.graph, &c->gs));
@@ -152,7 +157,8 @@ uint32_t calibrator_count_layers(const calibrator *c, json_t *float_names)
         if (quantizer_form(c->table->targets[IN_INT8].quantizer, g, node) != FORM_FLOAT)
             count++;
         else if (float_names)
-            json_array_append_new(float_names, text_json(node_label(&g->view, node)));
+            json_array_append_new(float_names,
+                                  text_json(node_label(&c->model->view, origin_of(c, node))));
     }
     return count;
 }

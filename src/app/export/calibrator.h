@@ -8,6 +8,7 @@
 #include "tune/sensitivity.h"
 
 typedef struct calibrator {
+    const graph *model; /* As the user knows it. */
     draft floats;
     target_table *table; /* It has cpu, and then cpu with the file's scheme. */
     grouping *gs;
