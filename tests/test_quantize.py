@@ -88,7 +88,7 @@ def serve_on_recorder(model, tmp_path, given_as, scheme=None, **more):
 
 
 def conversions(model):
-    """The values, scale and zero point of each DequantizeLinear. An activation's values are None."""
+    """The values, scale and zero point of each DequantizeLinear. An activation has no values."""
     graph = onnx.load_from_string(model).graph
     constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     return [
