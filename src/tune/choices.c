@@ -83,7 +83,7 @@ const char *choices_passes_over(const choices *ch, int target_number)
         return "policy=coverage uses a second CPU engine only if `backends` names it";
     if (graph_is_range(g))
         return "these shapes would need padding, so it is tried only if `backends` names it";
-    if (graph_weight_bytes(&g->view) >= LARGE_WEIGHTS_BYTES)
+    if (graph_weight_bytes(&g->view) >= HEAVY_WEIGHTS_BYTES)
         return "translation would copy large weights, so it is tried only if `backends` names it";
     return NULL;
 }
