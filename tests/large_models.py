@@ -53,6 +53,16 @@ def with_weights(folder, form, megabytes, seed=0):
     return path
 
 
+def deep_chain(folder, layers, megabytes):
+    """Writes an ONNX model in which each layer makes a tensor of that size from the one before."""
+    path = folder / "deep.onnx"
+    nodes = [
+        helper.make_node(("Abs", "Neg")[i % 2], [f"x{i}"], [f"x{i + 1}"]) for i in range(layers)
+    ]
+    _save_onnx(path, nodes, (megabytes * MB // (4 * 64), 64), [], True)
+    return path
+
+
 def with_tensors(folder, form, megabytes):
     """Writes a model whose input, output and two inner tensors are of that size together."""
     path = folder / f"tensors-{megabytes}.{form}"

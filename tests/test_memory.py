@@ -153,6 +153,13 @@ def test_a_standby_holds_no_more_copies_than_the_host(large, tmp_path, form):
     assert ours["end"] < host["end"] + 0.6 * SIZE_MB
 
 
+def test_finding_shapes_does_not_hold_every_tensor_at_once(tmp_path):
+    path = large_models.deep_chain(tmp_path, 100, 4)
+    found = growth(path, tmp_path, {"backends": "sim:ideal", "planning": "off"})
+    assert any("no plan is stored" in event["text"] for event in found["events"])
+    assert found["peak"] < 100 * 4 / 2
+
+
 @pytest.mark.slow
 def test_tuning_keeps_within_a_limit_that_holds_one_plan_at_a_time(large, tmp_path):
     options = {"backends": "openvino", "policy": "coverage", "planning": "wait"}

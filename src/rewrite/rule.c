@@ -174,7 +174,7 @@ void rule_add_node(rewriter *r, const deputy_node *node)
     add_draft(r, graph_builder_copy_node(&r->scratch, node), false);
 }
 
-static int32_t opset_of(const graph *g, const char *domain)
+int32_t rule_opset_of(const graph *g, const char *domain)
 {
     for (const deputy_node *node = g->nodes; node < g->nodes + g->view.node_count; node++) {
         const deputy_attribute *of_bodies = node_attribute(node, ONNX_BODY_OPSETS);
@@ -194,7 +194,7 @@ int32_t rule_op(rewriter *r, const char *op, tensor_list inputs, int32_t output,
     if (colon) {
         node.op = colon + 1;
         node.domain = pool_format(&r->scratch, "%.*s", (int)(colon - op), op);
-        node.version = node.domain ? opset_of(r->from, node.domain) : 0;
+        node.version = node.domain ? rule_opset_of(r->from, node.domain) : 0;
     }
     node.name = r->node->name;
     node.index = r->node->index;
@@ -410,7 +410,7 @@ deputy_status rule_apply(graph *from, rewrite_rule *rule, void *context, graph_b
     bool is_a_probe = out->is_a_probe;
     TRY(graph_builder_open(out, from));
     rewriter r = {.from = from,
-                  .opset = from->view.format == DEPUTY_ONNX ? opset_of(from, "") : 1,
+                  .opset = from->view.format == DEPUTY_ONNX ? rule_opset_of(from, "") : 1,
                   .context = context,
                   .state = &(rule_state){.builder = out}};
     deputy_status status = count_readers(&r);

@@ -127,4 +127,7 @@ int32_t rule_op_like(rewriter *r, const deputy_node *node, tensor_list inputs, i
 bool rule_result(rewriter *r, int32_t t);
 bool rule_bind(rewriter *r, int32_t output, int32_t t); /* Likewise for any of its outputs. */
 
+/* The opset for a new ONNX op of that domain. */
+int32_t rule_opset_of(const graph *g, const char *domain);
+
 #endif

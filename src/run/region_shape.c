@@ -2,6 +2,7 @@
 
 #include "os/shared_memory.h"
 #include "plan/shape_range.h"
+#include "rewrite/shape_reading.h"
 #include "rewrite/shaping.h"
 #include "run/headroom.h"
 
@@ -33,10 +34,62 @@ static timeout limit_of(const engine *e)
     return timeout_for(e->env, NAN, 600 * SECOND);
 }
 
-static deputy_status compile(const engine *e, graph *probe, compiled **out)
+static deputy_status compile(const engine *e, graph *probe, int mode, compiled **out)
 {
     TRY(headroom_make(e->env, e->cpu, graph_weight_bytes(&probe->view)));
-    return backend_compile(e->cpu, &(slice_request){probe, 0, 1}, limit_of(e), out);
+    return backend_compile(e->cpu, &(slice_request){probe, mode, 1}, limit_of(e), out);
+}
+
+static int unoptimised_mode(const backend *cpu)
+{
+    const deputy_capabilities *about = backend_capabilities(cpu);
+    for (uint32_t m = 0; m < about->mode_count; m++)
+        if (about->modes[m].flags & DEPUTY_MODE_NOISE_FLOOR)
+            return (int)m;
+    return 0;
+}
+
+static deputy_status compile_for_shapes(const engine *e, graph *probe, compiled **out)
+{
+    if (probe->view.format != DEPUTY_ONNX)
+        return compile(e, probe, 0, out);
+    graph *reading = NULL;
+    TRY(shape_reading_graph(probe, &reading));
+    deputy_status status = compile(e, reading, unoptimised_mode(e->cpu), out);
+    graph_release(reading);
+    return status;
+}
+
+static deputy_status take_shape(const deputy_buffer *list, deputy_type type, deputy_buffer *out)
+{
+    int64_t rank = list->shape.dims[0];
+    if (list->shape.rank != 1 || rank < 0 || rank > DEPUTY_MAX_RANK)
+        return fail(DEPUTY_UNSUPPORTED, "a tensor has more than %d dimensions", DEPUTY_MAX_RANK);
+    out->shape = (deputy_shape){.rank = (int32_t)rank};
+    memcpy(out->shape.dims, list->data, (size_t)rank * sizeof(int64_t));
+    out->bytes = shape_bytes(type, &out->shape);
+    return DEPUTY_OK;
+}
+
+/* Sets the shapes of the call's outputs. `c` is from compile_for_shapes. */
+static deputy_status read_shapes(engine *e, compiled *c, const graph *probe, deputy_call *call)
+{
+    if (probe->view.format != DEPUTY_ONNX)
+        return compiled_shapes(c, call, limit_of(e));
+    uint32_t count = probe->view.output_count;
+    deputy_buffer *lists = POOL_NEW(&e->pool, deputy_buffer, count);
+    if (!lists)
+        return fail_memory();
+    for (uint32_t o = 0; o < count; o++)
+        lists[o] = (deputy_buffer){NULL, sizeof(int64_t[DEPUTY_MAX_RANK]), {.rank = DEPUTY_OPEN}};
+    shared_memory *memory = NULL;
+    TRY(share(e, lists, count, &lists, &memory));
+    deputy_status status = compiled_run(c, &(deputy_call){.inputs = call->inputs, .outputs = lists},
+                                        limit_of(e), NULL);
+    for (uint32_t o = 0; status == DEPUTY_OK && o < count; o++)
+        status = take_shape(&lists[o], probe->tensors[probe->outputs[o]].type, &call->outputs[o]);
+    shared_memory_free(memory);
+    return status;
 }
 
 /* Marks each port of the probe whose shape in the other call differs from the usual one. */
@@ -48,7 +101,7 @@ static deputy_status compare_call(engine *e, compiled *c, const graph *probe,
     shared_memory *memory = NULL;
     TRY(outputs ? share(e, other->buffers, other->count, &inputs, &memory) : fail_memory());
     deputy_status status =
-        compiled_shapes(c, &(deputy_call){.inputs = inputs, .outputs = outputs}, limit_of(e));
+        read_shapes(e, c, probe, &(deputy_call){.inputs = inputs, .outputs = outputs});
     shared_memory_free(memory);
     TRY(status);
     length_marks *marks = e->context.marks;
@@ -60,8 +113,8 @@ static deputy_status compare_call(engine *e, compiled *c, const graph *probe,
     return DEPUTY_OK;
 }
 
-/* A probe has all its outputs in memory at once. A call that is left out for that reason may leave
- * some lengths unmarked, which costs calls their plan until the range is widened. */
+/* A probe may have all its outputs in memory at once. A call that is left out for that reason may
+ * leave some lengths unmarked, which costs calls their plan until the range is widened. */
 static bool has_room_for(const engine *e, const graph *probe, const deputy_buffer *usual,
                          const sample *other)
 {
@@ -75,9 +128,9 @@ static deputy_status find_shapes(shaping_context *self, graph *probe, deputy_buf
 {
     engine *e = (engine *)self;
     compiled *c = NULL;
-    TRY(compile(e, probe, &c));
+    TRY(compile_for_shapes(e, probe, &c));
     deputy_status status =
-        compiled_shapes(c, &(deputy_call){.inputs = self->inputs, .outputs = outputs}, limit_of(e));
+        read_shapes(e, c, probe, &(deputy_call){.inputs = self->inputs, .outputs = outputs});
     for (uint32_t i = 0; status == DEPUTY_OK && i < e->other_count; i++)
         if (has_room_for(e, probe, outputs, e->others[i]))
             status = compare_call(e, c, probe, outputs, e->others[i]);
@@ -88,7 +141,7 @@ static deputy_status find_shapes(shaping_context *self, graph *probe, deputy_buf
 static deputy_status run(const engine *e, graph *probe, deputy_buffer *outputs)
 {
     compiled *c = NULL;
-    TRY(compile(e, probe, &c));
+    TRY(compile(e, probe, 0, &c));
     deputy_call call = {.inputs = e->context.inputs, .outputs = outputs};
     deputy_status status = compiled_run(c, &call, limit_of(e), NULL);
     compiled_release(c);
