@@ -29,6 +29,11 @@ static void attach_deputy(OrtEnv *env, OrtSessionOptions *options, const char *d
         if (strcmp(ort->EpDevice_EpName(devices[i]), "Deputy") == 0)
             check_ort(ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[i], 1,
                                                                     keys, values, 1));
+    /* Otherwise the host warns whenever it keeps a node. */
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(ort->EpDevice_EpName(devices[i]), "CPUExecutionProvider") == 0)
+            check_ort(ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[i], 1,
+                                                                    NULL, NULL, 0));
 }
 
 /* And this, if it wants the report. */

@@ -60,12 +60,13 @@ def test_coverage_does_not_fall_to_it():
     assert {each["code"] for each in verdicts(trial, "onnxruntime")} == {"passed_over"}
 
 
-def test_large_weights_are_not_copied_for_it():
+@pytest.mark.parametrize(("width", "is_large"), [(800, False), (2400, True)])
+def test_only_large_weights_are_not_copied_for_it(width, is_large):
     b = onnx_models.Builder()
-    model = b.finish(b.op("MatMul", b.input([1, 2400]), b.weights(2400, 2400)))
+    model = b.finish(b.op("MatMul", b.input([1, width]), b.weights(width, width)))
     trial = Trial(model, **DEFAULTS).call().settle()
-    assert "large weights" in verdicts(trial, "xnnpack")[0]["text"]
-    assert trial.counters["compiles"] == 0
+    assert ("large weights" in str(verdicts(trial, "xnnpack"))) == is_large
+    assert (trial.counters["compiles"] == 0) == is_large
 
 
 @pytest.mark.parametrize(

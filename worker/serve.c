@@ -253,10 +253,11 @@ static deputy_status perform(const request *q, const descriptor_list *received, 
                       .call = &call,
                       .result = address_of(q->subject),
                       .result_bytes = q->subject.bytes};
-    if (received->count)
+    if (received->count) {
         TRY(marshal_unpack(received, &inv, p));
-    if (q->op == INVOKE_OPEN)
-        TRY(move_to_scratch_folder(&inv));
+        if (q->op == INVOKE_OPEN)
+            TRY(move_to_scratch_folder(&inv));
+    }
     if (q->op == INVOKE_COMPILE || q->op == INVOKE_LOAD)
         return make_slice(&inv, p, out);
     TRY(invocation_perform(&self.backend, &inv));

@@ -23,7 +23,7 @@ enum { MODE_CHOSEN, MODE_NOISE_FLOOR };
     "pool as a mean", "ReLU as a change of scale", "added constant on a coarser scale",            \
     "detour through float"]) "}"
 #define IN_INTEGERS "{\"recipes\": [" RECIPE("rewrites", "uint8 as int8")
-#define INT8(gain) "], \"int8\": " JSON({"dense": "dynamic", "gain": gain}) "}"
+#define INT8(gain) "], \"int8\": {\"dense\": \"dynamic\", \"gain\": " #gain "}}"
 /* clang-format on */
 static const char one_recipe[] = IN_INTEGERS INT8(2);
 static const char both_recipes[] = IN_INTEGERS ", " RECIPE("float", "int8 as float") INT8(1);

@@ -94,7 +94,7 @@ const option_row option_rows[] = {
     {FIELD(low_battery_percent), OPTION_NUMBER, "PERCENT", .most = 100, LIVE, MODEST,
      .help = "At this level, unless charging, plans aim for the least energy", .initial = "15"},
     {FIELD(power_sensor), OPTION_TEXT, "NAME",
-     .help = "The powercap zone or hwmon chip that gives power. By default, the first"},
+     .help = "The powercap zone or hwmon chip that gives power, if Deputy finds none"},
     {FIELD(sysfs_root), OPTION_PATH, "DIR",
      .help = "Where the sensors and the cgroups are", .initial = "/sys"},
 

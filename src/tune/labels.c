@@ -39,10 +39,9 @@ static deputy_status note_problem(exam *e, deputy_status status)
     return DEPUTY_OK;
 }
 
-static deputy_status mark_run(exam *e, int side, const char *name)
+static deputy_status mark_run(exam *e, const trial *ran, int side, const char *name)
 {
     const graph *g = e->accuracy->problem->gs->graph;
-    const trial *ran = e->trials[side] ? e->trials[side] : e->trials[HOST];
     for (uint32_t i = 0; i < g->view.output_count; i++) {
         deputy_tensor *output = &e->outputs[i];
         *output = g->tensors[g->outputs[i]];
@@ -63,9 +62,10 @@ static deputy_status mark_sample(exam *e, const char *name, const sample *inputs
         return DEPUTY_OK;
     if (e->trials[PLAN])
         TRY(trials_run(e->accuracy->trials, e->trials[PLAN], inputs, &e->fault));
-    for (int side = 0; side < SIDES && !e->fault.rejection; side++)
-        TRY(mark_run(e, side, name));
-    return DEPUTY_OK;
+    if (e->fault.rejection)
+        return DEPUTY_OK;
+    TRY(mark_run(e, e->trials[HOST], HOST, name));
+    return mark_run(e, e->trials[PLAN] ? e->trials[PLAN] : e->trials[HOST], PLAN, name);
 }
 
 static bool visit_sample(void *user, const char *name, const deputy_buffer *inputs)

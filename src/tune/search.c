@@ -416,9 +416,10 @@ static candidate *find_uncut(const search *s, shortlist *f, const candidate *mix
 static deputy_status vet_cuts(const search *s, shortlist *f, const candidate *winner)
 {
     candidate *uncut = winner->strategy.greedy == NO_TARGET ? find_uncut(s, f, winner) : NULL;
-    assessment a = {0};
-    if (uncut)
-        TRY(accuracy_assess(s->accuracy, winner->plan, NULL, &a));
+    if (!uncut)
+        return DEPUTY_OK;
+    assessment a;
+    TRY(accuracy_assess(s->accuracy, winner->plan, NULL, &a));
     if (a.score <= 1)
         return DEPUTY_OK;
     TRY(accuracy_assess(s->accuracy, uncut->plan, NULL, &a));

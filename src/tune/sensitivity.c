@@ -102,14 +102,15 @@ static bool starts_layer(const probe *pr, uint32_t g)
 /* A layer is a weighted op with all that follows it, up to the next. Gives how many there are. */
 static uint32_t number_layers(const probe *pr, uint32_t most, uint32_t *out)
 {
-    uint32_t count = 0, seen = 0, groups = grouping_of(pr)->count;
-    for (uint32_t g = 0; g < groups; g++)
-        count += starts_layer(pr, g);
-    most = count < most ? count : most;
+    uint32_t count = 0, groups = grouping_of(pr)->count;
     for (uint32_t g = 0; g < groups; g++) {
-        seen += starts_layer(pr, g);
-        out[g] = seen ? (uint32_t)((uint64_t)(seen - 1) * most / count) : 0;
+        count += starts_layer(pr, g);
+        out[g] = count ? count - 1 : 0;
     }
+    if (count <= most)
+        return count ? count : 1;
+    for (uint32_t g = 0; g < groups; g++)
+        out[g] = (uint32_t)((uint64_t)out[g] * most / count);
     return most ? most : 1;
 }
 

@@ -51,7 +51,7 @@ def bionic():
     """The names that an application may import at the lowest API level."""
     table = SHARED / "reference/bionic-symbols.tsv"
     if not table.exists():
-        pytest.skip("needs Bionic's list of symbols in ../shared")
+        pytest.skip(f"needs Bionic's symbols in {table}, with the columns symbol and api")
     with table.open() as rows:
         listed = csv.DictReader(rows, delimiter="\t")
         return {row["symbol"] for row in listed if int(row["api"]) <= LOWEST_API}

@@ -454,7 +454,8 @@ deputy_status onnx_body_attribute(pool *p, const deputy_graph *body, const int32
 static deputy_status write_model(const deputy_graph *view, void **out_model, size_t *out_bytes)
 {
     writer w = {.view = view};
-    hash_format(graph_hash(view), w.key);
+    if (graph_weight_bytes(view) <= MAX_MODEL_BYTES) /* Otherwise it is about to be refused. */
+        hash_format(graph_hash(view), w.key);
     return write_graph(w, out_model, out_bytes);
 }
 

@@ -18,7 +18,9 @@ int32_t quantizer_float_constant(const graph *g, int32_t t)
         t == DEPUTY_NO_TENSOR || g->producer[t] == NO_NODE ? NULL : &g->nodes[g->producer[t]];
     if (rule_is(from, "DEQUANTIZE") || (rule_is(from, "Cast") && is_real(&g->tensors[t])))
         t = rule_input(from, 0);
-    const deputy_tensor *tensor = t == DEPUTY_NO_TENSOR ? NULL : &g->tensors[t];
+    if (t == DEPUTY_NO_TENSOR)
+        return t;
+    const deputy_tensor *tensor = &g->tensors[t];
     bool is_whole = is_real(tensor) && tensor->data && tensor->bytes &&
                     tensor->bytes == shape_bytes(tensor->type, &tensor->shape);
     return is_whole ? t : DEPUTY_NO_TENSOR;
