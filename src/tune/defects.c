@@ -6,6 +6,10 @@
 
 #include <stdlib.h>
 
+/* An engine that fuses two quantised ops may skip the rounding between them. That is a loss, but
+ * where the outputs are too noisy to show what it costs, no more than this is taken on trust. */
+#define MOST_UNSEEN_FUSION_ERROR 0.005
+
 typedef struct audit {
     const reference *reference;
     const tuning_problem *problem;
@@ -25,8 +29,9 @@ static bool is_defect(const audit *a, double excess, double error)
 static bool has_defect(const audit *a, uint32_t g)
 {
     const cell *c = findings_cell(a->findings, g, a->target);
+    double unseen = a->judged->needs_audit ? c->fused_error / MOST_UNSEEN_FUSION_ERROR : 0;
     return !c->rejection && (is_defect(a, c->excess, c->own.relative) ||
-                             is_defect(a, c->fused_excess, c->fused_error));
+                             is_defect(a, fmax(c->fused_excess, unseen), c->fused_error));
 }
 
 /* Measures the groups that the plan has on the target, or with NULL all that it may have. */

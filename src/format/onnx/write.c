@@ -3,6 +3,7 @@
 #include "format/onnx/onnx.h"
 #include "format/onnx/ops.h"
 #include "graph/graph.h"
+#include "graph/weights.h"
 
 #include <inttypes.h>
 #include <onnx.pb-c.h>
