@@ -15,13 +15,23 @@
 /* musl gives a thread 128 KB, which is too little for the tuner or an engine. */
 #define LEAST_STACK_BYTES (2 << 20)
 
+/* The kernel drops a SIGCHLD that nobody handles, unless the child's parent thread has blocked it.
+ * It then wakes another thread instead, so a worker's end would cut short the application's write. */
+static void block_signals(sigset_t *out_before)
+{
+    sigset_t all;
+    struct sigaction on_child;
+    sigfillset(&all);
+    if (sigaction(SIGCHLD, NULL, &on_child) == 0 && on_child.sa_handler == SIG_DFL)
+        sigdelset(&all, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &all, out_before);
+}
+
 deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)(void *),
                                   void *argument)
 {
-    sigset_t all;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    block_signals(&before);
     pthread_attr_t attributes;
     size_t stack_bytes = 0;
     pthread_attr_init(&attributes);

@@ -6,7 +6,8 @@
 
 #include <pthread.h>
 
-/* Starts a thread with every signal blocked, so that the application's handlers never run on it. */
+/* Starts a thread on which the application's handlers do not run. It blocks every signal, except a
+ * SIGCHLD that the application neither handles nor blocks. */
 MUST_CHECK deputy_status system_start_thread(pthread_t *out, const char *name, void *(*run)(void *),
                                              void *argument);
 
