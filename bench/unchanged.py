@@ -29,9 +29,11 @@ from . import CHECKOUT, FETCHED, WORK, build_stamp, fetch, publish_table, timing
 
 PYTHON = CHECKOUT / ".venv" / "applications" / "bin" / "python"
 FOLDER = WORK / "applications"
+UNFINISHED = "still tuning"
 MOST_ERROR = 0.01
 LEAST_SPEEDUP = 0.97  # Two processes that do the same differ by up to this much.
-FEWEST_REQUESTS = 4  # Before the timing, so that Deputy has seen which shapes vary.
+FEWEST_REQUESTS = 32  # Before the timing, so that each shape's plan can end its probation.
+REQUESTS_TO_FINISH, SECONDS_TO_FINISH = 12, 300
 IDLE_SECONDS = 0.5
 PAUSE_SECONDS = 0.05  # For the other process's threads to stop spinning.
 
@@ -200,19 +202,32 @@ def take_turns(
     return times[alone], times[ours], worst
 
 
+def under_deputy(name: str, label: str, *flags: str) -> list[str]:
+    files = [f"--cache-dir={FOLDER / name}/cache", f"--report={FOLDER / name}/{label}-%n.json"]
+    return [str(CHECKOUT / "build" / "bin" / "deputy"), "exec", *files, *flags, "--"]
+
+
+def finish_tuning(name: str) -> None:
+    """As the manual advises for a program that ends before its plans are ready."""
+    first, *others = REQUESTS[name]()[:REQUESTS_TO_FINISH]
+    prefix = under_deputy(name, "waiting", "--planning=wait")
+    end = time.perf_counter() + SECONDS_TO_FINISH
+    with contextlib.closing(Running(name, "waiting", prefix, first)) as ours:
+        for request in itertools.takewhile(lambda _: time.perf_counter() < end, others):
+            ours.ask(request)
+
+
 def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
-    prefix = [str(CHECKOUT / "build" / "bin" / "deputy"), "exec"]
-    prefix += [f"--cache-dir={FOLDER / name}/cache", f"--report={FOLDER / name}/{label}-%n.json"]
     requests = itertools.cycle(REQUESTS[name]())
     first = next(requests)
     with (
         contextlib.closing(Running(name, "alone", [], first)) as alone,
-        contextlib.closing(Running(name, label, [*prefix, "--"], first)) as ours,
+        contextlib.closing(Running(name, label, under_deputy(name, label), first)) as ours,
     ):
         start = time.perf_counter()
-        end = start + settings.tune_seconds * (1 if label == "first" else 0.2)
+        end = start + settings.tune_seconds * (1 if label == "first" else 0.5)
         used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
-        state = "ready" if time.perf_counter() < end else "still tuning"
+        state = "ready" if is_tuned(name, label) else UNFINISHED
         tuning = f", {state} after {time.perf_counter() - start:.0f} s"
         # The answers from before the timing must be right too.
         errors = [error(answer, alone.ask(request)[1]) for request, answer in used]
@@ -244,7 +259,10 @@ def starts_of(name: str, settings: argparse.Namespace) -> list[Start]:
     shutil.rmtree(kept.parent, ignore_errors=True)
     kept.parent.mkdir()
     prepare(name)
-    starts = [measure(name, label, settings) for label in ("first", "second")]
+    starts = [measure(name, "first", settings)]
+    if UNFINISHED in starts[0].tuning:
+        finish_tuning(name)
+    starts.append(measure(name, "second", settings))
     kept.write_text(json.dumps(list(map(dataclasses.asdict, starts)), indent=1))
     return starts
 
@@ -255,7 +273,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--applications", nargs="+", choices=REQUESTS, default=list(REQUESTS), help="to run")
-    add("--tune-seconds", type=float, default=100, help="the longest to wait for the plans")
+    add("--tune-seconds", type=float, default=45, help="the longest to wait for the plans")
     add("--seconds", type=float, default=10, help="of timing, for each start")
     add("--prepare", action="store_true", help="only download, which needs no quiet machine")
     add("--again", action="store_true", help="measure even what this build has results for")
