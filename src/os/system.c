@@ -16,7 +16,7 @@
 #define LEAST_STACK_BYTES (2 << 20)
 
 /* The kernel drops a SIGCHLD that nobody handles, unless the child's parent thread has blocked it.
- * It then wakes another thread instead, so a worker's end would cut short the application's write. */
+ * It then wakes another thread, so a worker's end could cut short a write of the application's. */
 static void block_signals(sigset_t *out_before)
 {
     sigset_t all;
