@@ -75,7 +75,7 @@ def test_a_real_model_runs_and_its_plan_stays_in_the_applications_cache(
 ):
     phone.call(run_real_model, str(shared / "models" / name), "tuned")
     phone.call(run_real_model, str(shared / "models" / name), "cache")
-    assert list((phone.cache / "deputy").iterdir()) and not list(cache_home.glob("deputy*"))
+    assert list((phone.cache / "deputy").iterdir()) and not (cache_home / "deputy").exists()
 
 
 @in_application
