@@ -27,9 +27,9 @@ def build_stamp(facts: object) -> str:
     return digest.hexdigest()[:12]
 
 
-def publish_table(target: str, table: str) -> None:
-    """Replaces what a make target has written into docs/performance.md."""
-    page = CHECKOUT / "docs" / "performance.md"
+def publish_table(target: str, table: str, name: str = "performance.md") -> None:
+    """Replaces what a make target has written into a page of the manual."""
+    page = CHECKOUT / "docs" / name
     begin, end = (f"<!-- make {target}: {word} -->" for word in ("begin", "end"))
     before, _, rest = page.read_text().partition(begin)
     _, found, after = rest.partition(end)

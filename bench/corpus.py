@@ -149,19 +149,26 @@ def save(file: Path, rows: dict[str, Any]) -> None:
     unfinished.replace(file)
 
 
-def parse_arguments() -> argparse.Namespace:
+def timing_parser(description: str) -> argparse.ArgumentParser:
+    """With the flags of every benchmark that tunes models and times them in turns."""
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
     add("--models", default="", help="comma-separated parts of models' names")
-    add("--threads", type=int, nargs="*", default=[1, 2], help="with none, only write the table")
     add("--tune-seconds", type=float, help="for each model; by default, Deputy's own")
     add("--rounds", type=int, default=40, help="the most rounds for each")
     add("--seconds", type=float, default=1.5, help="start no round after this, once 5 are done")
     add("--option", action="append", default=[], metavar="KEY=VALUE", help="for Deputy")
     add("--prepare", action="store_true", help="only do what needs no quiet machine")
     add("--again", action="store_true", help="measure even what this build has results for")
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = timing_parser(__doc__)
+    add = parser.add_argument
+    add("--threads", type=int, nargs="*", default=[1, 2], help="with none, only write the table")
     add("--warm", action="store_true", help="take the last run's plans instead of tuning")
     add("--results", type=Path, default=WORK / "results.json", help="where results are kept")
     add("--publish", action="store_true", help="put the table and the plot into docs/")

@@ -4,7 +4,6 @@ Both files run in their plain hosts, on inputs that the export never saw.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 from functools import partial
@@ -15,11 +14,10 @@ import numpy as np
 
 import hosts
 
-from . import CHECKOUT, models, peers, timing
+from . import models, peers, publish_table, timing
 from .models import Array, Model, Sample
 from .yardstick import Output
 
-BEGIN, END = "<!-- make bench-export: begin -->", "<!-- make bench-export: end -->"
 HEADING = "| Model | Result | Error | Noise floor |\n|---|---|---|---|\n"
 BUDGETS = {"float32": 0.0005, "float16": 0.01, "quantized": 0.03, "choices": 0.1}
 
@@ -127,11 +125,7 @@ def main() -> None:
     )
     print(f"\n{total}")
     if arguments.publish:
-        page = CHECKOUT / "docs" / "export.md"
-        part = f"{BEGIN}\n{total}\n\n{table}{END}"
-        page.write_text(
-            re.sub(f"{BEGIN}.*{END}", lambda _: part, page.read_text(), flags=re.DOTALL)
-        )
+        publish_table("bench-export", f"{total}\n\n{table}".rstrip(), "export.md")
     sys.exit(wrong > 0)
 
 

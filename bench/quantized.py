@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import shutil
 import statistics
 import sys
@@ -14,11 +13,10 @@ import numpy as np
 
 import hosts
 
-from . import CHECKOUT, WORK, corpus, float_models, models, peers, quantizers, summary, timing
+from . import WORK, corpus, float_models, models, peers, publish_table, quantizers, summary, timing
 from .models import Array, Model, Sample
 from .summary import Row
 
-BEGIN, END = "<!-- make bench-quantize: begin -->", "<!-- make bench-quantize: end -->"
 LEAST_COSINE, LEAST_AGREEMENT = 0.99, 0.97
 NEAR_TIE = 0.1  # Of the top score, above the mean of its row.
 FLOAT_TARGET, CORPUS_TARGET = 1.55, 1.75  # With VNNI.
@@ -172,25 +170,10 @@ def markdown(rows: list[Row]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def publish(text: str) -> None:
-    page = CHECKOUT / "docs" / "quantization.md"
-    part = f"{BEGIN}\n{text}{END}"
-    page.write_text(re.sub(f"{BEGIN}.*{END}", lambda _: part, page.read_text(), flags=re.DOTALL))
-
-
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = corpus.timing_parser(__doc__)
     add = parser.add_argument
-    add("--models", default="", help="comma-separated parts of models' names")
-    add("--tune-seconds", type=float, help="for each model; by default, Deputy's own")
-    add("--rounds", type=int, default=40, help="the most rounds for each")
-    add("--seconds", type=float, default=1.5, help="start no round after this, once 5 are done")
-    add("--option", action="append", default=[], metavar="KEY=VALUE", help="for Deputy")
-    add("--prepare", action="store_true", help="only do what needs no quiet machine")
     add("--alone", action="store_true", help="leave the other quantisers out")
-    add("--again", action="store_true", help="measure even what this build has results for")
     add("--publish", action="store_true", help="put the tables into docs/quantization.md")
     return parser.parse_known_args()[0]  # `make bench` gives it the corpus's arguments too.
 
@@ -225,7 +208,7 @@ def main() -> None:
     if ordered and not arguments.prepare:
         print(f"\n{markdown(ordered)}")
         if arguments.publish:
-            publish(markdown(ordered))
+            publish_table("bench-quantize", markdown(ordered).rstrip(), "quantization.md")
     sys.exit(any("problem" in row for row in ordered))
 
 
