@@ -206,3 +206,33 @@ def test_openvino_serves_a_model_with_its_padding_folded():
     trial = Trial(m.finish(m.conv(x, 4, stride=2, padding=VALID)), **how).serve().call(2)
     assert trial.targets == ["openvino/float"] * 2
     assert trial.report["nodes"][0]["rewrites"] == ["padding folded into convolutions"]
+
+
+def bare_move(dice, b, x):
+    match dice.number(0, 3):
+        case 0:
+            return b.op("MaxPool", x, kernel_shape=[2, 2], pads=[1, 0, 0, 1])
+        case 1:
+            return b.op("Gather", x, ints(1, 0, 1), axis=3)
+        case 2:
+            return b.op("Split", x, axis=1, outputs=2)[dice.number(0, 1)]
+    return b.op("Slice", x, ints(1), ints(99), ints(2))
+
+
+@SEEDS
+def test_moves_of_8_bit_values_are_given_their_scale(seed):
+    dice = Dice(seed)
+    b = onnx_models.Builder(13, seed)
+    scaled = F(dice.pick(0.003, 0.02, 7e-5)), dice.pick(np.uint8, np.int8)(dice.number(0, 100))
+    x = b.op("QuantizeLinear", b.input([1, 16, 6, 7]), *scaled)
+    for _ in range(dice.number(1, 4)):
+        x = bare_move(dice, b, x)
+    done = passes.apply(b.finish(x), "scaled_moves_pass")
+    assert done.ops.count("DequantizeLinear") == len(passes.ops_of(done.before)) - 1
+    assert done.steps(seed) == 0
+
+
+def test_moves_of_plain_integers_are_left_alone():
+    b = onnx_models.Builder()
+    y = b.op("MaxPool", b.input([1, 2, 4, 4], np.uint8), kernel_shape=[2, 2])
+    assert not passes.apply(b.finish(y), "scaled_moves_pass").has_changed

@@ -63,6 +63,20 @@ def test_a_quantiser_compiles_with_no_neighbour():
     assert off_qnn(serve(model, random_calls(model, 1))).keys() == {"foreign"}
 
 
+def test_integer_convolutions_keep_their_scale_across_a_split_and_a_pool():
+    b, scaled = Builder(), (np.float32(0.02), np.uint8(128))
+    x = b.op("Reshape", b.input([1, 8, 64]), np.array([1, 8, 8, 8]))
+    first, second = b.op("Split", b.op("QuantizeLinear", x, *scaled), axis=1, outputs=2)
+    weights = b.random.integers(-40, 40, (4, 4, 1, 1), np.int8), np.float32(0.01), np.int8(0)
+    pooled = b.op("MaxPool", second, kernel_shape=[2, 2])
+    results = first, b.op("QLinearConv", pooled, *scaled, *weights, *scaled)
+    model = b.finish(*(b.op("DequantizeLinear", each, *scaled) for each in results))
+    report = serve(model, random_calls(model), tolerance=0.06, max_error=0.06)
+    assert_served(report)
+    assert [each["target"] for each in report["slices"]] == ["qnn"]
+    assert off_qnn(serve(model, random_calls(model, 1), tolerance=0.06, rewrites="off"))
+
+
 def test_the_emulator_is_never_chosen_for_speed():
     model = onnx_models.convnet()
     report = serve(model, random_calls(model, 2), tolerance=0, policy="fastest")
@@ -261,7 +275,7 @@ def test_mobilenet(shared):
 @pytest.mark.vendors
 def test_shufflenet_which_plain_qnn_cannot_load(shared):
     path = shared / "models/onnx/shufflenet_v2_224_int8.onnx"
-    report = serve(path, photos(shared, 224, 10), tolerance=0.09)
+    report = serve(path, photos(shared, 224, 10), tolerance=0.09, rewrites="off")
     assert {n["reason"]["code"] for n in report["nodes"] if n["op"] == "MaxPool"} == {"unsupported"}
 
 
@@ -271,10 +285,10 @@ def test_shufflenet_under_a_budget_that_it_can_keep(shared):
     path = shared / "models/onnx/shufflenet_v2_224_int8.onnx"
     report = serve(path, photos(shared, 224, 3), tolerance=0.25, max_error=0.25)
     assert_served(report)
-    assert {reason["code"] for reason in off_qnn(report).values()} == {"unsupported", "constant"}
-    assert (
-        np.mean([n["target"] == "qnn" for n in report["nodes"] if n["op"] == "QLinearConv"]) > 0.5
-    )
+    assert {n["op"] for n in report["nodes"] if n["target"] != "qnn"} <= {
+        "QLinearAdd",
+        "DequantizeLinear",
+    }
 
 
 def blamed_ops(report):

@@ -184,7 +184,8 @@ static deputy_status qnn_capabilities(void *self, deputy_capabilities *out)
         .types = ort_all_types(),
         .mode_count = 1,
         .modes = {{.precision = DEPUTY_PRECISION_FLOAT16}},
-        .extension = "{\"int8\": {\"activations\": \"uint8\"}}",
+        .extension = "{\"recipes\": [{\"passes\": [\"moves between conversions\"]}], "
+                     "\"int8\": {\"activations\": \"uint8\"}}",
     };
     snprintf(out->device, sizeof out->device, "Qualcomm %s%s", b->soc,
              EMULATED ? " (emulated)" : "");

@@ -44,6 +44,8 @@ deputy_tensor emit_spanning(rewriter *r, deputy_type type, deputy_shape shape, d
 int32_t emit_quantize(rewriter *r, int32_t x, int32_t stored);
 int32_t emit_dequantize(rewriter *r, int32_t stored);
 int32_t emit_dequantize_into(rewriter *r, int32_t stored, int32_t y);
+/* For ONNX, in either direction, with the scales of `quantized`. It gives `to`. */
+int32_t emit_conversion(rewriter *r, int32_t from, int32_t to, int32_t quantized);
 /* Gives `x` with the quantisation of `like`. */
 int32_t emit_requantize(rewriter *r, int32_t x, int32_t like);
 

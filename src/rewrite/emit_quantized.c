@@ -79,12 +79,12 @@ int32_t emit_stored(const rewriter *r, int32_t t)
     return rule_tensor(r, stored)->data ? stored : DEPUTY_NO_TENSOR;
 }
 
-/* Emits a QuantizeLinear or a DequantizeLinear with the scales of the tensor `quantized`. An
- * opset that is too old for it gets ONNX Runtime's op of that name, which other engines know too.
- */
-static int32_t convert(rewriter *r, const char *op, int32_t from, int32_t to, int32_t quantized)
+/* An opset that is too old for the op gets ONNX Runtime's own, which other engines know too. */
+int32_t emit_conversion(rewriter *r, int32_t from, int32_t to, int32_t quantized)
 {
     deputy_tensor about = *rule_tensor(r, quantized);
+    bool quantizes = rule_tensor(r, to)->type == about.type;
+    const char *op = quantizes ? "QuantizeLinear" : "DequantizeLinear";
     deputy_quantization q = about.quantization;
     deputy_shape shape = q.count > 1 ? SHAPE(q.count) : SCALAR;
     double *points = POOL_NEW(&r->scratch, double, q.count);
@@ -94,20 +94,20 @@ static int32_t convert(rewriter *r, const char *op, int32_t from, int32_t to, in
         r, (deputy_tensor){.type = DEPUTY_FLOAT32, .shape = shape, .data = q.scales});
     int32_t point = rule_constant(r, (deputy_tensor){.type = about.type, .shape = shape}, points);
     if (r->opset < (q.count > 1 ? CHANNEL_SCALES_OPSET : CONVERSIONS_OPSET))
-        op = to == quantized ? "com.microsoft:QuantizeLinear" : "com.microsoft:DequantizeLinear";
+        op = quantizes ? "com.microsoft:QuantizeLinear" : "com.microsoft:DequantizeLinear";
     return rule_op(r, op, TENSORS(from, scale, point), to,
                    q.count > 1 ? ATTRIBUTES(INT_ATTRIBUTE("axis", q.axis)) : NO_ATTRIBUTES);
 }
 
 int32_t emit_quantize(rewriter *r, int32_t x, int32_t stored)
 {
-    return emit_is_onnx(r) ? convert(r, "QuantizeLinear", x, stored, stored)
+    return emit_is_onnx(r) ? emit_conversion(r, x, stored, stored)
                            : rule_op(r, "QUANTIZE", TENSORS(x), stored, NO_ATTRIBUTES);
 }
 
 int32_t emit_dequantize_into(rewriter *r, int32_t stored, int32_t y)
 {
-    return emit_is_onnx(r) ? convert(r, "DequantizeLinear", stored, y, stored)
+    return emit_is_onnx(r) ? emit_conversion(r, stored, y, stored)
                            : rule_op(r, "DEQUANTIZE", TENSORS(stored), y, NO_ATTRIBUTES);
 }
 

@@ -2,6 +2,7 @@
 
 #include "rewrite/equivalents.h"
 #include "rewrite/folded_padding.h"
+#include "rewrite/onnx/bare_moves.h"
 #include "rewrite/onnx/fusions.h"
 #include "rewrite/onnx/tables.h"
 #include "rewrite/tflite/floats.h"
@@ -42,6 +43,7 @@ static const struct listed_pass {
     {&hard_swish_split_pass, ONNX},
     {&layer_norm_fused_pass, ONNX},
     {&norm_spelt_out_pass, ONNX},
+    {&scaled_moves_pass, ONNX},
 };
 
 const rewrite_pass *passes_find(const char *name, deputy_format format)

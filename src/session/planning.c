@@ -1,6 +1,7 @@
 #include "session/planning.h"
 
 #include "base/text.h"
+#include "journal/log.h"
 #include "policy/aside.h"
 #include "report/limits.h"
 #include "session/activity.h"
@@ -46,6 +47,7 @@ static void show_progress(void *user, const char *text)
 {
     const tuner_turn *turn = user;
     tuner_queue_show_life(&turn->ticket);
+    log_line(DEPUTY_LOG_DEBUG, "tuning: %s", text);
     slot_table_set_progress(turn->job->table, text);
 }
 
