@@ -105,3 +105,17 @@ def test_the_listing_shows_both_as_defaults(cli):
     rows = {row["name"]: row for row in json.loads(cli("backends", "--json").stdout)["backends"]}
     assert (rows["xnnpack"]["formats"], rows["xnnpack"]["default"]) == (["tflite"], True)
     assert (rows["onnxruntime"]["formats"], rows["onnxruntime"]["default"]) == (["onnx"], True)
+
+
+@pytest.mark.parametrize(("count", "has_room"), [(4, True), (15, False)])
+def test_drivers_that_are_absent_do_not_crowd_it_out_unseen(
+    count, has_room, tmp_path, monkeypatch, capfd
+):
+    preset = {"version": 1, "plug_in": "preset", "over": "delegate", "priority": 90}
+    preset |= {"arguments": ["/no/such/library.so"], "detect": [str(tmp_path)]}
+    for number in range(count):
+        (tmp_path / f"absent-{number}.json").write_text(json.dumps(preset))
+    monkeypatch.setenv("DEPUTY_BACKEND_PATH", str(tmp_path))
+    trial = Trial(onnx_models.convnet(), **DEFAULTS).call().settle()
+    assert ("xnnpack" in [each["name"] for each in trial.report["backends"]]) == has_room
+    assert ("xnnpack is not tried" in capfd.readouterr().err) != has_room

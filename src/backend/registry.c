@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "format/format.h"
+#include "journal/log.h"
 #include "os/paths.h"
 #include "os/platform.h"
 
@@ -313,11 +314,16 @@ deputy_status registry_defaults(const options *o, deputy_format format, pool *p,
     size_t count = 0;
     TRY(registry_kinds(p, &kinds, &count));
     for (size_t i = 0; i < count; i++) {
-        uint32_t added = 0;
-        if ((kinds[i].by_default && strcmp(kinds[i].name, "cpu") != 0) ||
-            registry_is_engine_of(kinds[i].name, format_other(format)))
-            TRY(registry_specs(&kinds[i], o, p, specs + *out_count, MAX_BACKENDS - 1 - *out_count,
-                               &added));
+        if (!(kinds[i].by_default && strcmp(kinds[i].name, "cpu") != 0) &&
+            !registry_is_engine_of(kinds[i].name, format_other(format)))
+            continue;
+        uint32_t room = MAX_BACKENDS - 1 - *out_count, added = 0;
+        TRY(registry_specs(&kinds[i], o, p, specs + *out_count, room, &added));
+        if (!room)
+            log_line(DEPUTY_LOG_WARNING,
+                     "%s is not tried, since %d other backends come first; name those that you "
+                     "want in the option `backends`",
+                     kinds[i].name, MAX_BACKENDS - 1);
         *out_count += added;
     }
     return DEPUTY_OK;

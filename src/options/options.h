@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-#define MAX_BACKENDS 8 /* With cpu. */
+#define MAX_BACKENDS 16 /* With cpu, and with the defaults that prove unusable. */
 #define MAX_IN_FLIGHT 16
 
 typedef enum policy { POLICY_FASTEST, POLICY_ENERGY, POLICY_COVERAGE, POLICY_CPU } policy;

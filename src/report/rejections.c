@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#define MAX_BACKENDS 8
+#define MOST_UNUSABLE 16
 
 static const json_t *verdict_of(const json_t *node, const char *target)
 {
@@ -62,7 +62,7 @@ static void write_unusable(writer *w, const json_t *report)
     const json_t *backend;
     size_t count = 0;
     FOR_EACH (backend, report, "backends") {
-        if (!json_is_false(json_object_get(backend, "usable")) || count == MAX_BACKENDS)
+        if (!json_is_false(json_object_get(backend, "usable")) || count == MOST_UNUSABLE)
             continue;
         write_format(w, "%s  %s: %s\n", count++ == 0 ? "\nBackends that cannot be used\n" : "",
                      spell_field(backend, "name", NAME_WIDTH).text,

@@ -43,10 +43,14 @@ typedef struct tuner_turn {
 
 static const _Atomic double at_once = INFINITY;
 
+static void show_life(void *user)
+{
+    tuner_queue_show_life(&((const tuner_turn *)user)->ticket);
+}
+
 static void show_progress(void *user, const char *text)
 {
     const tuner_turn *turn = user;
-    tuner_queue_show_life(&turn->ticket);
     log_line(DEPUTY_LOG_DEBUG, "tuning: %s", text);
     slot_table_set_progress(turn->job->table, text);
 }
@@ -116,9 +120,9 @@ static void fill_request(const job *j, tuning_request *request)
     request->gives_answers = r->place.gives_answers;
     request->error_share = r->place.error_share;
     request->steering = recovery_steering_locked(j->table);
-    size_t groups = record->avoided.groups ? r->graph->view.node_count : 0;
-    if (groups && (request->steering.avoided = malloc(groups)))
-        memcpy(request->steering.avoided, record->avoided.groups, groups);
+    size_t bytes = record->avoided.groups ? r->graph->view.node_count * sizeof(backend_bits) : 0;
+    if (bytes && (request->steering.avoided = malloc(bytes)))
+        memcpy(request->steering.avoided, record->avoided.groups, bytes);
     slot_table_unlock(j->table);
 }
 
@@ -161,6 +165,7 @@ static deputy_status tune_in_turn(tuner_turn *turn, tune_mode mode, tuned_plan *
         .memo = &j->record->memo,
         .activity = activity_counter(),
         .progress = show_progress,
+        .show_life = show_life,
         .before_measuring = before_measuring,
         .user = turn,
     };

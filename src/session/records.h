@@ -13,7 +13,7 @@
 
 /* Slices that have left a backend for a while. */
 typedef struct avoidance {
-    uint8_t *groups; /* It is `avoided` in `steering`, with room for any grouping; or NULL. */
+    backend_bits *groups; /* It is `avoided` in `steering`, with room for any grouping; or NULL. */
     int64_t until;
     backoff pauses;
 } avoidance;

@@ -83,12 +83,13 @@ static bool avoid_slice(slot_table *t, slot_record *record, int slice, int b)
 {
     const plan *p = record->tuned->plan;
     avoidance *avoided = &record->avoided;
-    if (!avoided->groups && !(avoided->groups = calloc(record->region->graph->view.node_count, 1)))
+    if (!avoided->groups && !(avoided->groups = calloc(record->region->graph->view.node_count,
+                                                       sizeof *avoided->groups)))
         return false;
     uint32_t first = slice == NO_SLICE ? 0 : p->slices[slice].first;
     uint32_t count = slice == NO_SLICE ? p->group_count : p->slices[slice].count;
     for (uint32_t i = first; i < first + count; i++)
-        avoided->groups[p->order[i]] |= (uint8_t)(1U << b);
+        avoided->groups[p->order[i]] |= (backend_bits)(1U << b);
     int64_t pause = backoff_fail(&avoided->pauses);
     avoided->until = clock_now() + pause;
     int seconds = (int)(pause / SECOND);

@@ -4,6 +4,9 @@
 
 #include "options/options.h"
 
+typedef uint16_t backend_bits;
+_Static_assert(MAX_BACKENDS <= 8 * sizeof(backend_bits), "each backend has a bit");
+
 /* For one backend. Zeroed, it changes nothing. */
 typedef struct restraint {
     bool dropped;
@@ -15,7 +18,7 @@ typedef struct steering {
     policy policy;
     restraint backends[MAX_BACKENDS];
     /* For each group, a bit for each backend that a slice of it kept failing on. Or NULL. */
-    uint8_t *avoided;
+    backend_bits *avoided;
 } steering;
 
 #endif

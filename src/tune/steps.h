@@ -38,6 +38,7 @@ typedef struct tuning_request {
     memo *memo;
     const atomic_uint *activity; /* The application's calls, counted as CALL_BEGINS says. */
     void (*progress)(void *user, const char *text);
+    void (*show_life)(void *user); /* Unless NULL, it is called after each trial. */
     /* Unless NULL, it is called when no stored plan will do, and may wait or change `backends`. */
     deputy_status (*before_measuring)(void *user);
     void *user;

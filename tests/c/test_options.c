@@ -117,7 +117,7 @@ static void wrong_values_are_named(void **state)
         {"backends", "sim,sim:rk3588", "two backends are named"},
         {"backends", "host=sim", "is taken"},
         {"backends", "/lib/x.so", "[NAME=]KIND[:ARGUMENT]"},
-        {"backends", "a,b,c,d,e,f,g,h", "at most 7"},
+        {"backends", "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p", "at most 15"},
         {".key", "1", "NAME.KEY"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
