@@ -69,6 +69,19 @@ def test_own_error_is_told_apart_from_inherited():
     assert [c["inherited_error"]["relative"] > 0.01 for c in cells] == [False] * 2 + [True] * 4
 
 
+def test_errors_are_told_apart_where_the_tensors_are_too_large_to_hold_at_once():
+    m = Builder()
+    x = skipping = m.op("TANH", [m.input((1, 768, 512, 4))], (1, 768, 512, 4))
+    for _ in range(3):
+        x = m.op("MUL", [x, np.float32([0.5, -1, 2, 1.5])], x.shape)
+    model = m.finish(m.op("RELU", [m.op("ADD", [x, skipping], x.shape)], x.shape))
+    trial = Trial(model, "scale size=0.1 index=2", policy="coverage", layer_errors=True).call()
+    cells = [node["targets"]["sim"] for node in trial.report["nodes"]]
+    assert [round(c["own_error"]["relative"], 3) for c in cells] == [0, 0, 0.1, 0, 0, 0]
+    assert [c["inherited_error"]["relative"] > 0.01 for c in cells] == [False] * 3 + [True] * 3
+    assert trial.on_cpu() == [2]
+
+
 def test_a_miscalculated_op_loses_each_group_that_is_beyond_rounding():
     m = Builder("int8")
     x = m.input((1, 8, 8, 4))

@@ -143,8 +143,8 @@ static void set_aside(router *r)
 {
     r->resume_at = clock_now() + backoff_fail(&r->backoff) / PAUSE_DIVISOR;
     r->checks_owed = PROBATION_CHECKS;
-    journal_fallback(session_journal(r->local.session), "remote", "remote", "%s; answered locally",
-                     status_message());
+    journal_fallback(session_journal(r->local.session), DEPUTY_LOG_WARNING, "remote", "remote",
+                     "%s; answered locally", status_message());
 }
 
 static deputy_status compare(const router *r, const deputy_buffer *got, const deputy_call *call)
@@ -239,7 +239,7 @@ static deputy_status last_resort(router *r, deputy_call *call, deputy_status loc
     pthread_mutex_unlock(&r->lock);
     if (status != DEPUTY_OK)
         return fail(local_status, "%s; nor could the server answer: %s", why, status_message());
-    journal_fallback(session_journal(r->local.session), "last_resort", "remote",
+    journal_fallback(session_journal(r->local.session), DEPUTY_LOG_WARNING, "last_resort", "remote",
                      "%s; answered by the server", why);
     return DEPUTY_OK;
 }

@@ -192,14 +192,15 @@ void journal_event(journal *j, deputy_log_level level, const char *kind, const c
     va_end(arguments);
 }
 
-void journal_fallback(journal *j, const char *kind, const char *target, const char *format, ...)
+void journal_fallback(journal *j, deputy_log_level level, const char *kind, const char *target,
+                      const char *format, ...)
 {
     if (!j)
         return;
     journal_count(j, COUNTER_FALLBACKS, 1);
     va_list arguments;
     va_start(arguments, format);
-    record(j, DEPUTY_LOG_WARNING, true, kind, target, format, arguments);
+    record(j, level, true, kind, target, format, arguments);
     va_end(arguments);
 }
 

@@ -40,9 +40,9 @@ void journal_destroy(journal *j);
  * of a recent event raises its count, and repeats of a kind are logged less and less often. */
 void journal_event(journal *j, deputy_log_level level, const char *kind, const char *target,
                    const char *format, ...) DEPUTY_PRINTF(5, 6);
-/* A warning event for a call that the standby had to answer, counted under its kind as well. */
-void journal_fallback(journal *j, const char *kind, const char *target, const char *format, ...)
-    DEPUTY_PRINTF(4, 5);
+/* An event for a call that the standby had to answer, counted under its kind as well. */
+void journal_fallback(journal *j, deputy_log_level level, const char *kind, const char *target,
+                      const char *format, ...) DEPUTY_PRINTF(5, 6);
 /* A "sensor" event, in the form that `sensors` takes. The user is the journal. */
 void journal_sensor_warning(void *user, const char *text);
 

@@ -1,9 +1,5 @@
 #include "plan/findings.h"
 
-#include "base/clock.h"
-
-#define SLOW_NS (30 * MILLISECOND)
-
 const char *const rejection_codes[] = {"supported",        "hardware",       "unsupported",
                                        "partly_supported", "compile_failed", "run_failed",
                                        "inaccurate"};

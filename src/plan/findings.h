@@ -2,9 +2,12 @@
 #ifndef DEPUTY_PLAN_FINDINGS_H
 #define DEPUTY_PLAN_FINDINGS_H
 
+#include "base/clock.h"
 #include "plan/figures.h"
 #include "plan/planner.h"
 #include "plan/summary.h"
+
+#define SLOW_NS (30 * MILLISECOND) /* Runs that take longer are too dear to repeat often. */
 
 /* Why a target may not have a group. A later one is more worth telling. */
 typedef enum rejection {
@@ -48,7 +51,8 @@ typedef struct cell {
 /* One target. */
 typedef struct column {
     bool asked, priced, surveyed, power_is_measured;
-    bool lost_at_once; /* It is a long shot (tune/choices.h), and was no faster than cpu. */
+    bool price_is_rough; /* No run of its pricing had the machine to itself. */
+    bool lost_at_once;   /* It is a long shot (tune/choices.h), and was no faster than cpu. */
     node_times node_times;
     double launch_ns, transfer_ns_per_byte;
     double power_mw;

@@ -92,7 +92,7 @@ static deputy_status compare(planned_call *p, compiled *standby, verdict *out)
         differences[k] = compare_part(of, &got, &p->call->outputs[of->output]);
     }
     judgement j = executor_judge(e, differences, p->call->inputs, p->digest, p->outcome);
-    p->outcome->compared = true;
+    p->outcome->compared = e->has_compared = true;
     journal_count(e->journal, COUNTER_CHECKS, 1);
     journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
 
@@ -100,7 +100,7 @@ static deputy_status compare(planned_call *p, compiled *standby, verdict *out)
     *out = j.verdict;
     p->outcome->fell_back = j.verdict != WITHIN_BUDGET;
     if (p->outcome->fell_back)
-        journal_fallback(e->journal,
+        journal_fallback(e->journal, DEPUTY_LOG_WARNING,
                          isinf(j.error)       ? "non_finite"
                          : j.verdict == WRONG ? "wrong_answer"
                                               : "over_budget",
@@ -226,8 +226,9 @@ static void account(planned_call *p)
     pthread_mutex_unlock(&e->lock);
     journal_count(e->journal, COUNTER_COPIED_BYTES, (int64_t)copied_bytes);
     if (slowdown > 0 && p->outcome->fault == FAULT_NONE) {
-        journal_event(e->journal, DEPUTY_LOG_WARNING, "slowdown", target_of(e, slowest),
-                      "it takes %.1f times as long as when it was planned", slowdown);
+        journal_event(e->journal, e->uses_device ? DEPUTY_LOG_WARNING : DEPUTY_LOG_INFO, "slowdown",
+                      target_of(e, slowest), "it takes %.1f times as long as when it was planned",
+                      slowdown);
         p->outcome->fault = FAULT_SLOW;
         p->outcome->slice = slowest;
         p->outcome->slowdown = slowdown;
@@ -373,10 +374,13 @@ static deputy_status run_plan(executor *e, compiled *standby, deputy_call *call,
     }
     char cause[MESSAGE_SIZE];
     text_format(cause, sizeof cause, "%s", status_message());
+    /* A worker that is loading another plan has done nothing wrong. */
+    bool is_routine = strcmp(m.kind, status_name(DEPUTY_BUSY)) == 0;
     /* If the standby fails too then the input is at fault, such as an index out of range. */
     deputy_status answered = fall_back(&p, standby);
     if (answered == DEPUTY_OK)
-        journal_fallback(e->journal, has_misfit ? "other_shape" : m.kind, target_of(e, m.slice),
+        journal_fallback(e->journal, is_routine ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING,
+                         has_misfit ? "other_shape" : m.kind, target_of(e, m.slice),
                          "%s; answered from cpu", cause);
     if (backend_lost_worker(status) ||
         (status != DEPUTY_BUSY && !has_bad_index && !has_misfit && answered == DEPUTY_OK))

@@ -23,7 +23,7 @@ bool drift_wants_standby(const drift *d, int64_t now)
 
 double drift_observe(drift *d, double ns, double standby_ns, int64_t now)
 {
-    double slow = d->has_lengths ? SLOW_WITH_LENGTHS : SLOW;
+    double slow = fmax(d->has_lengths ? SLOW_WITH_LENGTHS : SLOW, d->tolerated);
     if (!(ns > slow * d->expected_ns + JITTER)) {
         d->slow_calls = 0;
         return 0;

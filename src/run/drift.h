@@ -8,8 +8,9 @@
 typedef struct drift {
     double expected_ns;         /* Of the slices that are not on cpu. NaN: nothing is watched. */
     double expected_standby_ns; /* NaN if a busy machine cannot slow those slices. */
-    bool
-        has_lengths; /* The calls differ in size, and an engine is slower on shapes that are new. */
+    double tolerated;           /* A slowdown by up to this factor is never told. It may be 0. */
+    /* The calls differ in size, and an engine is slower on shapes that are new. */
+    bool has_lengths;
     uint32_t slow_calls; /* In a row. */
     int64_t slow_since;
     double quickest_ns; /* Among them. */

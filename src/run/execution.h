@@ -23,6 +23,8 @@ struct executor {
     difference *differences; /* Each part's for each lane, and then for spot checks. */
     spot *_Atomic spot;
     bool spot_has_failed;
+    bool uses_device;         /* Other than the processor. */
+    atomic_bool has_compared; /* A call has run the standby since the last upkeep. */
     atomic_bool is_compiled;
     atomic_bool has_lacked_a_bucket;
     atomic_bool rests; /* As `payoff` says, for calls to read without the lock. */

@@ -16,9 +16,14 @@ static void expect_times(executor *e, const executor_request *request)
         if (target_is_on_cpu(e->table, p->slices[s].target))
             continue;
         e->drift.expected_ns += p->slices[s].figures.ns;
-        e->is_simulated |=
-            target_capabilities(e->table, p->slices[s].target)->timing != DEPUTY_TIMING_MEASURED;
+        const deputy_capabilities *about = target_capabilities(e->table, p->slices[s].target);
+        e->is_simulated |= about->timing != DEPUTY_TIMING_MEASURED;
+        e->uses_device |= about->device_kind != DEPUTY_DEVICE_CPU || e->is_simulated;
     }
+    /* An engine on the processor is slower in use than in a race, where its caches are warm. That
+     * is no news until it has used up the plan's gain. */
+    if (!e->uses_device)
+        e->drift.tolerated = 1 + (request->standby_ns - p->figures.ns) / e->drift.expected_ns;
     e->drift.has_lengths = graph_is_range(e->runner->grouping->graph);
     e->drift.expected_standby_ns = e->is_simulated ? NAN : request->standby_ns;
     if (e->runner->env.options->policy == POLICY_FASTEST && e->pace.share < 1)

@@ -146,8 +146,8 @@ void sample_set_offer(sample_set *set, const deputy_buffer *inputs, uint32_t cou
     /* An application that repeats its input should not pay for a hash on every call. */
     unsigned offers = set->offers++;
     uint32_t most = most_samples(inputs, count);
-    if (most >= ENOUGH_SAMPLES && most < set->wanted)
-        set->wanted = most;
+    if (most > set->room)
+        set->room = most;
     if (!sample_set_is_full(set) && (offers < 32 || offers % 32 == 0) && set->real_count < most)
         add(set, inputs, count, false);
 }

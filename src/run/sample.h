@@ -40,7 +40,8 @@ typedef struct sample_set {
     uint32_t count;
     atomic_uint real_count;
     atomic_uint offers;               /* Since one was last kept. */
-    atomic_uint wanted;               /* Real ones. */
+    uint32_t wanted;                  /* Real ones. */
+    atomic_uint room;                 /* For inputs like the smallest so far, or 0 before any. */
     const deputy_graph *to_calibrate; /* Or NULL. */
 } sample_set;
 
@@ -49,9 +50,21 @@ void sample_set_init(sample_set *set);
 void sample_set_gather_for_ranges(sample_set *set, const deputy_graph *view);
 void sample_set_destroy(sample_set *set);
 
+/* Large inputs count for more, since fewer of them are kept. */
+static inline uint32_t sample_set_at_most(const sample_set *set, uint32_t count)
+{
+    uint32_t room = set->room;
+    return room && room < count ? room : count;
+}
+
+static inline bool sample_set_has_enough(const sample_set *set)
+{
+    return set->real_count >= sample_set_at_most(set, ENOUGH_SAMPLES);
+}
+
 static inline bool sample_set_is_full(const sample_set *set)
 {
-    return set->real_count >= set->wanted;
+    return set->real_count >= sample_set_at_most(set, set->wanted);
 }
 
 /* Keeps a copy while there are too few, unless it has these inputs already. */

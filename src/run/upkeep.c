@@ -1,7 +1,8 @@
-/* An executor's work between calls: spot checks, and a look at its workers' growth. */
+/* An executor's work between calls: spot checks, and a look at memory. */
 #include "run/execution.h"
 
 #include "graph/weights.h"
+#include "os/system_memory.h"
 
 static void look_for_growth(executor *e, outcome *out)
 {
@@ -75,14 +76,10 @@ static void spot_check_call(executor *e, spot *s, outcome *out)
     spot_empty(s);
 }
 
-/* A second standby would double a large model, so its calls compare with the one that they have. */
-static bool is_too_large_to_copy(executor *e)
+static bool is_large(const executor *e)
 {
     footprint size = graph_footprint(&e->runner->grouping->graph->view);
-    if (size.weights + size.tensors < HEAVY_WEIGHTS_BYTES)
-        return false;
-    leave_checks_to_calls(e);
-    return true;
+    return size.weights + size.tensors >= HEAVY_WEIGHTS_BYTES;
 }
 
 void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
@@ -92,9 +89,10 @@ void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
     const runner *r = e->runner;
     spot *s = e->spot;
     double share = e->pace.share;
-    if (!s && e->has_gone_unchecked && share > 0 && share < 1 && !e->spot_has_failed &&
-        !is_too_large_to_copy(e)) {
-        if (spot_create(&r->env, r->grouping, e->table, for_spot_checks, &s) == DEPUTY_OK)
+    if (!s && e->has_gone_unchecked && share > 0 && share < 1 && !e->spot_has_failed) {
+        if (is_large(e)) /* A second standby would double it, so its calls use the one they have. */
+            leave_checks_to_calls(e);
+        else if (spot_create(&r->env, r->grouping, e->table, for_spot_checks, &s) == DEPUTY_OK)
             e->spot = s;
         else
             check_on_calls_instead(e);
@@ -104,4 +102,7 @@ void executor_watch(executor *e, backend_set *for_spot_checks, outcome *out,
     *out_inputs = out->fault == FAULT_WRONG ? spot_inputs(s) : NULL;
     if (out->fault == FAULT_NONE)
         look_for_growth(e, out);
+    /* The heap would keep what the standby has freed, for a run that may be minutes away. */
+    if (atomic_exchange(&e->has_compared, false) && is_large(e))
+        system_trim_heap();
 }

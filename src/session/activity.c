@@ -25,6 +25,13 @@ void activity_call_ends(void)
     calls -= CALL_ENDS;
 }
 
+bool activity_has_moved(unsigned *seen)
+{
+    unsigned before = *seen;
+    *seen = calls;
+    return calls_came_between(before, *seen);
+}
+
 const atomic_uint *activity_counter(void)
 {
     return &calls;

@@ -244,7 +244,7 @@ static void follow_floor_locked(visit *v)
     const outcome *what = &v->outcome;
     if (slot_has_job(&record->slot))
         return;
-    if (record->wants_floor && record->samples.real_count >= ENOUGH_SAMPLES) {
+    if (record->wants_floor && sample_set_has_enough(&record->samples)) {
         record->wants_floor = false;
         slot_table_step_locked(v->table, record, SLOT_REPLAY);
     } else if ((what->is_often_over || (what->envelope_grew && what->doubts_floor)) &&

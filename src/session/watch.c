@@ -1,6 +1,7 @@
 #include "session/watch.h"
 
 #include "os/stamp.h"
+#include "session/activity.h"
 #include "session/recovery.h"
 #include "session/reporting.h"
 #include "session/resources.h"
@@ -57,10 +58,12 @@ static int64_t do_chores(watch *w, const options *o)
     return clock_earlier(w->due.sensors, clock_earlier(w->due.config, w->due.metrics));
 }
 
-/* A plan that was timed on a busy machine is raced again when the calls pause, once at each start
- * until a race has been quiet. */
-static int64_t review_provisional_plans_locked(slot_table *t, int64_t now)
+/* A plan that was timed on a busy machine is raced again when all the process's calls pause, once
+ * at each start until a race has been quiet. */
+static int64_t review_provisional_plans_locked(watch *w, slot_table *t, int64_t now)
 {
+    if (activity_has_moved(&w->activity))
+        w->quiet_since = now;
     int64_t next = NEVER;
     for (slot_record *record = NULL; (record = slot_table_next_locked(t, record));) {
         const tuned_plan *tuned = record->tuned;
@@ -68,7 +71,7 @@ static int64_t review_provisional_plans_locked(slot_table *t, int64_t now)
             strcmp(tuned->origin, "bundle") == 0 || !slot_table_can_pay_locked(t) ||
             slot_ignores(&record->slot, SLOT_REVIEW_SPEED))
             continue;
-        int64_t due = record->last_used + IDLE_BEFORE_RACE;
+        int64_t due = w->quiet_since + IDLE_BEFORE_RACE;
         if (due <= now)
             slot_table_step_locked(t, record, SLOT_REVIEW_SPEED);
         else
@@ -124,7 +127,7 @@ static int64_t take_step(void *user)
     slot_table_lock(t);
     int64_t now = clock_now();
     due = clock_earlier(due, recovery_resume_locked(t, now));
-    due = clock_earlier(due, review_provisional_plans_locked(t, now));
+    due = clock_earlier(due, review_provisional_plans_locked(w, t, now));
     held_slot held = hold_next_to_watch_locked(t);
     slot_table_unlock(t);
     if (held.record)

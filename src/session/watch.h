@@ -19,6 +19,8 @@ typedef struct watch {
     } due;
     sensing *sensing;
     hash config_stamp, recalled_candidate;
+    unsigned activity;
+    int64_t quiet_since;
 } watch;
 
 void watch_init(watch *w, const session_parts *s);

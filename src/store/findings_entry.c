@@ -52,6 +52,7 @@ static const schema cell_schema = SCHEMA_OF(SCHEMA_TUPLE, OWNER, cell_fields);
 static const schema_field column_fields[] = {
     {MEMBER(asked, &schema_flag)},
     {MEMBER(priced, &schema_flag)},
+    {MEMBER(price_is_rough, &schema_flag)},
     {MEMBER(surveyed, &schema_flag)},
     {MEMBER(power_is_measured, &schema_flag)},
     {MEMBER(lost_at_once, &schema_flag)},

@@ -17,6 +17,7 @@
 #define NOTICEABLE 0.25
 /* Losses explain an error of up to this many times the root of the sum of their squares. */
 #define LOSS_GAIN 2
+#define MOST_LOSS_GAIN 16 /* Some models amplify them this much. */
 #define LEAST_LOSS_CUT 1.25
 
 struct blame {
@@ -50,10 +51,13 @@ void blame_destroy(blame *bl)
     free(bl);
 }
 
-/* How much error reaches the outputs depends on the inputs, so synthetic ones do not settle it. */
+/* How much error reaches the outputs depends on the inputs, so synthetic ones do not settle it.
+ * Real ones do once there are enough, or no room for more. */
 static evidence evidence_of(const blame *bl, const trial_fault *f)
 {
-    bool is_settled = is_failure(f) || bl->accuracy->reference->real_count >= ENOUGH_SAMPLES;
+    const reference *ref = bl->accuracy->reference;
+    bool is_settled = is_failure(f) || ref->real_count >= ref->room ||
+                      ref->real_count >= sample_set_at_most(bl->problem->samples, ENOUGH_SAMPLES);
     return is_settled ? EVIDENCE_FIRM : EVIDENCE_MARGINAL;
 }
 
@@ -226,7 +230,7 @@ static const char *describe_culprit(const blame *bl, const culprit *c, char *out
                        partner->op, f->text);
 }
 
-static deputy_status reject_culprit(blame *bl, const culprit *c, int on)
+static deputy_status reject_culprit(blame *bl, const culprit *c, int on, bool may_be_rounding)
 {
     const trial_fault *f = &c->shown.fault;
     bool fails_alone = is_failure(f) && c->fails_alone;
@@ -248,8 +252,9 @@ static deputy_status reject_culprit(blame *bl, const culprit *c, int on)
         text_format(others, sizeof others, " and %u more like it", more);
     char name[GROUP_NAME_SIZE];
     /* A right node whose rounding the model amplifies is no fault of the target's. */
-    bool is_routine = !is_failure(f) && isfinite(c->shown.error) &&
-                      (c->fails_alone || target_is_on_cpu(bl->problem->table, on));
+    bool is_routine =
+        !is_failure(f) && isfinite(c->shown.error) &&
+        (c->fails_alone || may_be_rounding || target_is_on_cpu(bl->problem->table, on));
     journal_event(bl->problem->journal, is_routine ? DEPUTY_LOG_INFO : DEPUTY_LOG_WARNING, f->kind,
                   problem_target_name(bl->problem, on), "%s%s will run elsewhere: %s",
                   problem_group_name(bl->problem, (uint32_t)c->group, name), others, text);
@@ -261,15 +266,16 @@ static deputy_status blame_culprit(blame *bl, const plan *p, const assessment *f
 {
     culprit c;
     TRY(culprits_find(bl->accuracy, p, failed, &c, suspects));
-    if (c.group == NO_GROUP) {
-        reject_untried(bl, p, suspects, &failed->fault);
-        return DEPUTY_OK;
+    double gain = failed->error / sqrt(solve_loss(bl->choices, p));
+    bool may_be_rounding = gain <= MOST_LOSS_GAIN; /* If time ran out, it is taken to be. */
+    if (c.group == NO_GROUP ? may_be_rounding : c.is_last_straw && isfinite(gain)) {
+        bl->loss_gain = gain;
+        return cut_losses(bl, p, failed);
     }
-    double loss = solve_loss(bl->choices, p);
-    if (!c.is_last_straw || loss == 0 || !isfinite(failed->error))
-        return reject_culprit(bl, &c, p->target[c.group]);
-    bl->loss_gain = failed->error / sqrt(loss);
-    return cut_losses(bl, p, failed);
+    if (c.group != NO_GROUP)
+        return reject_culprit(bl, &c, p->target[c.group], may_be_rounding);
+    reject_untried(bl, p, suspects, &failed->fault);
+    return DEPUTY_OK;
 }
 
 /* ---- The entry points ---- */

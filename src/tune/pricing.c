@@ -25,6 +25,7 @@ typedef struct pricing {
     trials *trials;
     const choices *choices;
     findings *findings;
+    bool was_never_quiet; /* In the latest race. */
 } pricing;
 
 static double slice_work(const pricing *pr, const plan *p, const plan_slice *slice)
@@ -66,6 +67,7 @@ static deputy_status race_beside_standby(pricing *pr, plan *p, trial_fault *out_
     TRY(solve_plan(pr->choices, (strategy){.greedy = CPU}, NULL, &r.plans[0]));
     deputy_status status = race_run(pr->trials, pr->choices, &r);
     *out_fault = r.fault;
+    pr->was_never_quiet = r.was_never_quiet;
     free(r.plans[0]);
     return status;
 }
@@ -287,6 +289,7 @@ static deputy_status price_by_timing(pricing *pr, plan *p, int target_number,
         TRY(race_beside_standby(pr, p, out_fault));
         if (out_fault->rejection)
             return DEPUTY_OK;
+        pr->findings->columns[target_number].price_is_rough = pr->was_never_quiet;
         if (choices_is_long_shot(pr->choices, target_number) &&
             p->figures.ns >= pr->findings->standby_ns) {
             pr->findings->columns[target_number].lost_at_once = true;
@@ -391,7 +394,7 @@ static void take_hints(pricing *pr, int target_number)
 
 deputy_status pricing_time_standby(trials *t, const choices *ch)
 {
-    pricing pr = {ch->problem, t, ch, ch->findings};
+    pricing pr = {ch->problem, t, ch, .findings = ch->findings};
     trials_progress(t, "timing cpu");
     trial_fault f;
     return isnan(ch->findings->standby_ns) ? race_beside_standby(&pr, NULL, &f) : DEPUTY_OK;
@@ -400,7 +403,7 @@ deputy_status pricing_time_standby(trials *t, const choices *ch)
 deputy_status pricing_try(trials *t, const choices *ch, int target_number, plan **out_faulty,
                           trial_fault *out_fault)
 {
-    pricing pr = {ch->problem, t, ch, ch->findings};
+    pricing pr = {ch->problem, t, ch, .findings = ch->findings};
     deputy_timing timing = problem_timing(ch->problem, target_number);
     *out_faulty = NULL;
     *out_fault = NO_TRIAL_FAULT;

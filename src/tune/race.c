@@ -13,6 +13,8 @@
 #define MOST_ROUNDS 41
 #define TURN_NS (3 * MILLISECOND)
 #define MOST_RUNS_IN_A_TURN 24
+#define MOST_RETAKES 2 /* Of one turn. */
+#define MOST_LULLS_IN_VAIN 6
 /* A plan leaves once it is behind by this, over the root of the number of rounds. */
 #define LOSING_MARGIN 0.5
 
@@ -120,7 +122,8 @@ static deputy_status take_turn(timing_run *k, entrant *r, uint32_t round)
     double spent = 0;
     times[count] = INFINITY;
     for (int run = 0; run < MOST_RUNS_IN_A_TURN && spent < TURN_NS; run++) {
-        TRY(time_ends(k, r, round < LEAST_ROUNDS));
+        if (run)
+            TRY(time_ends(k, r, round < LEAST_ROUNDS));
         TRY(trials_run(k->trials, r->loaded, k->trials->problem->first, &k->race->fault));
         if (k->race->fault.rejection)
             return plan_is_standby(r->plan) ? fail(DEPUTY_FAILED, "cpu: %s", k->race->fault.text)
@@ -186,20 +189,58 @@ static bool drop_losers(timing_run *k, uint32_t rounds)
     return staying > 1;
 }
 
+typedef struct disturbance {
+    bool was_overlapped;
+    int64_t ns, crowded_ns;
+} disturbance;
+
+static deputy_status take_watched_turn(timing_run *k, entrant *r, uint32_t round, disturbance *out)
+{
+    const trials *t = k->trials;
+    unsigned activity = trials_activity(t);
+    int64_t start = trials_now(t), crowded = trials_crowded_ns(t);
+    TRY(take_turn(k, r, round));
+    *out = (disturbance){trials_were_overlapped(t, activity), trials_now(t) - start,
+                         trials_crowded_ns(t) - crowded};
+    return DEPUTY_OK;
+}
+
+/* A slow model gets few rounds, and a whole one seldom fits between the application's requests. So
+ * a turn that met a call is taken again in the next lull, unless that keeps proving useless. */
+static deputy_status retake_in_lulls(timing_run *k, entrant *r, uint32_t round, disturbance *met)
+{
+    trials *t = k->trials;
+    if (round_of(r, round)[r->plan->slice_count] < SLOW_NS)
+        return DEPUTY_OK;
+    for (int i = 0; i < MOST_RETAKES && met->was_overlapped && !k->race->fault.rejection &&
+                    t->lulls_in_vain < MOST_LULLS_IN_VAIN;
+         i++) {
+        if (trials_await_lull(t))
+            TRY(take_watched_turn(k, r, round, met));
+        t->lulls_in_vain = met->was_overlapped ? t->lulls_in_vain + 1 : 0;
+    }
+    return DEPUTY_OK;
+}
+
 static deputy_status run_round(timing_run *k, uint32_t round, bool is_warm_up)
 {
-    unsigned activity = trials_activity(k->trials);
-    int64_t start = trials_now(k->trials), crowded = trials_crowded_ns(k->trials);
+    disturbance all = {0};
     for (uint32_t i = 0; i < k->race->count && !k->race->fault.rejection; i++) {
         k->race->faulty = (i + round) % k->race->count;
         entrant *r = &k->entrants[k->race->faulty];
         bool is_warm = r == k->entrants && !isnan(k->choices->findings->standby_ns);
-        if (r->loaded && !r->has_left && !(is_warm_up && is_warm))
-            TRY(take_turn(k, r, round));
+        if (!r->loaded || r->has_left || (is_warm_up && is_warm))
+            continue;
+        disturbance met;
+        TRY(time_ends(k, r, round < LEAST_ROUNDS));
+        TRY(take_watched_turn(k, r, round, &met));
+        if (!is_warm_up)
+            TRY(retake_in_lulls(k, r, round, &met));
+        all = (disturbance){all.was_overlapped || met.was_overlapped, all.ns + met.ns,
+                            all.crowded_ns + met.crowded_ns};
     }
-    k->disturbed[round] = trials_were_overlapped(k->trials, activity) ||
-                          (double)(trials_crowded_ns(k->trials) - crowded) >
-                              CROWDED_SHARE * (double)(trials_now(k->trials) - start);
+    k->disturbed[round] =
+        all.was_overlapped || (double)all.crowded_ns > CROWDED_SHARE * (double)all.ns;
     k->clean_rounds += !k->disturbed[round];
     return DEPUTY_OK;
 }
@@ -279,6 +320,7 @@ static deputy_status time_plans(timing_run *k)
         return DEPUTY_OK;
     double values[MOST_ROUNDS];
     r->contended = k->clean_rounds < LEAST_ROUNDS;
+    r->was_never_quiet = !k->clean_rounds;
     if (isnan(k->choices->findings->standby_ns))
         k->choices->findings->standby_ns =
             median_of(values, gather(k, k->entrants, 1, false, values));
@@ -319,6 +361,7 @@ static deputy_status race_some(trials *t, const choices *ch, race *whole, uint32
         memcpy(whole->end_ratios[i ? first + i - 1 : 0], some.end_ratios[i],
                sizeof some.end_ratios[i]);
     whole->contended |= some.contended;
+    whole->was_never_quiet |= some.was_never_quiet;
     whole->fault = some.fault;
     whole->faulty = some.faulty ? first + some.faulty - 1 : 0;
     return DEPUTY_OK;
@@ -343,7 +386,7 @@ deputy_status race_run(trials *t, const choices *ch, race *r)
         return race_together(t, ch, r);
     bool is_unpaired = r->is_unpaired || most == 1;
     uint32_t step = is_unpaired ? most : most - 1;
-    r->contended = false;
+    r->contended = r->was_never_quiet = false;
     r->noise[0] = 0;
     r->fault = NO_TRIAL_FAULT;
     if (is_unpaired && r->is_contest && !r->is_unpaired)

@@ -18,7 +18,8 @@ typedef struct race {
     double noise[MAX_RACED]; /* The relative standard error of each plan's time. */
     /* With `tries_ends`, each plan's time at each end over its usual time; else NaN. */
     double end_ratios[MAX_RACED][END_COUNT];
-    bool contended;  /* The application's calls overlapped nearly every round. */
+    bool contended; /* The application's calls overlapped nearly every round. */
+    bool was_never_quiet;
     uint32_t faulty; /* The plan that `fault` is about. */
     trial_fault fault;
 } race;

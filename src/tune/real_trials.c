@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define POWER_NS (300 * MILLISECOND) /* Sensors update only every few tens of milliseconds. */
+#define LULL_NS (50 * MILLISECOND)   /* Shorter gaps come between the calls for one request. */
+#define LULL_POLL_NS (5 * MILLISECOND)
 
 typedef struct real_trial {
     trial base;
@@ -49,15 +51,24 @@ static const target *target_of(const trials *t, int target_number)
     return &t->problem->table->targets[target_number];
 }
 
+static bool await_lull(const trials *t, int64_t longest_ns)
+{
+    int64_t at = clock_now(), until = at + longest_ns, quiet_since = at;
+    while (at < until && at - quiet_since < LULL_NS && !(t->cancelled && *t->cancelled)) {
+        unsigned activity = trials_activity(t);
+        clock_sleep(until - at < LULL_POLL_NS ? until - at : LULL_POLL_NS);
+        at = clock_now();
+        quiet_since = trials_were_overlapped(t, activity) ? at : quiet_since;
+    }
+    return at - quiet_since >= LULL_NS;
+}
+
 /* While the application is calling, the tuner rests for as long as its work took. */
 static void give_way(const trials *t, int64_t start, unsigned activity)
 {
-    int64_t at = clock_now();
-    int64_t until = at + (at - start < SECOND ? at - start : SECOND);
-    if (!trials_were_overlapped(t, activity))
-        return;
-    for (; at < until && !(t->cancelled && *t->cancelled); at = clock_now())
-        clock_sleep(until - at < 10 * MILLISECOND ? until - at : 10 * MILLISECOND);
+    int64_t took = clock_now() - start;
+    if (trials_were_overlapped(t, activity))
+        await_lull(t, took < SECOND ? took : SECOND);
 }
 
 static deputy_status accept(trials *t, int target_number, graph *slice, deputy_verdict *out)
@@ -123,10 +134,10 @@ static deputy_status start_runner(trials *t, const trial_request *request, real_
     if ((request->is_noise_floor || request->like) &&
         !(table = other = pool_copy(&own->pool, table, sizeof *table)))
         return fail_memory();
-    if (request->is_noise_floor) {
+    if (request->is_noise_floor)
         other->targets[CPU].mode = table->noise_floor_mode;
+    if (request->is_noise_floor && table->targets[CPU].format == DEPUTY_TFLITE)
         env.threads = 1; /* LiteRT's built-in kernels crawl with more threads than cores. */
-    }
     if (request->like) {
         other->targets[CPU].quantizer = request->like->quantizer;
         other->targets[CPU].float_recipe = request->like->float_recipe;
@@ -153,8 +164,15 @@ static deputy_status start_runner(trials *t, const trial_request *request, real_
     return own->pool.failed ? fail_memory() : DEPUTY_OK;
 }
 
+static void free_lone_ports(real_trials *r)
+{
+    shared_memory_free(r->lone_ports);
+    r->lone_ports = NULL;
+}
+
 static deputy_status load(trials *t, const trial_request *request, trial **out, trial_fault *at)
 {
+    free_lone_ports((real_trials *)t);
     int64_t start = clock_now();
     unsigned activity = trials_activity(t);
     real_trial *own = calloc(1, sizeof *own);
@@ -248,9 +266,10 @@ static deputy_status time_nodes(trials *t, trial *loaded, uint32_t slice, double
     return status;
 }
 
-/* Gives the slice's inputs and then its outputs their places in one block that workers can map. */
-static deputy_status lay_out_ports(const deputy_graph *view, size_t alignment,
-                                   deputy_buffer *buffers, shared_memory **out)
+/* Gives the slice's inputs and then its outputs their places in one block that workers can map.
+ * New pages can cost more than a light op does, so lone runs that follow each other share it. */
+static deputy_status lay_out_ports(real_trials *r, const deputy_graph *view, size_t alignment,
+                                   deputy_buffer *buffers)
 {
     uint32_t count = view->input_count + view->output_count;
     size_t bytes = 0;
@@ -261,8 +280,11 @@ static deputy_status lay_out_ports(const deputy_graph *view, size_t alignment,
         buffers[i] = (deputy_buffer){NULL, port->bytes, port->shape};
         bytes += (port->bytes / alignment + 1) * alignment;
     }
-    TRY(shared_memory_create(bytes, false, out));
-    char *next = (*out)->data;
+    if (r->lone_ports && r->lone_ports->bytes < bytes)
+        free_lone_ports(r);
+    if (!r->lone_ports)
+        TRY(shared_memory_create(bytes, false, &r->lone_ports));
+    char *next = r->lone_ports->data;
     for (uint32_t i = 0; i < count; i++) {
         buffers[i].data = next;
         next += (buffers[i].bytes / alignment + 1) * alignment;
@@ -305,22 +327,23 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
 {
     const deputy_graph *view = &runs->slice->view;
     const target *on = target_of(t, runs->target);
+    int64_t start = clock_now();
+    unsigned activity = trials_activity(t);
     backend *b = NULL;
     TRY(target_runner(((real_trials *)t)->backends, environment_of(t), on, &b));
     size_t alignment = target_capabilities(t->problem->table, runs->target)->alignment;
     deputy_buffer *buffers = calloc(view->input_count + view->output_count, sizeof *buffers);
-    shared_memory *memory = NULL;
     compiled_slice alone = {0};
     deputy_status status =
-        buffers ? lay_out_ports(view, alignment > 64 ? alignment : 64, buffers, &memory)
+        buffers ? lay_out_ports((real_trials *)t, view, alignment > 64 ? alignment : 64, buffers)
                 : fail_memory();
     if (status == DEPUTY_OK)
         status = slice_compile(environment_of(t), b, on, runs->slice, NULL, &alone);
     if (status == DEPUTY_OK)
         status = repeat_alone(t, runs, alone.compiled, buffers);
     compiled_release(alone.compiled);
-    shared_memory_free(memory);
     free(buffers);
+    give_way(t, start, activity);
     return status;
 }
 
@@ -372,6 +395,7 @@ void real_trials_init(real_trials *r, const environment *env, const tuning_probl
     static const trials_table table = {
         .now = now,
         .crowded_ns = crowded_ns,
+        .await_lull = await_lull,
         .accept = accept,
         .estimate = estimate,
         .load = load,
@@ -396,4 +420,10 @@ void real_trials_init(real_trials *r, const environment *env, const tuning_probl
         journal_event(env->journal, DEPUTY_LOG_WARNING, "sensor", NULL,
                       "power_sensor: no readable powercap zone or hwmon chip is named %s",
                       o->power_sensor);
+}
+
+void real_trials_finish(real_trials *r)
+{
+    trials_finish(&r->base);
+    free_lone_ports(r);
 }

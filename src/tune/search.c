@@ -26,7 +26,8 @@
 #define LEAST_WORTH_VETTING 2              /* Mixed plans. */
 /* When time is dear, a plan predicted to lose by this much is not raced. */
 #define FAR_BEHIND 1.4
-#define UNCUT_MARGIN 1.25 /* A mixed plan that gains more than this is worth curing. */
+#define ROUGHLY_FAR_BEHIND 4 /* Likewise, if it was priced on a busy machine. */
+#define UNCUT_MARGIN 1.25    /* A mixed plan that gains more than this is worth curing. */
 
 typedef struct candidate {
     strategy strategy;
@@ -186,8 +187,11 @@ static bool is_worth_racing(const search *s, const candidate *c, const candidate
         s->choices->findings->standby_ns > CHEAP_TO_RACE_NS)
         return solve_score(s->choices, c->plan) <
                (1 - LEAST_MARGIN) * solve_score(s->choices, expected->plan);
+    bool is_rough =
+        is_greedy(c) && s->choices->findings->columns[c->strategy.greedy].price_is_rough;
     bool is_far_behind =
-        solve_score(s->choices, c->plan) > FAR_BEHIND * solve_score(s->choices, expected->plan);
+        solve_score(s->choices, c->plan) >
+        (is_rough ? ROUGHLY_FAR_BEHIND : FAR_BEHIND) * solve_score(s->choices, expected->plan);
     return !is_far_behind || !(findings_model_is_slow(s->choices->findings) ||
                                trials_are_late(s->trials) || c->plan->slice_count > MANY_SLICES);
 }

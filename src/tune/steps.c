@@ -56,7 +56,7 @@ static void set_deadlines(steps *s)
 /* Rejections that rested on synthetic inputs are tried again once there are enough real ones. */
 static void reopen_marginal_rejections(steps *s)
 {
-    if (s->request->mode != PLAN_AGAIN || s->problem->samples->real_count < ENOUGH_SAMPLES)
+    if (s->request->mode != PLAN_AGAIN || !sample_set_has_enough(s->problem->samples))
         return;
     for (size_t i = 0; i < (size_t)s->findings.group_count * s->findings.target_count; i++)
         if (s->findings.cells[i].evidence == EVIDENCE_MARGINAL)
@@ -333,6 +333,7 @@ deputy_status steps_find_plan(const environment *env, const tuning_request *requ
     t->cancelled = env->cancelled;
     t->activity = request->activity;
     t->progress = request->progress;
+    t->show_life = request->show_life;
     t->user = request->user;
     deputy_status status =
         findings_init(&s.findings, t->problem->gs->count, t->problem->table->count);

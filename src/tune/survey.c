@@ -7,13 +7,15 @@
 #include "base/bisect.h"
 #include "check/defect.h"
 #include "run/recipes.h"
+#include "tune/inner_values.h"
 
 #include <stdlib.h>
 
 #define SURVEY_SAMPLES 3
-#define WINDOW_BYTES (16 << 20) /* Of the standby's tensors that are held for one sample. */
-#define UNIT_GROUPS 3           /* An epilogue and two producers. */
-#define BATCH_UNITS 64          /* Devices limit the inputs and outputs of a slice. */
+#define SURVEY_BYTES (512 << 20) /* Of tensors to compare. Past it there are fewer samples. */
+#define WINDOW_BYTES (16 << 20)  /* Of the standby's tensors that are held for one sample. */
+#define UNIT_GROUPS 3            /* An epilogue and two producers. */
+#define BATCH_UNITS 64           /* Devices limit the inputs and outputs of a slice. */
 /* A calibrated range may clip a sample, which is no fault of the target's. */
 #define CLIPPING_SLACK 3
 
@@ -29,12 +31,10 @@ typedef struct survey {
     bool with_inherited;
     bool *is_output; /* For each tensor: whether the region gives it. */
 
-    /* The groups in hand. Their tensors are exposed, and each sample's values are held. */
-    uint32_t first, end;
-    int32_t *exposed;
-    uint32_t exposed_count;
-    uint32_t *place; /* For each tensor: 1 + where it is in `exposed`, or 0. */
-    sample *wanted[SURVEY_SAMPLES];
+    uint32_t first, end; /* The window: the groups in hand, whose tensors' values are held. */
+    bool *ends_window;   /* For each group. */
+    uint32_t *window_of; /* For each tensor: 1 + where the last window that wants it starts. */
+    inner_values wanted, inherited; /* On cpu, and with the chosen groups on the target. */
 
     uint32_t batch[BATCH_UNITS];
     uint32_t *batch_of; /* For each group: the number of its latest batch, from 1; or 0. */
@@ -48,14 +48,9 @@ static const deputy_tensor *tensor_of(const survey *v, int32_t tensor)
     return &v->gs->graph->tensors[tensor];
 }
 
-static const void *value_in(const survey *v, const sample *values, int32_t tensor)
+static const void *standbys_value(const survey *v, int32_t tensor, uint32_t sample_number)
 {
-    return values->buffers[v->place[tensor] - 1].data;
-}
-
-static bool is_chosen(const void *user, uint32_t g)
-{
-    return ((const survey *)user)->chosen[g];
+    return inner_values_get(&v->wanted, tensor, sample_number);
 }
 
 /* The group that computes this input of `g` for it alone, and could be fused with it; or NO_GROUP.
@@ -86,86 +81,60 @@ static int32_t fused_producer(const survey *v, uint32_t g, uint32_t input)
 
 /* ---- The standby's tensors ---- */
 
-static size_t expose(survey *v, int32_t tensor)
+/* Each of these gives the bytes that this adds to the window which starts at `v->first`. */
+static size_t want(survey *v, int32_t tensor, uint32_t g)
 {
-    if (v->place[tensor])
-        return 0;
-    v->exposed[v->exposed_count++] = tensor;
-    v->place[tensor] = v->exposed_count;
-    return tensor_of(v, tensor)->bytes;
+    inner_values_want(&v->wanted, tensor, g);
+    if (v->with_inherited)
+        inner_values_want(&v->inherited, tensor, g);
+    bool is_new = v->window_of[tensor] != 1 + v->first;
+    v->window_of[tensor] = 1 + v->first;
+    return is_new ? tensor_of(v, tensor)->bytes : 0;
 }
 
-static size_t expose_inputs(survey *v, const group *about)
+static size_t want_inputs(survey *v, const group *about, uint32_t g)
 {
     size_t bytes = 0;
     for (uint32_t i = 0; i < about->input_count; i++)
-        bytes += expose(v, about->inputs[i]);
+        bytes += want(v, about->inputs[i], g);
     return bytes;
 }
 
-static size_t expose_group(survey *v, uint32_t g)
+static bool is_read(const survey *v, int32_t tensor)
+{
+    return v->gs->readers[tensor] || v->is_output[tensor];
+}
+
+static size_t want_group(survey *v, uint32_t g)
 {
     const group *about = &v->gs->groups[g];
-    size_t bytes = expose_inputs(v, about);
+    size_t bytes = want_inputs(v, about, g);
     for (uint32_t i = 0; i < about->input_count; i++) {
         int32_t from = fusable_producer(v, g, i);
-        bytes += from == NO_GROUP ? 0 : expose_inputs(v, &v->gs->groups[from]);
+        bytes += from == NO_GROUP ? 0 : want_inputs(v, &v->gs->groups[from], g);
     }
     for (uint32_t i = 0; i < about->output_count; i++)
-        if (v->gs->readers[about->outputs[i]] || v->is_output[about->outputs[i]])
-            bytes += expose(v, about->outputs[i]);
+        bytes += is_read(v, about->outputs[i]) ? want(v, about->outputs[i], g) : 0;
     return bytes;
 }
 
-static void open_next_window(survey *v)
+/* Marks the last group of each window, which is a chosen one. */
+static void divide_into_windows(survey *v)
 {
-    while (v->exposed_count)
-        v->place[v->exposed[--v->exposed_count]] = 0;
     size_t bytes = 0;
-    for (v->first = v->end; v->end < v->gs->count && bytes < WINDOW_BYTES; v->end++)
-        bytes += v->chosen[v->end] ? expose_group(v, v->end) : 0;
-}
-
-static deputy_status copy_answers(survey *v, trial *loaded, sample **out)
-{
-    deputy_buffer *buffers = POOL_NEW(&v->pool, deputy_buffer, v->exposed_count);
-    for (uint32_t k = 0; k < v->input_count; k++) {
-        trial_fault f;
-        TRY(buffers ? trials_run(v->trials, loaded, v->inputs[k], &f) : fail_memory());
-        if (f.rejection)
-            return DEPUTY_OK;
-        for (uint32_t i = 0; i < v->exposed_count; i++) {
-            const deputy_tensor *t = tensor_of(v, v->exposed[i]);
-            if (tensor_has_length(t) && !shape_equal(&loaded->shapes[i], &t->shape))
-                return DEPUTY_OK;
-            buffers[i] = (deputy_buffer){(void *)loaded->outputs[i], t->bytes, t->shape};
+    bool *last = NULL;
+    for (uint32_t g = 0; g < v->gs->count; g++) {
+        if (!v->chosen[g])
+            continue;
+        if (bytes >= WINDOW_BYTES) {
+            v->first = g;
+            bytes = 0;
+        } else if (last) {
+            *last = false;
         }
-        out[k] = sample_create(buffers, v->exposed_count);
-        if (!out[k])
-            return fail_memory();
+        bytes += want_group(v, g);
+        *(last = &v->ends_window[g]) = true;
     }
-    return DEPUTY_OK;
-}
-
-/* Gives the exposed tensors for each sample, with the chosen groups on that target. The last of
- * `out` stays NULL if the plan does not work so. */
-static deputy_status run_exposed(survey *v, int target_number, sample **out)
-{
-    plan *p = plan_create_range(v->gs->count, 0, v->gs->count, target_number, is_chosen, v);
-    if (!p)
-        return fail_memory();
-    trial *loaded = NULL;
-    trial_fault f;
-    trial_request request = {.plan = p, .outputs = v->exposed, .output_count = v->exposed_count};
-    deputy_status status = trials_load(v->trials, &request, &loaded, &f);
-    if (loaded)
-        status = copy_answers(v, loaded, out);
-    trials_release(v->trials, loaded);
-    free(p);
-    /* An engine may refuse to show inner tensors, and that is no reason to stop tuning. */
-    bool must_stop =
-        status_is_shortage(status) || status == DEPUTY_CANCELLED || status == DEPUTY_TIMEOUT;
-    return must_stop ? status : DEPUTY_OK;
 }
 
 /* ---- Own errors ---- */
@@ -180,7 +149,7 @@ static void keep_worst(layer_error *known, const difference *d)
     known->max_abs = max_abs;
 }
 
-static double input_peak(const survey *v, const group *about, const sample *values)
+static double input_peak(const survey *v, const group *about, uint32_t k)
 {
     double peak = 0;
     double chunk[256];
@@ -189,7 +158,7 @@ static double input_peak(const survey *v, const group *about, const sample *valu
         size_t total = type_is_float(t->type) ? tensor_value_count(t) : 0;
         for (size_t first = 0; first < total; first += COUNT_OF(chunk)) {
             size_t count = total - first < COUNT_OF(chunk) ? total - first : COUNT_OF(chunk);
-            tensor_read(t, value_in(v, values, about->inputs[i]), first, count, chunk);
+            tensor_read(t, standbys_value(v, about->inputs[i], k), first, count, chunk);
             for (size_t n = 0; n < count; n++)
                 peak = isfinite(chunk[n]) && fabs(chunk[n]) > peak ? fabs(chunk[n]) : peak;
         }
@@ -197,21 +166,21 @@ static double input_peak(const survey *v, const group *about, const sample *valu
     return peak;
 }
 
-static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, const sample *values)
+static allowance allowance_of(const survey *v, uint32_t g, int32_t tensor, uint32_t k)
 {
     const target_table *table = v->trials->problem->table;
     deputy_precision precision = table->targets[v->target].quantizer
                                      ? DEPUTY_PRECISION_INT8
                                      : target_mode(table, v->target)->precision;
     const group *about = &v->gs->groups[g];
-    double peak = input_peak(v, about, values);
+    double peak = input_peak(v, about, k);
     allowance allowed = defect_allowance(v->gs, g, tensor_of(v, tensor), precision, peak);
     for (uint32_t i = 0; i < about->input_count; i++) {
         int32_t from = fused_producer(v, g, i);
         if (from == NO_GROUP)
             continue;
         allowance before = defect_allowance(v->gs, (uint32_t)from, tensor_of(v, about->inputs[i]),
-                                            precision, input_peak(v, &v->gs->groups[from], values));
+                                            precision, input_peak(v, &v->gs->groups[from], k));
         defect_allow_for(&allowed, &before, peak);
     }
     if (target_form(&table->targets[v->target], v->gs, g))
@@ -237,7 +206,7 @@ static void record_output(survey *v, const lone_run *run, uint32_t output)
 {
     const deputy_graph *view = &run->slice->view;
     int32_t tensor = run->slice->tensor_origin[view->outputs[output]];
-    if (!v->place[tensor]) /* Nothing reads it. */
+    if (!is_read(v, tensor))
         return;
     uint32_t g = (uint32_t)v->gs->group_of[v->gs->graph->producer[tensor]];
     cell *c = findings_cell(v->findings, g, v->target);
@@ -246,9 +215,8 @@ static void record_output(survey *v, const lone_run *run, uint32_t output)
     for (uint32_t k = 0; k < run->count; k++) {
         difference d =
             difference_between(tensor_of(v, tensor), run->outputs[k * view->output_count + output],
-                               value_in(v, v->wanted[k], tensor));
-        allowance allowed =
-            d.max_abs > 0 ? allowance_of(v, g, tensor, v->wanted[k]) : (allowance){0};
+                               standbys_value(v, tensor, k));
+        allowance allowed = d.max_abs > 0 ? allowance_of(v, g, tensor, k) : (allowance){0};
         if (recipes_round_weights(&v->trials->problem->table->targets[v->target], g))
             defect_allow_for_weights(&allowed);
         *excess = fmax(*excess, defect_excess(&allowed, difference_relative(&d), d.max_abs));
@@ -269,7 +237,7 @@ static deputy_status run_batch(survey *v, graph *slice, pool *memory, bool *out_
     for (uint32_t k = 0; !memory->failed && k < v->input_count; k++) {
         for (uint32_t i = 0; i < view->input_count; i++)
             inputs[k * view->input_count + i] =
-                value_in(v, v->wanted[k], slice->tensor_origin[view->inputs[i]]);
+                standbys_value(v, slice->tensor_origin[view->inputs[i]], k);
         for (uint32_t i = 0; i < view->output_count; i++)
             outputs[k * view->output_count + i] =
                 pool_array(memory, view->tensors[view->outputs[i]].bytes, 1);
@@ -361,34 +329,35 @@ static deputy_status measure_pass(survey *v, bool is_fusing)
 
 /* ---- The whole survey ---- */
 
-static void record_inherited(survey *v, uint32_t g, sample *const *got)
+static void record_inherited(survey *v, uint32_t g)
 {
     const group *about = &v->gs->groups[g];
     for (uint32_t i = 0; i < about->input_count; i++) {
         int32_t tensor = about->inputs[i];
         difference pooled = {0};
         for (uint32_t k = 0; k < v->input_count; k++) {
-            difference d = difference_between(tensor_of(v, tensor), value_in(v, got[k], tensor),
-                                              value_in(v, v->wanted[k], tensor));
+            difference d =
+                difference_between(tensor_of(v, tensor), inner_values_get(&v->inherited, tensor, k),
+                                   standbys_value(v, tensor, k));
             difference_add(&pooled, &d);
         }
         keep_worst(&findings_cell(v->findings, g, v->target)->inherited, &pooled);
     }
 }
 
-static deputy_status measure_window(survey *v, sample **got)
+static deputy_status measure_window(survey *v)
 {
-    uint32_t last = v->input_count - 1;
-    TRY(run_exposed(v, CPU, v->wanted));
-    if (!v->wanted[last])
+    TRY(inner_values_advance(&v->wanted, v->first, v->end));
+    if (v->wanted.has_stopped)
         return DEPUTY_OK;
     TRY(measure_pass(v, false));
     TRY(measure_pass(v, true));
-    if (v->with_inherited)
-        TRY(run_exposed(v, v->target, got));
-    for (uint32_t g = v->first; got[last] && g < v->end; g++)
+    if (!v->with_inherited)
+        return DEPUTY_OK;
+    TRY(inner_values_advance(&v->inherited, v->first, v->end));
+    for (uint32_t g = v->first; !v->inherited.has_stopped && g < v->end; g++)
         if (v->chosen[g])
-            record_inherited(v, g, got);
+            record_inherited(v, g);
     return DEPUTY_OK;
 }
 
@@ -396,22 +365,26 @@ static deputy_status measure_windows(survey *v)
 {
     const deputy_graph *view = &v->gs->graph->view;
     v->is_output = POOL_NEW(&v->pool, bool, view->tensor_count);
-    v->exposed = POOL_NEW(&v->pool, int32_t, view->tensor_count);
-    v->place = POOL_NEW(&v->pool, uint32_t, view->tensor_count);
+    v->window_of = POOL_NEW(&v->pool, uint32_t, view->tensor_count);
+    v->ends_window = POOL_NEW(&v->pool, bool, v->gs->count);
     v->batch_of = POOL_NEW(&v->pool, uint32_t, v->gs->count);
     if (v->pool.failed)
         return fail_memory();
     for (uint32_t i = 0; i < view->output_count; i++)
         v->is_output[view->outputs[i]] = true;
-    for (open_next_window(v); v->exposed_count; open_next_window(v)) {
-        sample *got[SURVEY_SAMPLES] = {0};
-        deputy_status status = measure_window(v, got);
-        for (uint32_t k = 0; k < SURVEY_SAMPLES; k++) {
-            sample_release(got[k]);
-            sample_release(v->wanted[k]);
-            v->wanted[k] = NULL;
-        }
-        TRY(status);
+    v->wanted = (inner_values){v->trials, v->inputs, v->input_count, CPU, .chosen = v->chosen};
+    v->inherited = v->wanted;
+    v->inherited.target = v->target;
+    TRY(inner_values_open(&v->wanted));
+    if (v->with_inherited)
+        TRY(inner_values_open(&v->inherited));
+    divide_into_windows(v);
+    for (uint32_t g = 0; g < v->gs->count; g++) {
+        if (!v->ends_window[g])
+            continue;
+        v->first = v->end;
+        v->end = g + 1;
+        TRY(measure_window(v));
     }
     return DEPUTY_OK;
 }
@@ -431,7 +404,10 @@ static void add_input(survey *v, const sample *inputs)
     for (uint32_t k = 0; k < v->input_count; k++)
         if (v->inputs[k] == inputs)
             return;
-    if (v->input_count < SURVEY_SAMPLES)
+    size_t bytes = 0;
+    for (uint32_t g = 0; g < v->gs->count; g++)
+        bytes += v->gs->groups[g].activation_bytes * (v->input_count + 1);
+    if (!v->input_count || (v->input_count < SURVEY_SAMPLES && bytes <= SURVEY_BYTES))
         v->inputs[v->input_count++] = inputs;
 }
 
@@ -448,6 +424,8 @@ static deputy_status survey_run(survey *v, const sample_subset *telling)
     trials_progress(v->trials, "measuring each node's own error on %s",
                     problem_target_name(v->trials->problem, v->target));
     deputy_status status = v->input_count ? measure_windows(v) : DEPUTY_OK;
+    inner_values_close(&v->wanted);
+    inner_values_close(&v->inherited);
     pool_free(&v->pool);
     return status;
 }

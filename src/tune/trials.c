@@ -51,7 +51,12 @@ unsigned trials_activity(const trials *t)
 
 bool trials_were_overlapped(const trials *t, unsigned activity)
 {
-    return activity % (CALL_BEGINS - CALL_ENDS) != 0 || activity != trials_activity(t);
+    return calls_came_between(activity, trials_activity(t));
+}
+
+bool trials_await_lull(const trials *t)
+{
+    return t->table->await_lull(t, SECOND);
 }
 
 void trials_progress(const trials *t, const char *format, ...)
@@ -80,6 +85,8 @@ static deputy_status sort_out(trials *t, deputy_status status, rejection why, tr
     int target_number = at->target;
     const char *kind = at->kind ? at->kind : status_name(status);
     *at = NO_TRIAL_FAULT;
+    if (t->show_life)
+        t->show_life(t->user);
     if (status == DEPUTY_OK)
         return DEPUTY_OK;
     TRY(may_go_on(t));

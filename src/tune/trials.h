@@ -17,6 +17,11 @@
 #define CALL_BEGINS 0x10001U
 #define CALL_ENDS 1U
 
+static inline bool calls_came_between(unsigned activity, unsigned later)
+{
+    return activity % (CALL_BEGINS - CALL_ENDS) != 0 || activity != later;
+}
+
 typedef struct trial_fault {
     rejection rejection; /* NOT_REJECTED if nothing was wrong. */
     int target;          /* The one that failed; NO_TARGET for cpu, and for wrong answers. */
@@ -68,6 +73,8 @@ typedef struct trials trials;
 typedef struct trials_table {
     int64_t (*now)(const trials *t);
     int64_t (*crowded_ns)(const trials *t); /* It may be NULL. */
+    /* Says whether the application's calls have paused within that time. */
+    bool (*await_lull)(const trials *t, int64_t longest_ns);
     deputy_status (*accept)(trials *t, int target, graph *slice, deputy_verdict *out);
     deputy_status (*estimate)(trials *t, int target, graph *slice, deputy_cost *out,
                               deputy_cost *out_nodes);
@@ -92,10 +99,12 @@ struct trials {
     const atomic_bool *cancelled; /* Or NULL. */
     const atomic_uint *activity;  /* The request's, or NULL. */
     void (*progress)(void *user, const char *text);
+    void (*show_life)(void *user);
     void *user;
     int64_t deadline;          /* After it, every trial fails with DEPUTY_TIMEOUT. */
     int64_t soft_deadline;     /* After it, only what a right plan needs is still done. */
     double standby_ns;         /* What a first run's timeout is reckoned from, or NaN. */
+    uint32_t lulls_in_vain;    /* How many waits in a row have led to no undisturbed run. */
     int short_backend;         /* The one that the latest shortage was met on. */
     struct headroom *headroom; /* Or NULL, if memory is no concern. */
     trial *kept[KEPT_TRIALS];
@@ -113,6 +122,8 @@ int64_t trials_crowded_ns(const trials *t);
 unsigned trials_activity(const trials *t);
 /* Whether the application has been in any call since `activity` was read. */
 bool trials_were_overlapped(const trials *t, unsigned activity);
+/* Waits a little for the application's calls to pause, and says whether they have. */
+bool trials_await_lull(const trials *t);
 void trials_progress(const trials *t, const char *format, ...) DEPUTY_PRINTF(2, 3);
 
 /* Gives a verdict for each of the slice's nodes. */

@@ -124,7 +124,7 @@ static deputy_status find_plan(const environment *env, const tuning_request *req
     trials_use_headroom(&real.base, env->headroom);
     problem.power_meter = real.meter.path[0] ? real.meter.name : NULL;
     deputy_status status = steps_find_plan(env, request, &real.base, start, result);
-    trials_finish(&real.base);
+    real_trials_finish(&real);
     return status;
 }
 

@@ -23,6 +23,15 @@ static int64_t now(const trials *t)
     return ((const fake *)t)->now;
 }
 
+static bool await_lull(const trials *t, int64_t longest_ns)
+{
+    fake *f = (fake *)t;
+    f->lull_waits++;
+    f->is_in_lull = f->application_has_lulls;
+    f->now += f->is_in_lull ? 0 : longest_ns;
+    return f->is_in_lull;
+}
+
 static deputy_status call_device(fake *f)
 {
     f->calls++;
@@ -123,6 +132,8 @@ static deputy_status run_slice(trials *t, trial *loaded, uint32_t s, trial_fault
         return fail(DEPUTY_UNSUPPORTED, "a tensor has another shape");
     if (f->is_on_long_call && on_npu)
         ns = (int64_t)((double)ns * f->long_npu_factor);
+    if (f->meets_call && on_npu)
+        ns = (int64_t)((double)ns * (1 + f->npu_delay_by_calls));
     own->slices[s].wall_ns = own->slices[s].engine_ns = (int64_t)((double)ns * f->slowness);
     f->now += own->slices[s].wall_ns;
     return DEPUTY_OK;
@@ -132,7 +143,9 @@ static deputy_status run(trials *t, trial *loaded, const sample *inputs, trial_f
 {
     fake *f = (fake *)t;
     memcpy(((fake_trial *)loaded)->values[0], inputs->buffers[0].data, sizeof(float[WIDTH]));
-    f->activity += f->application_is_busy ? CALL_BEGINS - CALL_ENDS : 0;
+    f->meets_call = f->application_is_busy && !f->is_in_lull;
+    f->is_in_lull = false;
+    f->activity += f->meets_call ? CALL_BEGINS - CALL_ENDS : 0;
     f->slowness *= 1 + f->drift;
     f->is_on_long_call = inputs == f->long_call;
     for (uint32_t s = 0; s < loaded->slice_count; s++)
@@ -155,10 +168,12 @@ static deputy_status time_nodes(trials *t, trial *loaded, uint32_t s, double *gr
 static deputy_status run_alone(trials *t, const lone_run *runs)
 {
     fake *f = (fake *)t;
-    TRY(call_device(f));
     const deputy_graph *view = &runs->slice->view;
-    f->now += f->compile_ns;
-    f->lone_slices++;
+    if (runs->target != CPU) {
+        TRY(call_device(f));
+        f->now += f->compile_ns;
+        f->lone_slices++;
+    }
     uint32_t nodes = 0;
     for (uint32_t n = 0; n < view->node_count; n++)
         nodes |= NODE(view->nodes[n].index);
@@ -169,7 +184,7 @@ static deputy_status run_alone(trials *t, const lone_run *runs)
                    runs->inputs[k * view->input_count + i], sizeof *values);
         for (int n = 0; n < FAKE_NODES; n++)
             if (nodes & NODE(n))
-                compute(values[n], error_of(f, n, nodes), values[n + 1]);
+                compute(values[n], runs->target == CPU ? 0 : error_of(f, n, nodes), values[n + 1]);
         for (uint32_t i = 0; i < view->output_count; i++)
             memcpy(runs->outputs[k * view->output_count + i],
                    values[view->tensors[view->outputs[i]].index], sizeof *values);
@@ -318,6 +333,7 @@ uint32_t fake_tune(fake *f)
 {
     static const trials_table table = {
         .now = now,
+        .await_lull = await_lull,
         .accept = accept,
         .load = load,
         .run = run,

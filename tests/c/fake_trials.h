@@ -38,6 +38,10 @@ typedef struct fake {
     uint32_t short_from, short_to;
     deputy_status shortage;
     bool application_is_busy;
+    bool application_has_lulls; /* One run fits into each, if the tuner waits for it. */
+    double npu_delay_by_calls;  /* The share by which a run that meets a call is slower. */
+    bool is_in_lull, meets_call;
+    int lull_waits;
     double drift; /* Each run makes the machine slower by this share. */
 
     /* What has happened since the fake was made. */

@@ -56,9 +56,9 @@ static void test_marks_show_an_output_that_is_partly_unwritten(void **state)
 }
 
 /* The slowdown that 100 calls lead to, if the plan and the standby take so many times as long. */
-static double slowdown(double plan, double standby, int every)
+static double slowdown(double plan, double standby, int every, double tolerated)
 {
-    drift d = {.expected_ns = 10 * MILLISECOND, .expected_standby_ns = 30 * MILLISECOND};
+    drift d = {10 * MILLISECOND, 30 * MILLISECOND, .tolerated = tolerated};
     double found = 0;
     for (int64_t call = 0; call < 100; call++) {
         int64_t now = call * 40 * MILLISECOND;
@@ -71,10 +71,12 @@ static double slowdown(double plan, double standby, int every)
 static void test_drift_is_told_from_a_busy_machine_and_from_spikes(void **state)
 {
     (void)state;
-    assert_true(slowdown(4, 1, 1) == 4);
-    assert_true(slowdown(4, 2, 1) == 2);
-    assert_true(slowdown(4, 4, 1) == 0);
-    assert_true(slowdown(50, 1, 3) == 0);
+    assert_true(slowdown(4, 1, 1, 0) == 4);
+    assert_true(slowdown(4, 2, 1, 0) == 2);
+    assert_true(slowdown(4, 4, 1, 0) == 0);
+    assert_true(slowdown(50, 1, 3, 0) == 0);
+    assert_true(slowdown(2.5, 1, 1, 3) == 0);
+    assert_true(slowdown(4, 1, 1, 3) == 4);
 }
 
 /* The time of 20,000 calls as a share of the standby's, if `needy` in 8 need the standby too. */

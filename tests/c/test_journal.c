@@ -42,9 +42,9 @@ static const json_t *event_field(const json_t *events, size_t index, const char 
 static void repeats_are_counted_and_seldom_logged(void **state)
 {
     for (int i = 0; i < 1000; i++)
-        journal_fallback(*state, "timeout", "npu", "no answer");
+        journal_fallback(*state, DEPUTY_LOG_WARNING, "timeout", "npu", "no answer");
     assert_int_equal(lines_logged, 10); /* The 1st, 2nd, 4th... 512th. */
-    journal_fallback(*state, "timeout", "gpu", "no answer");
+    journal_fallback(*state, DEPUTY_LOG_WARNING, "timeout", "gpu", "no answer");
     assert_int_equal(lines_logged, 11);
 
     json_t *events = journal_events_json(*state);
@@ -58,7 +58,8 @@ static void a_flood_keeps_the_first_and_last_events_and_every_count(void **state
 {
     for (int i = 0; i < 5000; i++) {
         char target[16];
-        journal_fallback(*state, "crash", text_format(target, sizeof target, "t%d", i), "%d", i);
+        journal_fallback(*state, DEPUTY_LOG_WARNING, "crash",
+                         text_format(target, sizeof target, "t%d", i), "%d", i);
     }
     json_t *events = journal_events_json(*state);
     assert_int_equal(json_array_size(events), 256);
@@ -166,7 +167,7 @@ static deputy_status render(int form, journal *j, const json_t *report, char **o
 
 static void a_failed_allocation_gives_an_error_and_never_part_of_a_text(void **state)
 {
-    journal_fallback(*state, "crash", "npu", "it died");
+    journal_fallback(*state, DEPUTY_LOG_WARNING, "crash", "npu", "it died");
     journal_span(*state, &(span){"npu", "slice", "slice 0", clock_now(), clock_now(), 5, false});
     json_t *report = json_loads(
         "{\"schema\": 1, \"slices\": [{\"target\": \"npu\", \"nodes\": [0]}], \"nodes\": "

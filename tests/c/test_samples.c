@@ -51,6 +51,23 @@ static void heavy_values_are_dropped_and_the_next_real_input_replaces_them(void 
     test_free(image);
 }
 
+static void a_set_of_large_inputs_has_enough_once_no_more_fit(void **state)
+{
+    (void)state;
+    char *image = test_calloc(HEAVY_BYTES, 1);
+    deputy_buffer input = bytes_of(image, HEAVY_BYTES);
+    sample_set set;
+    sample_set_init(&set);
+    for (int i = 0; i < ENOUGH_SAMPLES && !sample_set_has_enough(&set); i++) {
+        image[i] = 1;
+        sample_set_offer(&set, &input, 1);
+    }
+    assert_true(sample_set_has_enough(&set) && sample_set_is_full(&set));
+    assert_int_equal(set.count, 2);
+    sample_set_destroy(&set);
+    test_free(image);
+}
+
 typedef struct counted_trial {
     trial base;
     bool has_buffers, has_slices;
@@ -83,6 +100,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(heavy_values_are_dropped_and_the_next_real_input_replaces_them),
+        cmocka_unit_test(a_set_of_large_inputs_has_enough_once_no_more_fit),
         cmocka_unit_test(a_kept_trial_holds_its_slices_and_no_buffers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -202,6 +202,38 @@ static void a_plan_that_was_timed_beside_calls_is_provisional(void **state)
     assert_false(f->tuned->provisional);
 }
 
+/* The NPU is twice as fast as cpu, and half as fast while the application is in a call. */
+static void make_slow_and_busy(fake *f)
+{
+    for (int n = 0; n < FAKE_NODES; n++) {
+        f->cpu_ns[n] = 4 * MILLISECOND;
+        f->npu_ns[n] = 2 * MILLISECOND;
+    }
+    f->application_is_busy = true;
+    f->npu_delay_by_calls = 3;
+}
+
+static void a_slow_model_is_timed_in_the_applications_lulls(void **state)
+{
+    fake *f = *state;
+    make_slow_and_busy(f);
+    f->application_has_lulls = true;
+    assert_int_equal(fake_tune(f), 0);
+    assert_false(f->tuned->provisional);
+}
+
+static void a_price_from_a_busy_machine_keeps_no_target_from_later_races(void **state)
+{
+    fake *f = *state;
+    make_slow_and_busy(f);
+    assert_int_equal(fake_tune(f), NODES(0, FAKE_NODES));
+    assert_true(f->tuned->provisional);
+    assert_in_range(f->lull_waits, 1, 6);
+    f->application_is_busy = false;
+    f->request.mode = PLAN_AGAIN;
+    assert_int_equal(fake_tune(f), 0);
+}
+
 static void a_steered_plan_is_not_stored(void **state)
 {
     fake *f = *state;
@@ -418,6 +450,18 @@ static void nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start(void 
     assert_false(f->tuned->hurried);
 }
 
+static void amplified_rounding_is_settled_though_there_is_no_time_to_seek_a_culprit(void **state)
+{
+    fake *f = *state;
+    f->is_float16 = true;
+    for (int n = 0; n < FAKE_NODES; n++)
+        f->error[n] = 0.001;
+    f->compile_ns = 20 * SECOND;
+    uint32_t on_cpu = fake_tune(f);
+    assert_true(on_cpu && on_cpu != NODES(0, FAKE_NODES));
+    assert_false(f->tuned->hurried);
+}
+
 static void a_defect_gets_its_verdict_however_slowly_the_device_compiles(void **state)
 {
     fake *f = *state;
@@ -536,6 +580,8 @@ int main(void)
         ON_FAKE(a_candidate_is_named_for_what_it_holds),
         ON_FAKE(a_machine_that_slows_down_does_not_change_the_ratio),
         ON_FAKE(a_plan_that_was_timed_beside_calls_is_provisional),
+        ON_FAKE(a_slow_model_is_timed_in_the_applications_lulls),
+        ON_FAKE(a_price_from_a_busy_machine_keeps_no_target_from_later_races),
         ON_FAKE(a_steered_plan_is_not_stored),
         ON_FAKE(exactly_the_culprits_are_found_in_few_trials),
         ON_FAKE(wrong_nodes_cost_a_few_slices_however_many_they_are),
@@ -553,6 +599,7 @@ int main(void)
         ON_FAKE(a_device_that_fails_now_and_then_is_left_out_and_no_node_is_blamed),
         ON_FAKE(a_device_that_has_served_and_now_fails_everything_is_only_left_out),
         ON_FAKE(nodes_that_there_was_no_time_to_try_are_tried_by_a_later_start),
+        ON_FAKE(amplified_rounding_is_settled_though_there_is_no_time_to_seek_a_culprit),
         ON_FAKE(a_defect_gets_its_verdict_however_slowly_the_device_compiles),
         ON_FAKE(running_out_of_time_leaves_cpu_and_the_next_start_resumes),
         ON_FAKE(a_shortage_that_passes_at_once_changes_nothing),
