@@ -7,7 +7,9 @@ import time
 import numpy as np
 import pytest
 
+import c_api
 import hosts
+from test_field import Machine
 from test_tflite_custom_ops import around, check
 from tflite_models import Builder
 from trials import Trial
@@ -61,6 +63,32 @@ def test_models_precompiled_ops_and_new_plans_all_keep_the_device(device, habit)
     assert not any("failed" in text for text in events)
 
 
+@HABITS
+def test_it_returns_after_a_hot_moment(device, habit, tmp_path):
+    machine = Machine(tmp_path / "sys")
+    machine.zone(0, 40)
+    trial = machine.trial(model(), max_temperature_c=70, **device(habit, exclusive="true"))
+    machine.zone(0, 90)
+    trial.call_until(lambda t: set(t.targets) == {"cpu"})
+    machine.zone(0, 40)
+    assert serves(returns(trial).settle()).events("cooled")
+    assert trial.counters["worker_restarts"] == 0
+
+
+@HABITS
+def test_an_updated_model_takes_it_over(device, habit, tmp_path):
+    for addend in (1, 2):
+        (tmp_path / f"{addend}.tflite").write_bytes(model(addend=addend))
+    x = np.arange(256, dtype="float32").reshape(4, 64)
+    with c_api.Model(tmp_path / "1.tflite", **device(habit, exclusive="true")) as loaded:
+        np.testing.assert_array_equal(loaded.run([x])[0], 2 * x)
+        loaded.update(tmp_path / "2.tflite", [x])
+        before = loaded.report()["counters"]["planned_runs"]
+        np.testing.assert_array_equal(loaded.run([x])[0], 4 * x)
+        counters = loaded.report()["counters"]
+    assert (counters["planned_runs"], counters["worker_restarts"]) == (before + 1, 0)
+
+
 def test_a_preset_says_so(device, tmp_path, monkeypatch):
     manifest = json.loads((hosts.CHECKOUT / "data/presets/edgetpu.json").read_text())
     del manifest["compiler"]
@@ -110,6 +138,7 @@ def test_the_doctor_finds_it_sound_and_skips_networks_that_it_refuses(device, cl
     checks = json.loads((tmp_path / "deputy-doctor.json").read_text())["checks"]
     outcomes = {each["check"]: each["outcome"] for each in checks if each["backend"] == "npu"}
     assert outcomes["TFLite float32 model"] == outcomes["crash"] == "passed"
+    assert outcomes["second model"] == "passed"
     assert outcomes["TFLite int8 model"] == "skipped"
 
 

@@ -53,7 +53,9 @@ def delegate(build_folder):
     [
         ("vx", "cache_file_path", "cache"),
         ("armnn", "cached-network-filepath", "cache"),
+        ("qnn-delegate", "model_token", "cache"),
         (None, "cache_file_path", "cache"),
+        (None, "model_token", "cache"),
         (None, "cached-network-filepath", "cache.{slice}"),
     ],
 )
@@ -61,7 +63,7 @@ def test_a_vendors_cache_has_a_file_for_each_slice(
     delegate, install_preset, tmp_path, preset, key, value
 ):
     if preset:
-        install_preset(preset)
+        install_preset(preset, **({"options": {}} if preset == "qnn-delegate" else {}))
     backends = {"backends": "npu=board"} if preset else delegate
     serves_both("tflite", **backends, **{f"npu.{key}": str(tmp_path / value)})
     assert [len(path.suffix) for path in tmp_path.glob("cache*")] == [33, 33]
