@@ -11,6 +11,7 @@ import itertools
 import json
 import math
 import os
+import random
 import re
 import shutil
 import statistics
@@ -29,11 +30,10 @@ from . import CHECKOUT, FETCHED, WORK, build_stamp, fetch, publish_table, timing
 
 PYTHON = CHECKOUT / ".venv" / "applications" / "bin" / "python"
 FOLDER = WORK / "applications"
-UNFINISHED = "still tuning"
 MOST_ERROR = 0.01
 LEAST_SPEEDUP = 0.97  # Two processes that do the same differ by up to this much.
 FEWEST_REQUESTS = 32  # Before the timing, so that each shape's plan can end its probation.
-REQUESTS_TO_FINISH, SECONDS_TO_FINISH = 12, 300
+MOST_REPEATED = 32  # Of those, so many are given to the application alone as well.
 IDLE_SECONDS = 0.5
 PAUSE_SECONDS = 0.05  # For the other process's threads to stop spinning.
 
@@ -133,6 +133,7 @@ class Start:
     label: str
     tuning: str
     alone_ms: float
+    early_speedup: float  # Until it was ready. It is not paired, and so it is rough.
     speedup: float
     error: float
     first_answer_s: Sequence[float]
@@ -149,6 +150,7 @@ class Start:
             self.name,
             self.label + self.tuning,
             f"{self.alone_ms:.0f} ms",
+            f"{self.early_speedup:.1f}",
             f"{self.speedup:.2f}" + ("" if self.speedup >= LEAST_SPEEDUP else " (**slower**)"),
             f"{self.error:.1g}" if self.error else "the same",
             "{:.1f} s, {:.1f} s".format(*self.first_answer_s),
@@ -159,9 +161,9 @@ class Start:
 
 
 HEAD = (
-    "| Application | Start | A request, alone | Speed-up | Error | "
+    "| Application | Start | A request, alone | Speed-up until ready | Speed-up then | Error | "
     "First answer: alone, with Deputy | Memory: alone, with Deputy | Peak with Deputy |\n"
-    "|---|---|---|---|---|---|---|---|"
+    "|---|---|---|---|---|---|---|---|---|"
 )
 
 
@@ -174,16 +176,18 @@ def is_tuned(name: str, label: str) -> bool:
     return usage.cpu_seconds() - before < IDLE_SECONDS / 10
 
 
-def use(ours: Running, requests: Iterator[Any], until: Callable[[], bool]) -> list[tuple[Any, Any]]:
-    """Keeps it busy half of the time. Returns a few of the requests, with their answers."""
-    answered: list[tuple[Any, Any]] = []
+def use(
+    ours: Running, requests: Iterator[Any], until: Callable[[], bool]
+) -> list[tuple[Any, float, Any]]:
+    """Keeps it busy half of the time. Returns some of the requests, with times and answers."""
+    answered: list[tuple[Any, float, Any]] = []
     while len(answered) < FEWEST_REQUESTS or not until():
         request = next(requests)
         ms, answer = ours.ask(request)
-        answered.append((request, answer))
+        answered.append((request, ms, answer))
         ours.memory_mb()
         time.sleep(ms / 1000)
-    return answered[:: len(answered) // 4 + 1]
+    return random.Random(0).sample(answered, MOST_REPEATED)
 
 
 def take_turns(
@@ -202,19 +206,9 @@ def take_turns(
     return times[alone], times[ours], worst
 
 
-def under_deputy(name: str, label: str, *flags: str) -> list[str]:
+def under_deputy(name: str, label: str) -> list[str]:
     files = [f"--cache-dir={FOLDER / name}/cache", f"--report={FOLDER / name}/{label}-%n.json"]
-    return [str(CHECKOUT / "build" / "bin" / "deputy"), "exec", *files, *flags, "--"]
-
-
-def finish_tuning(name: str) -> None:
-    """As the manual advises for a program that ends before its plans are ready."""
-    first, *others = REQUESTS[name]()[:REQUESTS_TO_FINISH]
-    prefix = under_deputy(name, "waiting", "--planning=wait")
-    end = time.perf_counter() + SECONDS_TO_FINISH
-    with contextlib.closing(Running(name, "waiting", prefix, first)) as ours:
-        for request in itertools.takewhile(lambda _: time.perf_counter() < end, others):
-            ours.ask(request)
+    return [str(CHECKOUT / "build" / "bin" / "deputy"), "exec", *files, "--"]
 
 
 def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
@@ -227,10 +221,15 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
         start = time.perf_counter()
         end = start + settings.tune_seconds * (1 if label == "first" else 0.5)
         used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
-        state = "ready" if is_tuned(name, label) else UNFINISHED
+        state = "ready" if time.perf_counter() < end else "still tuning"
         tuning = f", {state} after {time.perf_counter() - start:.0f} s"
         # The answers from before the timing must be right too.
-        errors = [error(answer, alone.ask(request)[1]) for request, answer in used]
+        errors, early_ms = [], 0.0
+        for request, _, answer in used:
+            ms, wanted = alone.ask(request)
+            errors.append(error(answer, wanted))
+            early_ms += ms
+            time.sleep(ms / 1000)
         alone_ms, ours_ms, worst = take_turns(alone, ours, requests, settings.seconds)
         memory = alone.memory_mb(), ours.memory_mb()
     return Start(
@@ -238,6 +237,7 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
         label,
         tuning,
         statistics.median(alone_ms),
+        early_ms / sum(ms for _, ms, _ in used),
         timing.ratio(alone_ms, ours_ms),
         max([worst, *errors]),
         (alone.first_answer_s, ours.first_answer_s),
@@ -259,10 +259,7 @@ def starts_of(name: str, settings: argparse.Namespace) -> list[Start]:
     shutil.rmtree(kept.parent, ignore_errors=True)
     kept.parent.mkdir()
     prepare(name)
-    starts = [measure(name, "first", settings)]
-    if UNFINISHED in starts[0].tuning:
-        finish_tuning(name)
-    starts.append(measure(name, "second", settings))
+    starts = [measure(name, label, settings) for label in ("first", "second")]
     kept.write_text(json.dumps(list(map(dataclasses.asdict, starts)), indent=1))
     return starts
 
@@ -273,7 +270,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--applications", nargs="+", choices=REQUESTS, default=list(REQUESTS), help="to run")
-    add("--tune-seconds", type=float, default=45, help="the longest to wait for the plans")
+    add("--tune-seconds", type=float, default=480, help="the longest to wait for the plans")
     add("--seconds", type=float, default=10, help="of timing, for each start")
     add("--prepare", action="store_true", help="only download, which needs no quiet machine")
     add("--again", action="store_true", help="measure even what this build has results for")
