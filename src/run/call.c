@@ -92,7 +92,8 @@ static deputy_status compare(planned_call *p, compiled *standby, verdict *out)
         differences[k] = compare_part(of, &got, &p->call->outputs[of->output]);
     }
     judgement j = executor_judge(e, differences, p->call->inputs, p->digest, p->outcome);
-    p->outcome->compared = e->has_compared = true;
+    p->outcome->compared = true;
+    e->has_compared = true;
     journal_count(e->journal, COUNTER_CHECKS, 1);
     journal_span(e->journal, &(span){"calls", "check", "compare", start, clock_now(), 0, false});
 
