@@ -33,7 +33,7 @@ FOLDER = WORK / "applications"
 MOST_ERROR = 0.01
 LEAST_SPEEDUP = 0.97  # Two processes that do the same differ by up to this much.
 FEWEST_REQUESTS = 32  # Before the timing, so that each shape's plan can end its probation.
-MOST_REPEATED = 32  # Of those, so many are given to the application alone as well.
+REVIEW_SECONDS = 5  # A pause in which Deputy begins to time its provisional plans again.
 IDLE_SECONDS = 0.5
 PAUSE_SECONDS = 0.05  # For the other process's threads to stop spinning.
 
@@ -176,18 +176,22 @@ def is_tuned(name: str, label: str) -> bool:
     return usage.cpu_seconds() - before < IDLE_SECONDS / 10
 
 
-def use(
-    ours: Running, requests: Iterator[Any], until: Callable[[], bool]
+def use_until_tuned(
+    ours: Running, requests: Iterator[Any], is_ready: Callable[[], bool], end: float
 ) -> list[tuple[Any, float, Any]]:
-    """Keeps it busy half of the time. Returns some of the requests, with times and answers."""
+    """Keeps it busy half of the time, until Deputy has nothing to do even after a pause. Returns
+    some of the requests, with their times and answers."""
     answered: list[tuple[Any, float, Any]] = []
-    while len(answered) < FEWEST_REQUESTS or not until():
+    idle_requests = 0
+    while idle_requests < FEWEST_REQUESTS and time.perf_counter() < end:
         request = next(requests)
         ms, answer = ours.ask(request)
         answered.append((request, ms, answer))
         ours.memory_mb()
-        time.sleep(ms / 1000)
-    return random.Random(0).sample(answered, MOST_REPEATED)
+        time.sleep(REVIEW_SECONDS if idle_requests == FEWEST_REQUESTS // 2 else ms / 1000)
+        looks = idle_requests in (0, FEWEST_REQUESTS // 2, FEWEST_REQUESTS - 1)
+        idle_requests = idle_requests + 1 if not looks or is_ready() else 0
+    return random.Random(0).sample(answered, min(len(answered), FEWEST_REQUESTS))
 
 
 def take_turns(
@@ -220,9 +224,11 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
     ):
         start = time.perf_counter()
         end = start + settings.tune_seconds * (1 if label == "first" else 0.5)
-        used = use(ours, requests, lambda: is_tuned(name, label) or time.perf_counter() > end)
+        used = use_until_tuned(ours, requests, lambda: is_tuned(name, label), end)
         state = "ready" if time.perf_counter() < end else "still tuning"
         tuning = f", {state} after {time.perf_counter() - start:.0f} s"
+        alone_ms, ours_ms, worst = take_turns(alone, ours, requests, settings.seconds)
+        memory = alone.memory_mb(), ours.memory_mb()
         # The answers from before the timing must be right too.
         errors, early_ms = [], 0.0
         for request, _, answer in used:
@@ -230,8 +236,6 @@ def measure(name: str, label: str, settings: argparse.Namespace) -> Start:
             errors.append(error(answer, wanted))
             early_ms += ms
             time.sleep(ms / 1000)
-        alone_ms, ours_ms, worst = take_turns(alone, ours, requests, settings.seconds)
-        memory = alone.memory_mb(), ours.memory_mb()
     return Start(
         name,
         label,

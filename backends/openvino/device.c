@@ -24,7 +24,7 @@ typedef struct family {
     const char *nodes[3];
     const char *driver_version, *memory_bytes; /* The properties that give them. */
     uint32_t mode_flags;
-    ov_property_t always[4];
+    ov_property_t always[5];
     ov_property_t for_float[4]; /* Empty if the device has no such mode. */
     ov_property_t remedies[3];  /* Tried in turn, for a slice that does not compile. */
 } family;
@@ -35,10 +35,12 @@ static const family families[] = {
         .kind = DEPUTY_DEVICE_CPU,
         .mode_flags = DEPUTY_MODE_FINDS_SHAPES,
         /* Pinned threads would fight the application for the first cores. Without hyper-threading
-         * OpenVINO takes fewer threads than it is asked to. */
+         * OpenVINO takes fewer threads than it is asked to. It keeps what it prepares for each
+         * new shape, which with its default room comes to gigabytes for a speech model. */
         .always = {{"NUM_STREAMS", "1"},
                    {"ENABLE_CPU_PINNING", "NO"},
-                   {"ENABLE_HYPER_THREADING", "YES"}},
+                   {"ENABLE_HYPER_THREADING", "YES"},
+                   {"CPU_RUNTIME_CACHE_CAPACITY", "256"}},
         .for_float = {{PRECISION, "f32"},
                       {"LP_TRANSFORMS_MODE", "NO"},
                       {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"}},

@@ -42,7 +42,8 @@ static bool is_due_for_comparison(const planned_call *p, bool *out_on_probation)
     executor *e = p->executor;
     pthread_mutex_lock(&e->lock);
     bool must = !(e->checked_sizes & size_bit(p->lane)) || e->pace.share >= 1 ||
-                p->lane->doubtful || !envelopes_hold(e->envelopes, e->runner, p->lane->levels) ||
+                payoff_is_none(&e->payoff) || p->lane->doubtful ||
+                !envelopes_hold(e->envelopes, e->runner, p->lane->levels) ||
                 (e->checks_itself && pace_is_due(&e->pace, p->now)) ||
                 (is_like_timed_call(p->lane) && drift_wants_standby(&e->drift, p->now));
     *out_on_probation = e->probation.is_on;
@@ -191,6 +192,9 @@ static void estimate_time_alone(planned_call *p)
     double plan_ns = wall_ns - out->simulator_ns;
     pthread_mutex_lock(&e->lock);
     paired_times_add(&e->paired, (time_pair){p->lane->growth, plan_ns, p->standby_ns});
+    /* A race repeats a few shapes, and some engines prepare anew for each that they meet. */
+    if (out->compared && e->drift.has_lengths && !e->is_simulated)
+        payoff_revise(&e->payoff, paired_times_plan_cost(&e->paired, LEAST_EVIDENCE));
     out->alone_ns = out->compared ? p->standby_ns
                                   : paired_times_standby_ns(&e->paired, p->lane->growth, plan_ns);
     pthread_mutex_unlock(&e->lock);
@@ -405,7 +409,7 @@ static void count_payoff(executor *e, who_ran who)
     pthread_mutex_unlock(&e->lock);
     if (is_news)
         journal_event(e->journal, DEPUTY_LOG_INFO, "resting", executor_suspect(e),
-                      "so many calls have needed cpu as well that the plan loses time; cpu answers "
+                      "the plan loses time in use, or too many calls need cpu as well; cpu answers "
                       "alone, and the plan is tried now and then until it gains again");
 }
 

@@ -1,5 +1,7 @@
 #include "run/paired_times.h"
 
+#include "base/median.h"
+
 #include <math.h>
 
 #define NEAREST 3 /* Their median leaves out a run that met cold caches or a busy machine. */
@@ -8,6 +10,15 @@ void paired_times_add(paired_times *t, time_pair pair)
 {
     if (pair.plan_ns > 0 && pair.standby_ns > 0)
         t->pairs[t->added++ % KEPT_PAIRS] = pair;
+}
+
+double paired_times_plan_cost(const paired_times *t, uint32_t least)
+{
+    double ratios[KEPT_PAIRS];
+    uint32_t count = 0;
+    for (; count < t->added && count < KEPT_PAIRS; count++)
+        ratios[count] = t->pairs[count].plan_ns / t->pairs[count].standby_ns;
+    return count < least ? NAN : median_of(ratios, count);
 }
 
 double paired_times_standby_ns(const paired_times *t, double size, double plan_ns)

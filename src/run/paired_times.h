@@ -21,6 +21,8 @@ typedef struct paired_times {
 
 /* The oldest pair makes room. One that lacks a time is left out. */
 void paired_times_add(paired_times *t, time_pair pair);
+/* The median of the plan's time over the standby's, or NaN while there are under `least` pairs. */
+double paired_times_plan_cost(const paired_times *t, uint32_t least);
 /* It gives NaN if there is no pair. */
 double paired_times_standby_ns(const paired_times *t, double size, double plan_ns);
 

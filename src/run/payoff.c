@@ -14,6 +14,17 @@ payoff payoff_expecting(double plan_ns, double standby_ns)
     return (payoff){.plan_cost = plan_ns < standby_ns ? plan_ns / standby_ns : 0};
 }
 
+void payoff_revise(payoff *p, double plan_cost)
+{
+    if (p->plan_cost > 0 && plan_cost > 0)
+        p->plan_cost = plan_cost;
+}
+
+bool payoff_is_none(const payoff *p)
+{
+    return p->plan_cost >= 1;
+}
+
 bool payoff_rests(const payoff *p)
 {
     return p->debt > MOST_DEBT || p->waste > MOST_WASTE;
@@ -28,5 +39,5 @@ static double after_call(const payoff *p, double loss, who_ran who)
 void payoff_count(payoff *p, who_ran who)
 {
     p->debt = after_call(p, p->debt, who);
-    p->waste = after_call(p, p->waste, who == RAN_BOTH ? RAN_PLAN : who);
+    p->waste = after_call(p, p->waste, who == RAN_BOTH && !payoff_is_none(p) ? RAN_PLAN : who);
 }

@@ -22,6 +22,10 @@ typedef enum who_ran {
 
 /* A plan that is not the faster was chosen for something else, and never rests. */
 payoff payoff_expecting(double plan_ns, double standby_ns);
+/* Takes what calls have shown a run of the plan to cost, unless that is NaN. */
+void payoff_revise(payoff *p, double plan_cost);
+/* The plan is then worth running only beside the standby, to see whether that still holds. */
+bool payoff_is_none(const payoff *p);
 bool payoff_rests(const payoff *p);
 void payoff_count(payoff *p, who_ran who);
 

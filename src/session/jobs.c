@@ -92,6 +92,7 @@ static void carry_out(jobs *j, slot_record *record)
 
     slot_table_lock(s->table);
     s->table->progress[0] = '\0';
+    postpone_what_is_unpaid_locked(s->table);
     bool is_last = !has_jobs_left_locked(s->table);
     bool lingers = slot_table_expects_jobs_locked(s->table);
     slot_table_unlock(s->table);

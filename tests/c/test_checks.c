@@ -6,6 +6,7 @@
 #include "graph/tensor.h"
 #include "run/drift.h"
 #include "run/layout.h"
+#include "run/paired_times.h"
 #include "run/payoff.h"
 #include "run/scan.h"
 
@@ -104,6 +105,32 @@ static void test_a_plan_never_loses_much_and_keeps_what_it_gains(void **state)
     }
 }
 
+/* Likewise, for a plan that was expected to take half the standby's time, and takes `cost`. */
+static double time_when_it_takes(payoff *p, paired_times *pairs, double cost)
+{
+    double time = 0;
+    for (int call = 0; call < 20000; call++) {
+        bool compares = pairs->added < 8 || payoff_is_none(p);
+        who_ran who = payoff_rests(p) ? RAN_STANDBY : compares ? RAN_BOTH : RAN_PLAN;
+        time += (who == RAN_STANDBY ? 0 : cost) + (who == RAN_PLAN ? 0 : 1);
+        if (who == RAN_BOTH) {
+            paired_times_add(pairs, (time_pair){1, cost, 1});
+            payoff_revise(p, paired_times_plan_cost(pairs, 8));
+        }
+        payoff_count(p, who);
+    }
+    return time / 20000;
+}
+
+static void test_a_plan_that_is_slower_in_use_rests_until_it_gains_again(void **state)
+{
+    (void)state;
+    payoff p = payoff_expecting(50, 100);
+    paired_times pairs = {0};
+    assert_true(time_when_it_takes(&p, &pairs, 1.2) < 1.01);
+    assert_true(time_when_it_takes(&p, &pairs, 0.5) < 0.6);
+}
+
 static int calls_until_it_rests(who_ran who)
 {
     payoff p = payoff_expecting(70, 100);
@@ -127,6 +154,7 @@ int main(void)
         cmocka_unit_test(test_marks_show_an_output_that_is_partly_unwritten),
         cmocka_unit_test(test_drift_is_told_from_a_busy_machine_and_from_spikes),
         cmocka_unit_test(test_a_plan_never_loses_much_and_keeps_what_it_gains),
+        cmocka_unit_test(test_a_plan_that_is_slower_in_use_rests_until_it_gains_again),
         cmocka_unit_test(test_a_probation_is_borne_but_answers_that_are_thrown_away_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
