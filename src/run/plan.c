@@ -30,14 +30,11 @@ plan *plan_copy(const plan *p)
     return copy;
 }
 
-plan *plan_create_range(uint32_t group_count, uint32_t first, uint32_t end, int t,
-                        bool (*is_chosen)(const void *user, uint32_t g), const void *user)
+plan *plan_create_range(uint32_t group_count, uint32_t first, uint32_t end, int t)
 {
     plan *p = plan_create(group_count);
-    for (uint32_t g = 0; p && g < group_count; g++) {
-        bool moves = g >= first && g < end && (!is_chosen || is_chosen(user, g));
-        plan_append(p, (int32_t)g, moves ? t : CPU, g == end);
-    }
+    for (uint32_t g = 0; p && g < group_count; g++)
+        plan_append(p, (int32_t)g, g >= first && g < end ? t : CPU, g == end);
     return p;
 }
 

@@ -29,10 +29,9 @@ typedef struct plan {
 /* These give NULL when out of memory. */
 plan *plan_create(uint32_t group_count);
 plan *plan_copy(const plan *p);
-/* The groups in their own order. Those in [first, end) that `is_chosen` picks, or all of those if
- * it is NULL, are on target `t`, and the rest are on cpu. A new slice starts at `end`. */
-plan *plan_create_range(uint32_t group_count, uint32_t first, uint32_t end, int t,
-                        bool (*is_chosen)(const void *user, uint32_t g), const void *user);
+/* The groups in their own order. Those in [first, end) are on target `t`, and the rest are on cpu.
+ * A new slice starts at `end`. */
+plan *plan_create_range(uint32_t group_count, uint32_t first, uint32_t end, int t);
 
 /* Adds the next group. It starts a slice if the target changes, or if `cut`. */
 void plan_append(plan *p, int32_t g, int t, bool cut);

@@ -20,11 +20,9 @@ deputy_status spot_create(const environment *env, const grouping *gs, const targ
 {
     const deputy_graph *view = &gs->graph->view;
     spot *s = *out = calloc(1, sizeof *s);
-    plan *whole = plan_create(gs->count);
+    plan *whole = plan_create_range(gs->count, 0, gs->count, CPU);
     deputy_status status = s && whole ? DEPUTY_OK : fail_memory();
     if (status == DEPUTY_OK) {
-        for (uint32_t g = 0; g < gs->count; g++)
-            plan_append(whole, (int32_t)g, CPU, false);
         environment alone = *env;
         alone.threads = 1;
         runner_request request = {gs,  table, whole, backends, view->outputs, view->output_count,

@@ -370,7 +370,7 @@ deputy_status accuracy_probe(accuracy *acc, const plan *p, const target *like,
     *out = (assessment){.fault = NO_TRIAL_FAULT};
     forget_plan(acc);
     TRY(begin_judging(acc, p));
-    plan *on_cpu = plan_create_range(p->group_count, 0, p->group_count, CPU, NULL, NULL);
+    plan *on_cpu = plan_create_range(p->group_count, 0, p->group_count, CPU);
     sample_subset all = all_samples(acc->reference);
     pass how = {on_cpu, which ? which : &all, acc->reference->tensor_count, NULL, like};
     deputy_status status = on_cpu ? run_pass(acc, &how, out) : fail_memory();

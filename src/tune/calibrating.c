@@ -147,7 +147,7 @@ static deputy_status observe_window(trials *t, const gathering *k, const int32_t
                                     uint32_t count)
 {
     uint32_t groups = t->problem->gs->count;
-    plan *whole = plan_create_range(groups, 0, groups, CPU, NULL, NULL);
+    plan *whole = plan_create_range(groups, 0, groups, CPU);
     trial *loaded = NULL;
     trial_fault f;
     trial_request request = {.plan = whole, .outputs = tensors, .output_count = count};

@@ -112,9 +112,8 @@ deputy_status culprits_try_alone(accuracy *acc, uint32_t g, int target_number,
                                  const assessment *failed, trial_fault *out)
 {
     assessment a;
-    TRY(try_part(acc,
-                 plan_create_range(acc->problem->gs->count, g, g + 1, target_number, NULL, NULL),
-                 failed, &a));
+    TRY(try_part(acc, plan_create_range(acc->problem->gs->count, g, g + 1, target_number), failed,
+                 &a));
     *out = is_failure(&a.fault) ? a.fault : NO_TRIAL_FAULT;
     return DEPUTY_OK;
 }

@@ -88,7 +88,7 @@ static deputy_status sit(exam *e, const plan *p)
     trials_progress(t, "marking the plan's answers against the truth");
     uint32_t count = problem->gs->count;
     e->outputs = POOL_NEW(&e->marking.pool, deputy_tensor, problem->gs->graph->view.output_count);
-    plan *standby = e->outputs ? plan_create_range(count, 0, count, CPU, NULL, NULL) : NULL;
+    plan *standby = e->outputs ? plan_create_range(count, 0, count, CPU) : NULL;
     deputy_status status =
         standby ? trials_load(t, &(trial_request){.plan = standby}, &e->trials[HOST], &e->fault)
                 : fail_memory();

@@ -225,7 +225,7 @@ static deputy_status measure_power(pricing *pr, const plan *p, int target_number
 static deputy_status time_launch(pricing *pr, uint32_t g, int target_number)
 {
     const group *about = &pr->problem->gs->groups[g];
-    plan *alone = plan_create_range(pr->problem->gs->count, g, g + 1, target_number, NULL, NULL);
+    plan *alone = plan_create_range(pr->problem->gs->count, g, g + 1, target_number);
     if (!alone)
         return fail_memory();
     trial_request request = {alone, &about->outputs[about->output_count - 1], 1, false, NULL};

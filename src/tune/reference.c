@@ -44,7 +44,7 @@ uint32_t reference_affordable(const reference *ref, double ns)
 deputy_status reference_load_standby(reference *ref, bool is_noise_floor, trial **out)
 {
     uint32_t count = ref->problem->gs->count;
-    plan *whole = plan_create_range(count, 0, count, CPU, NULL, NULL);
+    plan *whole = plan_create_range(count, 0, count, CPU);
     trial_request request = {whole, ref->tensors, ref->tensor_count, is_noise_floor, NULL};
     trial_fault f;
     deputy_status status = whole ? trials_load(ref->trials, &request, out, &f) : fail_memory();

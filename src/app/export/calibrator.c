@@ -86,7 +86,7 @@ static deputy_status calibrate(calibrator *c, fitter *f)
     c->reference = (reference){&c->problem, &c->trials.base, &c->findings, .count = 0};
     c->accuracy =
         (accuracy){&c->problem, &c->trials.base, &c->findings, &c->reference, .criteria = NULL};
-    if (!(c->plan = plan_create_range(c->gs->count, 0, c->gs->count, IN_INT8, NULL, NULL)))
+    if (!(c->plan = plan_create_range(c->gs->count, 0, c->gs->count, IN_INT8)))
         return fail_memory();
     TRY(calibrating_run(&c->trials.base, &c->findings, false));
     if (calibrating_is_awaited(&c->problem))
